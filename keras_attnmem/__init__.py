@@ -1,0 +1,66 @@
+"""Attention and external memory for Keras 3.
+
+Importing the package registers every layer, so that saved models reload. Tasks and `export`
+need TensorFlow and load on first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from keras_attnmem import _quiet, models  # noqa: F401  (_quiet must come before Keras)
+from keras_attnmem.errors import InputError
+from keras_attnmem.layers.attention_pooling import AttentionPooling
+from keras_attnmem.layers.bahdanau_attention import BahdanauAttention
+from keras_attnmem.layers.dnc import DNC
+from keras_attnmem.layers.dnc_cell import DNCCell
+from keras_attnmem.layers.memn2n_hop import MemN2NHop
+from keras_attnmem.layers.ntm import NTM
+from keras_attnmem.layers.ntm_cell import NTMCell
+from keras_attnmem.layers.sentence_encoder import SentenceEncoder
+
+if TYPE_CHECKING:
+    from keras_attnmem import data, text
+    from keras_attnmem.serving.user_model import export
+    from keras_attnmem.tasks.algorithm_learner import AlgorithmLearner
+    from keras_attnmem.tasks.question_answerer import QuestionAnswerer
+    from keras_attnmem.tasks.registry import load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DNC",
+    "NTM",
+    "AlgorithmLearner",
+    "AttentionPooling",
+    "BahdanauAttention",
+    "DNCCell",
+    "InputError",
+    "MemN2NHop",
+    "NTMCell",
+    "QuestionAnswerer",
+    "SentenceEncoder",
+    "data",
+    "export",
+    "load",
+    "models",
+    "text",
+]
+
+_LAZY = {
+    "AlgorithmLearner": "tasks.algorithm_learner",
+    "QuestionAnswerer": "tasks.question_answerer",
+    "export": "serving.user_model",
+    "load": "tasks.registry",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("data", "text"):
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in _LAZY:
+        return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,1 @@
+"""The `keras-attnmem` command: argument parsing and printing."""

@@ -1,0 +1,36 @@
+"""Showing results on a terminal."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """`text` with the characters that would steer a terminal spelled out."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def print_hops(question: str, explanation: Mapping[str, Any]) -> None:
+    """The table of Sukhbaatar et al.: a row for each sentence, a column for each hop."""
+    attention = explanation["attention"]
+    table = Table("Story", box=box.SIMPLE_HEAD, show_edge=False)
+    table.columns[0].overflow = "fold"
+    for hop in range(len(attention)):
+        table.add_column(f"Hop {hop + 1}", justify="right")
+    for sentence, *weights in zip(explanation["sentences"], *attention, strict=True):
+        cells = [Text(f"{w:.2f}", "bold" if w >= 0.5 else "dim" if w < 0.05 else "") for w in weights]
+        table.add_row(Text(printable(sentence)), *cells)
+    console = Console(highlight=False)
+    console.print(table)
+    answer = Text(printable(explanation["answer"]), "bold")
+    console.print(Text(f" {printable(question)}"), answer, f"({explanation['confidence']:.2f})")
+    if explanation["status"] != "ok":
+        console.print(Text(f" Note: {explanation['status']}."))
+    console.print()

@@ -1,0 +1,136 @@
+"""The algorithmic tasks of the NTM and DNC papers, as NumPy batches.
+
+Every sequence of a batch has the same number of steps, so nothing is padded. Inputs are blank
+while answers are due.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+Batch = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""Inputs `[batch, steps, in]`, targets `[batch, steps, out]`, and 1 where an answer is due."""
+
+DIGITS = 3
+LABEL = 10 * DIGITS
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """A task, whose difficulty is one number: its `length`."""
+
+    make: Callable[[Generator, int, int], Batch]
+    """`make(rng, batch_size, length)`."""
+    input_size: int
+    output_size: int
+    lengths: range
+    """The lengths trained on."""
+    num_classes: int = 0
+    """If not 0, the outputs are one-hot groups of this size rather than bits."""
+    has_lessons: bool = False
+    """Whether lengths are learned one after the other."""
+
+
+def _bits(rng: Generator, *shape: int) -> np.ndarray:
+    return rng.integers(0, 2, shape).astype("float32")
+
+
+def _episode(prompt: np.ndarray, answer: np.ndarray) -> Batch:
+    """The prompt's steps, then the answer's."""
+    before, after = prompt.shape[1], answer.shape[1]
+    inputs = np.pad(prompt, [(0, 0), (0, after), (0, 0)]).astype("float32")
+    targets = np.pad(answer, [(0, 0), (before, 0), (0, 0)]).astype("float32")
+    due = np.zeros(inputs.shape[:2], "float32")
+    due[:, before:] = 1
+    return inputs, targets, due
+
+
+def copy(rng: Generator, batch: int, length: int, width: int = 8) -> Batch:
+    """`length` random vectors and a delimiter; answer with the vectors."""
+    vectors = _bits(rng, batch, length, width)
+    prompt = np.pad(vectors, [(0, 0), (0, 1), (0, 1)])
+    prompt[:, -1, -1] = 1
+    return _episode(prompt, vectors)
+
+
+def repeat_copy(rng: Generator, batch: int, length: int) -> Batch:
+    """As `copy`, with a count of 1 to 10 beside the delimiter, scaled to mean 0 and variance 1;
+    answer with the vectors that many times, then an end marker."""
+    vectors, repeats = _bits(rng, batch, length, 8), int(rng.integers(1, 11))
+    prompt = np.pad(vectors, [(0, 0), (0, 1), (0, 2)])
+    prompt[:, -1, -2:] = 1, (repeats - 5.5) / np.arange(1, 11).std()
+    answer = np.pad(np.tile(vectors, (1, repeats, 1)), [(0, 0), (0, 1), (0, 1)])
+    answer[:, -1, -1] = 1
+    return _episode(prompt, answer)
+
+
+def recall(rng: Generator, batch: int, length: int) -> Batch:
+    """`length` items of three 6-bit vectors, each after a delimiter, then one of them between
+    two query delimiters; answer with the item that followed it."""
+    items = _bits(rng, batch, length, 3, 6)
+    rows, asked = np.arange(batch), rng.integers(0, length - 1, batch)
+    listing = np.pad(items, [(0, 0), (0, 0), (1, 0), (0, 2)])
+    listing[:, :, 0, 6] = 1
+    query = np.pad(items[rows, asked], [(0, 0), (1, 1), (0, 2)])
+    query[:, [0, -1], 7] = 1
+    prompt = np.concatenate([listing.reshape(batch, -1, 8), query], axis=1)
+    return _episode(prompt, items[rows, asked + 1])
+
+
+def slot_reuse(rng: Generator, batch: int, length: int) -> Batch:
+    """`length` copy tasks of five 6-bit vectors in a row, with no reset between them."""
+    episodes = [copy(rng, batch, 5, width=6) for _ in range(length)]
+    inputs, targets, due = (np.concatenate(part, axis=1) for part in zip(*episodes, strict=True))
+    return inputs, targets, due
+
+
+def graph(rng: Generator, batch: int, length: int) -> Batch:
+    """A random graph's edges in random order, then a start and `length` edge labels to follow;
+    answer with the edges walked.
+
+    There are 3 to 10 nodes, each joined to its 2 to 4 nearest neighbours in the unit square. An
+    edge is three labels from 0 to 999 (source, label, destination), one-hot by digit. The last
+    two inputs mark the first step of a phase, and the steps where an answer is due.
+    """
+    nodes = int(rng.integers(3, 11))
+    degrees = np.minimum(rng.integers(2, 5, nodes), nodes - 1)
+    edges, walks = zip(*(_walk(rng, degrees, length) for _ in range(batch)), strict=True)
+    listing, answer = _one_hot(np.array(edges)), _one_hot(np.array(walks))
+    query = answer.copy()
+    query[:, :, 2 * LABEL :] = query[:, 1:, :LABEL] = 0
+    prompt = np.pad(np.concatenate([listing, query], axis=1), [(0, 0), (0, 0), (0, 2)])
+    inputs, targets, due = _episode(prompt, answer)
+    inputs[:, [0, -2 * length, -length], -2] = 1
+    inputs[:, :, -1] = due
+    return inputs, targets, due
+
+
+def _walk(rng: Generator, degrees: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+    nodes = len(degrees)
+    points = rng.random((nodes, 2))
+    nearest = np.linalg.norm(points[:, None] - points, axis=-1).argsort(axis=1)[:, 1:]
+    names, labels = (rng.choice(10**DIGITS, nodes, replace=False) for _ in range(2))
+    own_labels = rng.permuted(np.tile(labels, (nodes, 1)), axis=1)[:, 1:]
+    table = np.stack(np.broadcast_arrays(names[:, None], own_labels, names[nearest]), axis=-1)
+    node, walk = rng.integers(nodes), []
+    for _ in range(length):
+        edge = rng.integers(degrees[node])
+        walk.append(table[node, edge])
+        node = nearest[node, edge]
+    return rng.permutation(table[np.arange(nodes - 1) < degrees[:, None]]), np.array(walk)
+
+
+def _one_hot(triples: np.ndarray) -> np.ndarray:
+    digits = triples[..., None] // 10 ** np.arange(DIGITS)[::-1] % 10
+    return np.eye(10, dtype="float32")[digits].reshape(*triples.shape[:-1], 3 * LABEL)
+
+
+ALGORITHMS = {
+    "copy": Algorithm(copy, 9, 8, range(1, 21)),
+    "repeat-copy": Algorithm(repeat_copy, 10, 9, range(1, 11)),
+    "recall": Algorithm(recall, 8, 6, range(2, 7)),
+    "slot-reuse": Algorithm(slot_reuse, 7, 6, range(1, 11)),
+    "graph": Algorithm(graph, 3 * LABEL + 2, 3 * LABEL, range(1, 21), 10, has_lessons=True),
+}

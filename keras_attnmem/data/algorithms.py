@@ -1,0 +1,46 @@
+"""The algorithmic tasks as `tf.data` streams."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from keras_attnmem import checks
+from keras_attnmem.data.algorithm_batches import ALGORITHMS, Batch
+
+MAX_LENGTH = 1000
+
+
+def algorithm_dataset(
+    task: str,
+    batch_size: int = 16,
+    lengths: Sequence[int] | Callable[[], Sequence[int]] | None = None,
+    seed: int | Sequence[int] = 0,
+    start: int = 0,
+) -> tf.data.Dataset:
+    """An endless stream of `(inputs, targets, sample_weight)` batches for `model.fit`.
+
+    Args:
+        task: `"copy"`, `"repeat-copy"`, `"recall"`, `"slot-reuse"` or `"graph"`.
+        batch_size: sequences in a batch. They all have one length.
+        lengths: each batch draws its length from these; the paper's by default. A curriculum
+            passes a function, which is asked before each batch.
+        seed: batch i depends only on this, i and the lengths.
+        start: the number of the first batch.
+    """
+    algorithm = ALGORITHMS[checks.choice("task", task, ALGORITHMS)]
+    checks.integer("batch_size", batch_size)
+    choices = algorithm.lengths if lengths is None else lengths
+    for length in choices() if callable(choices) else choices:
+        checks.integer("length", length, low=algorithm.lengths[0], high=MAX_LENGTH)
+
+    def batches() -> Iterator[Batch]:
+        for index in itertools.count(start):
+            rng = np.random.default_rng([*np.atleast_1d(seed), index])
+            length = rng.choice(choices() if callable(choices) else choices)
+            yield algorithm.make(rng, batch_size, int(length))
+
+    shapes = [[algorithm.input_size], [algorithm.output_size], []]
+    signature = tuple(tf.TensorSpec([batch_size, None, *shape]) for shape in shapes)
+    return tf.data.Dataset.from_generator(batches, output_signature=signature)

@@ -1,0 +1,178 @@
+"""Stories with questions: the bAbI format and JSON Lines."""
+
+import itertools
+import json
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from keras_attnmem import checks
+from keras_attnmem.data.lines import FilePath, line_error, read_lines
+from keras_attnmem.errors import InputError
+
+MAX_STORY_CHARACTERS = 100_000
+
+_NUMBERED = re.compile(r"\s*(\d{1,9})\s+(\S.*)", re.DOTALL)
+_SPACED_QUESTION = re.compile(r"(.*[?？؟])(?:\s{2,}(.*)|\s(.*\s\d+))?", re.DOTALL)
+_SPACED_SUPPORT = re.compile(r"(.*?\S)\s{2,}([\d ]+)|(\S+) ([\d ]+)", re.DOTALL)
+
+
+class Example(NamedTuple):
+    """A question about a story."""
+
+    story: str
+    """Its sentences on separate lines, or ended by punctuation."""
+    question: str
+    answer: str
+    support: tuple[int, ...] = ()
+    """The lines of `story`, from 0, that the answer rests on. Training never uses them."""
+
+
+def read_stories(path: FilePath, encoding: str = "utf-8") -> list[Example]:
+    """The examples in a bAbI or JSON Lines file, plain or gzip.
+
+    Raises:
+        InputError: with the file's name and line, if it is malformed or holds no question.
+    """
+    lines = ((n, line) for n, line in read_lines(path, encoding) if line.strip())
+    first = list(itertools.islice(lines, 1))
+    parse = _parse_json if first and first[0][1].lstrip()[0] in "{[" else _parse_babi
+    examples = list(parse(path, itertools.chain(first, lines)))
+    if not examples:
+        raise InputError(
+            f"{path} holds no question. Expected lines such as "
+            "'3 Where is Mary?<TAB>kitchen', or JSON Lines with story, question and answer."
+        )
+    return examples
+
+
+def as_examples(data: Any, encoding: str = "utf-8", argument: str = "data") -> list[Example]:
+    """The examples in a file or files, a list of triples or dicts, or a `tf.data.Dataset`."""
+    if isinstance(data, str | os.PathLike):
+        data = [data]
+    elif isinstance(data, tf.data.Dataset):
+        data = _rows_of(data, argument)
+    elif isinstance(data, Mapping) or not isinstance(data, Iterable):
+        expected = "a path, a list of paths or examples, or a tf.data.Dataset"
+        raise checks.refuse(argument, expected, type(data))
+    examples = []
+    for index, row in enumerate(data):
+        if isinstance(row, str | os.PathLike):
+            examples += read_stories(row, encoding)
+            continue
+        try:
+            examples.append(_as_example(row))
+        except ValueError as error:
+            raise InputError(f"{argument}[{index}]: {error}") from None
+    if not examples:
+        raise checks.refuse(argument, "at least one example", [])
+    return examples
+
+
+def _rows_of(dataset: tf.data.Dataset, argument: str) -> Iterator[Any]:
+    if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
+        raise checks.refuse(argument, "a dataset that ends; remove its repeat()", dataset)
+    if all(spec.shape.rank for spec in tf.nest.flatten(dataset.element_spec)):
+        dataset = dataset.unbatch()
+    return dataset.as_numpy_iterator()
+
+
+def _as_example(row: Any) -> Example:
+    names = Example._fields[:3]
+    if isinstance(row, Mapping):
+        if missing := [name for name in names if name not in row]:
+            raise ValueError(f"has no {missing[0]!r}. It needs story, question and answer.")
+        values = [row[name] for name in names]
+    elif isinstance(row, Example) or (isinstance(row, tuple | list) and len(row) == 3):
+        values = list(row[:3])
+    else:
+        raise ValueError(f"expected a story, a question and an answer, found {row!r:.60}.")
+    if isinstance(values[0], list | tuple):
+        values[0] = "\n".join(_as_text("story", sentence) for sentence in values[0])
+    story, question, answer = map(_as_text, names, values)
+    if not question or not answer:
+        raise ValueError(f"the {'answer' if question else 'question'} is empty.")
+    if max(len(story), len(question), len(answer)) > MAX_STORY_CHARACTERS:
+        raise ValueError(f"a story, question or answer is over {MAX_STORY_CHARACTERS:,} characters.")
+    return Example(story, question, answer, row.support if isinstance(row, Example) else ())
+
+
+def _as_text(name: str, value: Any) -> str:
+    if isinstance(value, bytes):
+        value = value.decode()
+    elif name == "answer" and isinstance(value, int | float):
+        value = json.dumps(value)
+    if not isinstance(value, str):
+        raise ValueError(f"the {name} must be text, found {value!r:.60}.")
+    value.encode()  # JSON can spell half a surrogate pair, which is no text.
+    return unicodedata.normalize("NFC", value.strip())
+
+
+def _parse_json(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[Example]:
+    for number, line in lines:
+        try:
+            row = json.loads(line)
+            if not isinstance(row, dict):
+                raise ValueError("expected one JSON object a line, with story, question and answer.")
+            yield _as_example(row)
+        except (json.JSONDecodeError, RecursionError) as error:
+            problem = f"is not JSON ({error}). Write one whole object a line."
+            raise line_error(path, number, problem) from None
+        except ValueError as error:
+            raise line_error(path, number, str(error)) from None
+
+
+def _parse_babi(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[Example]:
+    story: dict[int, str] = {}
+    previous = 0
+    for number, line in lines:
+        try:
+            match = _NUMBERED.fullmatch(line)
+            if not match:
+                raise ValueError(f"expected a number and then a sentence, found {line!r:.60}.")
+            line_id = int(match[1])
+            if line_id == 1:
+                story = {}
+            elif line_id <= previous or not previous:
+                raise ValueError(
+                    f"is numbered {line_id}. A story starts at 1, and its numbers must rise."
+                )
+            previous = line_id
+            text, *rest = _fields(match[2].strip())
+            if not rest:
+                story[line_id] = text
+                continue
+            answer, support, *_ = *rest, ""
+            if not answer.strip():
+                raise ValueError("the question has no answer. Put a tab and the answer after it.")
+            example = Example("\n".join(story.values()), text, answer, _support(support, story))
+            yield _as_example(example)
+        except ValueError as error:
+            raise line_error(path, number, str(error)) from None
+
+
+def _fields(text: str) -> list[str]:
+    """A sentence, or a question with its answer and support, between tabs or runs of spaces."""
+    if "\t" in text:
+        return text.split("\t")
+    question = _SPACED_QUESTION.fullmatch(text[:MAX_STORY_CHARACTERS])
+    if not question:
+        return [text]
+    rest = question[2] or question[3] or ""
+    supported = _SPACED_SUPPORT.fullmatch(rest)
+    return [question[1], *(filter(None, supported.groups()) if supported else [rest])]
+
+
+def _support(field: str, story: dict[int, str]) -> tuple[int, ...]:
+    places = {str(line_id): place for place, line_id in enumerate(story)}
+    for line_id in field.split():
+        if line_id not in places:
+            raise ValueError(
+                f"the supporting fact {line_id!r:.20} is not the number of an earlier sentence "
+                "of this story. Correct it or remove it."
+            )
+    return tuple(places[line_id] for line_id in field.split())

@@ -1,0 +1,214 @@
+"""The cell of the differentiable neural computer."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_attnmem import checks
+from keras_attnmem.layers.memory_cell import Layout, MemoryCell, Parts
+from keras_attnmem.layers.registry import register
+from keras_attnmem.ops import Tensor, addressing, allocation, links
+from keras_attnmem.ops.addressing import oneplus
+from keras_attnmem.ops.loop import once
+
+MAX_LINKED_MEMORY_SIZE = 4096
+
+
+@register
+class DNCCell(MemoryCell):
+    """One step of a differentiable neural computer, for `keras.layers.RNN`.
+
+    Graves et al. 2016, "Hybrid computing using a neural network with dynamic external memory".
+    The controller sees [x; r] and emits the interface. Then, with C(M, k, β) = softmax(β cos):
+
+        ψ = Π (1 - f wʳ)                      u = (u + wʷ - u∘wʷ)∘ψ
+        wʷ = gʷ (gᵃ a(u) + (1 - gᵃ) C(M, kʷ, βʷ))
+        M = M∘(1 - wʷ eᵀ) + wʷ vᵀ
+        L_ij = (1 - wʷ_i - wʷ_j) L_ij + wʷ_i p_j      p = (1 - Σ wʷ) p + wʷ
+        wʳ = π₁ Lᵀwʳ + π₂ C(M, kʳ, βʳ) + π₃ L wʳ      r = Mᵀwʳ        y = W [h; r] + b
+
+    With `use_links` on and the other `use_*` off it is the paper's model, but for an ε of 1e-6
+    in the norms and in the usage that allocation sees. It computes in float32 under mixed
+    precision. No weight depends on `memory_size`. `DNC` runs this cell several times faster
+    than `RNN` does.
+
+    `trace` adds `usage` and `precedence` `[slots]`, `free_gates` `[heads]`, `allocation_gate`
+    and `write_gate` `[]`, and `read_modes` `[heads, 3]` (backward, content, forward).
+
+    Args:
+        units: width of the output.
+        memory_size: N, the number of slots; at most 4,096 with links.
+        word_size: W, the width of a slot.
+        num_reads: R, the number of read heads.
+        controller: `"lstm"`, `"gru"`, `"feedforward"`, or any Keras cell.
+        controller_units: width of a named controller.
+        use_links: whether to record the order of writes. Without, reads go by content alone and
+            the cost is linear in `memory_size` (Franke et al. 2018).
+        use_lookup_mask: whether each look-up learns which part of a word is its key
+            (Csordás & Schmidhuber 2019).
+        use_deallocation: whether freeing a slot also wipes it (the same paper).
+        use_link_sharpening: whether the weightings that follow links are sharpened (the same).
+        use_layer_norm: whether the interface vector is normalised (Franke et al. 2018).
+        bypass_dropout: dropout rate on the path from the controller straight to the output,
+            which pushes the model to use its memory (the same paper).
+    """
+
+    def __init__(
+        self,
+        units: int,
+        memory_size: int = 32,
+        word_size: int = 16,
+        num_reads: int = 2,
+        controller: str | keras.Layer = "lstm",
+        controller_units: int = 64,
+        *,
+        use_links: bool = True,
+        use_lookup_mask: bool = False,
+        use_deallocation: bool = False,
+        use_link_sharpening: bool = False,
+        use_layer_norm: bool = False,
+        bypass_dropout: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            units, memory_size, word_size, num_reads, controller, controller_units, **kwargs
+        )
+        self.use_links = checks.flag("use_links", use_links)
+        self.use_lookup_mask = checks.flag("use_lookup_mask", use_lookup_mask)
+        self.use_deallocation = checks.flag("use_deallocation", use_deallocation)
+        self.use_link_sharpening = checks.flag("use_link_sharpening", use_link_sharpening)
+        self.use_layer_norm = checks.flag("use_layer_norm", use_layer_norm)
+        self.bypass_dropout = checks.fraction("bypass_dropout", bypass_dropout)
+        if use_link_sharpening and not use_links:
+            raise checks.refuse("use_link_sharpening", "False when `use_links` is False", True)
+        if use_links and memory_size > MAX_LINKED_MEMORY_SIZE:
+            expected = f"at most {MAX_LINKED_MEMORY_SIZE:,} unless `use_links` is False"
+            raise checks.refuse("memory_size", expected, memory_size)
+        if bypass_dropout:
+            self.dropout = keras.layers.Dropout(bypass_dropout, dtype=self.dtype)
+
+    @property
+    def interface_layout(self) -> Layout:
+        heads, word = self.num_reads, self.word_size
+        layout: Layout = {
+            "read_keys": (heads, word),  # kʳ
+            "read_strengths": (heads, 1),  # βʳ
+            "write_key": (1, word),  # kʷ
+            "write_strength": (1, 1),  # βʷ
+            "erase": (1, word),  # e
+            "write_vector": (1, word),  # v
+            "free_gates": (heads, 1),  # f
+            "allocation_gate": (1,),  # gᵃ
+            "write_gate": (1,),  # gʷ
+        }
+        if self.use_links:
+            layout["read_modes"] = (heads, 3)  # π
+        if self.use_lookup_mask:
+            layout |= {"read_masks": (heads, word), "write_mask": (1, word)}  # m
+        if self.use_link_sharpening:
+            layout["sharpness"] = (heads, 2)  # s, backward and forward
+        return layout
+
+    @property
+    def memory_layout(self) -> Layout:
+        heads, word, slots = self.num_reads, self.word_size, self.memory_size
+        layout: Layout = {
+            "reads": (heads, word),  # r
+            "memory": (word, slots),  # Mᵀ
+            "read_weights": (heads, slots),  # wʳ
+            "write_weights": (1, slots),  # wʷ
+            "usage": (slots,),  # u
+        }
+        if self.use_links:
+            layout |= {"precedence": (slots,), "links": (slots, slots)}  # p, L
+        return layout
+
+    def build(self, input_shape: checks.Shape) -> None:
+        super().build(input_shape)
+        if self.use_layer_norm:
+            self.norm = keras.layers.LayerNormalization(dtype=self.dtype, name="interface_norm")
+            self.norm.build((None, self.to_interface.units))
+
+    def interface(self, hidden: Tensor) -> Tensor:
+        vector = super().interface(hidden)
+        return self.norm(vector) if self.use_layer_norm else vector
+
+    def access(self, interface: Parts, state: Parts) -> Parts:
+        written = self._write(interface, state)
+        return written | self._read(interface, state, written)
+
+    def _write(self, interface: Parts, state: Parts) -> Parts:
+        free_gates = ops.sigmoid(interface["free_gates"])
+        allocation_gate = ops.sigmoid(interface["allocation_gate"])
+        write_gate = ops.sigmoid(interface["write_gate"])
+        retained = allocation.retention(free_gates, state["read_weights"])
+        usage = allocation.update_usage(state["usage"], state["write_weights"][:, 0], retained)
+
+        usage, memory = once(usage), state["memory"]
+        by_content = addressing.content_weights(
+            memory,
+            interface["write_key"],
+            oneplus(interface["write_strength"]),
+            _lookup_mask(interface.get("write_mask")),
+        )[:, 0]
+        by_usage = allocation.allocation_weights(usage)
+        weights = write_gate * (allocation_gate * by_usage + (1 - allocation_gate) * by_content)
+        weights = once(weights)
+        if self.use_deallocation:
+            memory = memory * retained[:, None]
+        erase = ops.sigmoid(interface["erase"])
+        parts = {
+            "memory": addressing.write(memory, weights[:, None], erase, interface["write_vector"]),
+            "write_weights": weights[:, None],
+            "usage": usage,
+            "free_gates": free_gates[..., 0],
+            "allocation_gate": allocation_gate[:, 0],
+            "write_gate": write_gate[:, 0],
+        }
+        if self.use_links:
+            parts["links"] = links.update_links(state["links"], state["precedence"], weights)
+            parts["precedence"] = links.update_precedence(state["precedence"], weights)
+        return parts
+
+    def _read(self, interface: Parts, state: Parts, written: Parts) -> Parts:
+        weights = addressing.content_weights(
+            written["memory"],
+            interface["read_keys"],
+            oneplus(interface["read_strengths"]),
+            _lookup_mask(interface.get("read_masks")),
+        )
+        parts = {}
+        if self.use_links:
+            backward, forward = links.follow_links(written["links"], state["read_weights"])
+            if self.use_link_sharpening:
+                sharpness = oneplus(interface["sharpness"])
+                backward = addressing.sharpen(backward, sharpness[..., :1])
+                forward = addressing.sharpen(forward, sharpness[..., 1:])
+            parts["read_modes"] = ops.softmax(interface["read_modes"])
+            to_backward, to_content, to_forward = ops.split(parts["read_modes"], 3, axis=-1)
+            weights = to_backward * backward + to_content * weights + to_forward * forward
+        reads = addressing.read(written["memory"], weights)
+        return parts | {"read_weights": weights, "reads": reads}
+
+    def emit(self, features: Tensor, training: bool) -> Tensor:
+        if self.bypass_dropout:
+            hidden, reads = ops.split(features, [self._hidden_size], axis=-1)
+            features = ops.concatenate([self.dropout(hidden, training=training), reads], axis=-1)
+        return super().emit(features, training)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "use_links": self.use_links,
+            "use_lookup_mask": self.use_lookup_mask,
+            "use_deallocation": self.use_deallocation,
+            "use_link_sharpening": self.use_link_sharpening,
+            "use_layer_norm": self.use_layer_norm,
+            "bypass_dropout": self.bypass_dropout,
+        }
+
+
+def _lookup_mask(logits: Tensor | None) -> Tensor | None:
+    """A mask in [0.1, 1]; without that floor a masked-out part would stop learning."""
+    return None if logits is None else 0.1 + 0.9 * ops.sigmoid(logits)

@@ -1,0 +1,268 @@
+"""What the NTM and the DNC share: a controller that drives a memory through an interface."""
+
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_attnmem import checks
+from keras_attnmem.ops import Tensor, Tensors
+from keras_attnmem.ops.loop import Loop
+
+Layout = dict[str, tuple[int, ...]]
+"""Named parts of a vector, in order, each with its shape for one example."""
+
+Parts = dict[str, Tensor]
+
+CONTROLLERS = ("lstm", "gru", "feedforward")
+MAX_MEMORY_SIZE = 65_536
+UNTRACED = ("memory", "links", "read_offsets", "write_offsets")
+
+
+def full_precision(dtype: Any) -> str:
+    """The dtype of a memory under the policy `dtype`: gates and ε need at least float32."""
+    return "float64" if keras.dtype_policies.get(dtype).compute_dtype == "float64" else "float32"
+
+
+class MemoryCell(keras.Layer):
+    """Base class of `NTMCell` and `DNCCell`.
+
+    The state is a flat list of `[batch, n]` tensors: the controller's, then those of
+    `memory_layout`. All zeros is the start. A subclass gives `interface_layout`,
+    `memory_layout` and `access`.
+    """
+
+    def __init__(
+        self,
+        units: int,
+        memory_size: int,
+        word_size: int,
+        num_reads: int,
+        controller: str | keras.Layer,
+        controller_units: int,
+        dtype: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(dtype=full_precision(dtype), autocast=False, **kwargs)
+        self.units = self.output_size = checks.integer("units", units)
+        self.memory_size = checks.integer("memory_size", memory_size, high=MAX_MEMORY_SIZE)
+        self.word_size = checks.integer("word_size", word_size)
+        self.num_reads = checks.integer("num_reads", num_reads)
+        self.controller_units = checks.integer("controller_units", controller_units)
+        self._controller_name = controller if isinstance(controller, str) else None
+        self.controller = self._make_controller(controller)
+        self._controller_sizes = getattr(self.controller, "state_size", [])
+        self._loop = Loop(self._masked_step, self)
+
+    def _make_controller(self, controller: Any) -> keras.Layer:
+        if isinstance(controller, keras.Layer) and not isinstance(controller, keras.layers.RNN):
+            if hasattr(controller, "state_size"):
+                return controller
+        elif controller in CONTROLLERS:
+            layer = {
+                "lstm": keras.layers.LSTMCell,
+                "gru": keras.layers.GRUCell,
+                "feedforward": keras.layers.Dense,
+            }[controller]
+            return layer(self.controller_units, "tanh", dtype=self.dtype, name="controller")
+        expected = f"{', '.join(map(repr, CONTROLLERS))} or a Keras cell such as LSTMCell(64)"
+        raise checks.refuse("controller", expected, controller)
+
+    @property
+    def interface_layout(self) -> Layout:
+        """The parts of the interface vector."""
+        raise NotImplementedError
+
+    @property
+    def memory_layout(self) -> Layout:
+        """The state that follows the controller's. It has a part named `reads`."""
+        raise NotImplementedError
+
+    def access(self, interface: Parts, state: Parts) -> Parts:
+        """Writes and reads once. Returns the next state, and any gates worth tracing."""
+        raise NotImplementedError
+
+    @property
+    def state_size(self) -> list[int]:
+        """The width of each state tensor."""
+        memory_sizes = map(math.prod, self.memory_layout.values())
+        return [*keras.tree.flatten(self._controller_sizes), *memory_sizes]
+
+    def get_initial_state(self, batch_size: Any = None) -> Tensors:
+        """The state before the first step: all zeros."""
+        return [ops.zeros((batch_size, size), self.dtype) for size in self.state_size]
+
+    def build(self, input_shape: checks.Shape) -> None:
+        if len(input_shape) != 2 or input_shape[-1] is None:
+            raise checks.refuse(
+                "inputs",
+                "of shape [batch, features] at each step, so [batch, steps, features] in all, "
+                "with a known number of features",
+                tuple(input_shape),
+            )
+        reads = self.num_reads * self.word_size
+        if not self.controller.built:
+            self.controller.build((None, input_shape[-1] + reads))
+        hidden = getattr(self.controller, "output_size", None) or (
+            self.state_size[0] if self._controller_name is None else self.controller_units
+        )
+        self._hidden_size = hidden
+        self._input_size = input_shape[-1]
+        interface_size = sum(map(math.prod, self.interface_layout.values()))
+        self.to_interface = keras.layers.Dense(interface_size, dtype=self.dtype, name="interface")
+        self.to_interface.build((None, hidden))
+        self.to_output = keras.layers.Dense(self.units, dtype=self.dtype, name="output")
+        self.to_output.build((None, hidden + reads))
+
+    def call(
+        self, inputs: Tensor, states: Tensors, training: bool = False
+    ) -> tuple[Tensor, Tensors]:
+        """One step: `[batch, features]` and the state, to `[batch, units]` and the next state."""
+        self._check_call(inputs.shape, "batch, features", states)
+        features, new, _ = self._step(inputs, self._unflatten(states), training)
+        # A stack of cells under mixed precision carries state in half precision.
+        pairs = zip(self._flatten(new), states, strict=True)
+        return self.emit(features, training), [ops.cast(n, ops.dtype(old)) for n, old in pairs]
+
+    def interface(self, hidden: Tensor) -> Tensor:
+        """The interface vector for the controller's output."""
+        return self.to_interface(hidden)
+
+    def emit(self, features: Tensor, training: bool) -> Tensor:
+        """The output, from the controller's output and this step's reads side by side."""
+        return self.to_output(features)
+
+    def run(
+        self, sequences: Tensor, states: Tensors, mask: Tensor | None, training: bool
+    ) -> tuple[Tensor, Tensors]:
+        """The fast path: every step's output, and the last state. A masked step repeats the
+        output and state of the step before, or gives zeros if there was none."""
+        self._check_call(sequences.shape, "batch, steps, features", states)
+        states = self._unflatten(states)
+        if mask is None:
+            states, (features,) = self._loop(states, [sequences], training)
+            return self.emit(features, training), self._flatten(states)
+        width = self._hidden_size + self.num_reads * self.word_size
+        blank = ops.zeros((ops.shape(sequences)[0], width), self.dtype)
+        (*states, _), (features,) = self._loop([*states, blank], [sequences, mask], training)
+        started = ops.cumsum(ops.cast(mask, "int32"), axis=1) > 0
+        outputs = ops.where(started[:, :, None], self.emit(features, training), 0.0)
+        return outputs, self._flatten(states)
+
+    def trace(
+        self, sequences: Tensor, initial_state: Tensors | None = None, mask: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        """Runs the cell over `[batch, steps, features]` and returns what its heads did.
+
+        Returns:
+            `[batch, steps, ...]` tensors by name, zero at masked steps: `read_weights` and
+            `write_weights` as `[..., heads, slots]`, `reads` as `[..., heads, word]`, and the
+            others that the cell's own documentation lists.
+        """
+        sequences = ops.convert_to_tensor(sequences, self.dtype)
+        if not self.built:
+            self.build((None, *sequences.shape[2:]))
+        if initial_state is None:
+            initial_state = self.get_initial_state(ops.shape(sequences)[0])
+        states = [ops.convert_to_tensor(s, self.dtype) for s in initial_state]
+        self._check_call(sequences.shape, "batch, steps, features", states)
+        mask = ops.ones_like(sequences[:, :, 0]) if mask is None else mask
+        names: list[str] = []
+
+        def step(states: Tensors, inputs: Tensors, training: bool) -> tuple[Tensors, Tensors]:
+            _, new, parts = self._step(inputs[0], states, training)
+            names[:] = [name for name in parts if name not in UNTRACED]
+            shown = [_where(inputs[1], parts[n], ops.zeros_like(parts[n])) for n in names]
+            return [_where(inputs[1], *pair) for pair in zip(new, states, strict=True)], shown
+
+        _, traces = Loop(step, self)(self._unflatten(states), [sequences, ops.cast(mask, "bool")])
+        return dict(zip(names, traces, strict=True))
+
+    def _masked_step(
+        self, states: Tensors, inputs: Tensors, training: bool
+    ) -> tuple[Tensors, Tensors]:
+        """With a mask as second input, the last features follow the state, to be repeated."""
+        features, new, _ = self._step(inputs[0], states[: len(self.state_size)], training)
+        if len(inputs) == 1:
+            return new, [features]
+        new = [_where(inputs[1], *pair) for pair in zip([*new, features], states, strict=True)]
+        return new, new[-1:]
+
+    def _step(
+        self, inputs: Tensor, states: Tensors, training: bool
+    ) -> tuple[Tensor, Tensors, Parts]:
+        layout = self.memory_layout
+        state = dict(zip(layout, states[-len(layout) :], strict=True))
+        seen = ops.concatenate([ops.cast(inputs, self.dtype), self._flat_reads(state)], axis=-1)
+        hidden, controller_state = self._control(seen, states[: -len(layout)], training)
+        parts = self.access(_split(self.interface(hidden), self.interface_layout), state)
+        features = ops.concatenate([hidden, self._flat_reads(parts)], axis=-1)
+        return features, [*controller_state, *(parts[name] for name in layout)], parts
+
+    def _flat_reads(self, parts: Parts) -> Tensor:
+        return ops.reshape(parts["reads"], (-1, self.num_reads * self.word_size))
+
+    def _unflatten(self, states: Tensors) -> Tensors:
+        """Keras needs flat states, but a step runs much faster on their natural shapes."""
+        shapes = [(size,) for size in keras.tree.flatten(self._controller_sizes)]
+        pairs = zip(states, [*shapes, *self.memory_layout.values()], strict=True)
+        return [ops.reshape(ops.cast(state, self.dtype), (-1, *shape)) for state, shape in pairs]
+
+    def _flatten(self, states: Tensors) -> Tensors:
+        pairs = zip(states, self.state_size, strict=True)
+        return [ops.reshape(state, (-1, size)) for state, size in pairs]
+
+    def _control(self, inputs: Tensor, state: Tensors, training: bool) -> tuple[Tensor, Tensors]:
+        if not state:
+            return self.controller(inputs), []
+        if keras.tree.is_nested(self._controller_sizes):
+            state = keras.tree.pack_sequence_as(list(self._controller_sizes), state)
+        hidden, state = self.controller(inputs, state, training=training)
+        # Keras's cells cache their dropout masks and count on their own RNN to clear them.
+        for cell in getattr(self.controller, "cells", [self.controller]):
+            if hasattr(cell, "reset_dropout_mask"):
+                cell.reset_dropout_mask()
+                cell.reset_recurrent_dropout_mask()
+        hidden, *state = (ops.cast(x, self.dtype) for x in keras.tree.flatten([hidden, state]))
+        return hidden, state
+
+    def _check_call(self, shape: checks.Shape, axes: str, states: Tensors) -> None:
+        checks.shapes(inputs=(shape, axes))
+        if shape[-1] not in (None, self._input_size):
+            expected = f"of shape [{axes}] with features={self._input_size}, as when it was built"
+            raise checks.refuse("inputs", expected, tuple(shape))
+        shapes = [tuple(state.shape) for state in states]
+        if [s[1:] for s in shapes] != [(size,) for size in self.state_size]:
+            expected = f"a list of [batch, n] tensors with n = {self.state_size}"
+            raise checks.refuse("initial_state", expected, shapes)
+
+    def get_config(self) -> dict[str, Any]:
+        controller = self._controller_name or keras.saving.serialize_keras_object(self.controller)
+        return {
+            **super().get_config(),
+            "units": self.units,
+            "memory_size": self.memory_size,
+            "word_size": self.word_size,
+            "num_reads": self.num_reads,
+            "controller": controller,
+            "controller_units": self.controller_units,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "MemoryCell":
+        controller = keras.saving.deserialize_keras_object(config["controller"])
+        return cls(**{**config, "controller": controller})
+
+
+def _split(vector: Tensor, layout: Layout) -> Parts:
+    sizes = [math.prod(shape) for shape in layout.values()]
+    pieces = ops.split(vector, [sum(sizes[:i]) for i in range(1, len(sizes))], axis=-1)
+    return {
+        name: ops.reshape(piece, (-1, *shape))
+        for (name, shape), piece in zip(layout.items(), pieces, strict=True)
+    }
+
+
+def _where(rows: Tensor, new: Tensor, old: Tensor) -> Tensor:
+    return ops.where(ops.reshape(rows, (-1, *[1] * (len(new.shape) - 1))), new, old)

@@ -1,0 +1,7 @@
+"""Functional Keras models, with the callbacks that train them."""
+
+from keras_attnmem.models.linear_start import LinearStart
+from keras_attnmem.models.memn2n import memn2n
+from keras_attnmem.models.sequence_models import sequence_model, story_reader
+
+__all__ = ["LinearStart", "memn2n", "sequence_model", "story_reader"]

@@ -1,0 +1,12 @@
+"""Pure tensor functions without weights. Slots lie on the last axis throughout."""
+
+from collections.abc import Callable
+from typing import Any
+
+Tensor = Any
+"""A tensor of whichever back end Keras runs on."""
+
+Tensors = list[Tensor]
+
+BoundStep = Callable[[Tensors, Tensors], tuple[Tensors, Tensors]]
+"""`step(state, inputs) -> (state, outputs)`."""

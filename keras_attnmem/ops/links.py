@@ -1,0 +1,43 @@
+"""The DNC's temporal links: the order in which slots were written."""
+
+from keras import ops
+
+from keras_attnmem.ops import Tensor
+from keras_attnmem.ops.loop import once, with_gradient
+
+
+@with_gradient
+def update_links(links: Tensor, precedence: Tensor, write_weights: Tensor) -> Tensor:
+    """L_ij = (1 - w_i - w_j) L_ij + w_i p_j with a zero diagonal; `[batch, slots, slots]`.
+
+    `precedence` is that of the step before.
+    """
+    w_i, w_j = write_weights[:, :, None], write_weights[:, None, :]
+    p_j = precedence[:, None, :]
+    index = ops.arange(links.shape[-1])
+    off_diagonal = ops.not_equal(index[:, None], index[None, :])
+
+    def gradient(d: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        # Sums over the matrix are written as products with a vector, which XLA does in one pass.
+        d = once(ops.where(off_diagonal, d, 0.0))
+        d_links = d * (1 - w_i - w_j)
+        decayed = d * links
+        ones = ops.ones_like(w_j)
+        d_w = _times(d, p_j) - _times(decayed, ones) - ops.matmul(ones, decayed)
+        return d_links, ops.matmul(w_j, d)[:, 0], d_w[:, 0]
+
+    return ops.where(off_diagonal, (1 - w_i - w_j) * links + w_i * p_j, 0.0), gradient
+
+
+def update_precedence(precedence: Tensor, write_weights: Tensor) -> Tensor:
+    """p = (1 - Σ w) p + w: how far each slot was the last one written; `[batch, slots]`."""
+    return (1 - ops.sum(write_weights, axis=-1, keepdims=True)) * precedence + write_weights
+
+
+def follow_links(links: Tensor, read_weights: Tensor) -> tuple[Tensor, Tensor]:
+    """The backward weighting Lᵀw and the forward weighting Lw, each `[batch, heads, slots]`."""
+    return ops.matmul(read_weights, links), _times(links, read_weights)
+
+
+def _times(matrix: Tensor, vectors: Tensor) -> Tensor:
+    return ops.einsum("bhj,bij->bhi", vectors, matrix)

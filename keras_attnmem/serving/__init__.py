@@ -1,0 +1,1 @@
+"""SavedModels for TF Serving: signatures, numbered versions, and the check before publishing."""

@@ -1,0 +1,46 @@
+"""What a task hands to the training loop."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+Logs = dict[str, float]
+
+
+class Course:
+    """The data, the schedule and the yardstick of one training run."""
+
+    model: keras.Model
+    """Compiled, and sharing its weights with the task's network."""
+    build: Callable[[], keras.Model]
+    """Makes a newly initialised network, to restart from."""
+    epochs: int
+    steps_per_epoch: int
+    fingerprint: str = ""
+    """Tells this course's data from any other."""
+
+    def batches(self, restart: int, first_epoch: int) -> tf.data.Dataset:
+        """The batches from `first_epoch` to the end, the same whenever they are asked for."""
+        raise NotImplementedError
+
+    def callbacks(self) -> Sequence[keras.callbacks.Callback]:
+        """The callbacks that set the schedule."""
+        return ()
+
+    def review(self, log: Sequence[dict[str, Any]]) -> None:
+        """Hears the rows logged so far in this restart: before it runs, and after each epoch."""
+
+    def measure(self) -> Logs:
+        """The validation metrics of the model as it stands."""
+        raise NotImplementedError
+
+    def rank(self, logs: Logs, epoch: int | None) -> list[float] | None:
+        """How good the model is, lowest best, or None if these weights are not to be kept.
+        `epoch` is None at the end of a restart, which always gets a rank."""
+        raise NotImplementedError
+
+    def is_learned(self) -> bool:
+        """Whether nothing is left to learn, so that training can stop."""
+        return False

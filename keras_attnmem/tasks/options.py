@@ -1,0 +1,47 @@
+"""Settings that are both keyword arguments and command-line options."""
+
+import dataclasses
+from collections.abc import Collection
+from typing import Any
+
+from keras_attnmem import checks
+from keras_attnmem.errors import InputError
+
+
+def option(
+    kind: type, help: str, default: Any = None, choices: Collection[str] = (), high: int = 65_536
+) -> Any:
+    """A field of `Options`. None leaves the choice to the recipe; integers go up to `high`."""
+    metadata = {"kind": kind, "help": help, "choices": tuple(choices), "high": high}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """Base class of a set of options, which checks each against its declaration."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value, declared = getattr(self, field.name), field.metadata
+            if value is None and field.default is None:
+                continue
+            if declared["kind"] is int:
+                value = checks.integer(field.name, value, high=declared["high"])
+            elif declared["kind"] is float:
+                value = checks.positive(field.name, value)
+            else:
+                checks.choice(field.name, value, declared["choices"])
+            object.__setattr__(self, field.name, value)
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> Any:
+        """The options with these values; an unknown name is an `InputError`."""
+        names = [field.name for field in dataclasses.fields(cls)]
+        for name in given.keys() - names:
+            known = ", ".join(names) or "none"
+            raise InputError(f"This task has no option `{name}` here. Its options: {known}.")
+        return cls(**given)
+
+    def given(self) -> dict[str, Any]:
+        """The options that have a value."""
+        return {k: v for k, v in dataclasses.asdict(self).items() if v is not None}

@@ -1,0 +1,73 @@
+"""The settings of question answering, and the recipes that fill them in."""
+
+import dataclasses
+from typing import Any
+
+import keras
+
+from keras_attnmem.errors import InputError
+from keras_attnmem.models.memn2n import TYINGS
+from keras_attnmem.tasks.options import Options, option
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """How to train. The learning rate halves at each quarter of the epochs after linear start."""
+
+    optimizer: type[keras.optimizers.Optimizer]
+    learning_rate: float
+    epochs: int
+    linear_share: float
+    """The share of the epochs that are linear."""
+    units: int
+    keeps_best_epoch: bool
+    batch_size: int = 32
+    clipnorm: float = 40.0
+    """For each matrix; the loss is summed over the batch."""
+
+    def linear_epochs(self) -> int:
+        """How many epochs have no softmax."""
+        return int(self.epochs * self.linear_share + 1e-6)
+
+    def learning_rate_at(self, epoch: int) -> float:
+        """The learning rate of an epoch, from 0."""
+        linear = self.linear_epochs()
+        return self.learning_rate / 2 ** (4 * max(epoch - linear, 0) // (self.epochs - linear))
+
+
+RECIPES = {
+    ("memn2n", "default"): Recipe(keras.optimizers.Adam, 0.01, 72, 1 / 6, 32, True),
+    ("memn2n", "paper"): Recipe(keras.optimizers.SGD, 0.005, 120, 1 / 6, 20, False),
+    ("memn2n", "paper-joint"): Recipe(keras.optimizers.SGD, 0.005, 90, 1 / 3, 50, False),
+    ("dnc", "default"): Recipe(keras.optimizers.Adam, 0.003, 24, 0, 32, True, clipnorm=10.0),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class QASettings(Options):
+    """The keyword arguments of `QuestionAnswerer`."""
+
+    model: str = option(str, "the network", "memn2n", dict.fromkeys(m for m, _ in RECIPES))
+    recipe: str = option(str, "how to train it", "default", dict.fromkeys(r for _, r in RECIPES))
+    select: str = option(
+        str, "choose among restarts on this part of the data", "valid", ("valid", "train")
+    )
+    max_sentences: int = option(int, "how many of a story's last sentences count", 50, high=1000)
+    units: int | None = option(int, "width of the embeddings", high=2048)
+    num_hops: int | None = option(int, "hops of memn2n (default: 3)", high=32)
+    tying: str | None = option(str, "weight tying of memn2n (default: adjacent)", None, TYINGS)
+    learning_rate: float | None = option(float, "the learning rate at the start")
+    batch_size: int | None = option(int, "questions in a batch", high=4096)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.model, self.recipe) not in RECIPES:
+            raise InputError(f"The model {self.model!r} has no recipe {self.recipe!r}. Omit it.")
+        if self.model != "memn2n" and (self.num_hops or self.tying):
+            raise InputError("`num_hops` and `tying` belong to the model 'memn2n'. Omit them.")
+
+    def to_recipe(self, epochs: int | None) -> Recipe:
+        """The named recipe, changed by the settings that were given."""
+        given: dict[str, Any] = {**self.given(), **({"epochs": epochs} if epochs else {})}
+        names = {field.name for field in dataclasses.fields(Recipe)} & given.keys()
+        return dataclasses.replace(RECIPES[self.model, self.recipe], **{n: given[n] for n in names})

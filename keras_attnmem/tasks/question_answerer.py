@@ -1,0 +1,192 @@
+"""Answering questions about stories."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_attnmem import checks
+from keras_attnmem.data.stories import Example, as_examples
+from keras_attnmem.errors import InputError
+from keras_attnmem.serving.signature import Arrays, Signature
+from keras_attnmem.tasks.course import Course
+from keras_attnmem.tasks.qa_course import Encoded, QACourse
+from keras_attnmem.tasks.qa_networks import NETWORKS
+from keras_attnmem.tasks.qa_recipes import QASettings
+from keras_attnmem.tasks.task import Task
+from keras_attnmem.text import Vocabulary, normalize
+from keras_attnmem.text.story_tokens import StoryTokens, tokenize_story
+
+Texts = str | Iterable[str]
+
+_TOKENIZE_BATCH_SIZE = 2048
+
+
+class QuestionAnswerer(Task):
+    """Reads a story and answers a question about it with one of the answers seen in training.
+
+    An example is a `(story, question, answer)` triple, or a dict with those keys. A story is one
+    string, its sentences on separate lines or ended by punctuation.
+
+    Args:
+        model: `"memn2n"`, or `"dnc"` to read word by word.
+        recipe: `"default"`, `"paper"` (Sukhbaatar et al., one task) or `"paper-joint"`.
+        select: whether restarts are compared on `"valid"` or, as in the paper, `"train"`.
+        max_sentences: how many of a story's last sentences count.
+        units, num_hops, tying, learning_rate, batch_size: changes to the recipe.
+    """
+
+    name = "qa"
+    input_names = ("story", "question")
+    Settings = QASettings
+    settings: QASettings
+
+    def predict(self, story: Texts, question: Texts) -> Any:
+        """The `answer`, its probability as `confidence`, and a `status` of `ok` or what was cut.
+
+        Two strings give one dict. Lists give a list of dicts; a string beside a list is repeated.
+        """
+        return self._ask("serving_default", story, question)
+
+    def explain(self, story: Texts, question: Texts) -> Any:
+        """As `predict`, with the `sentences` that were read, `story_tokens`, `question_tokens`,
+        and `attention`: for each hop or read head, a weight for each sentence."""
+        return self._ask("explain", story, question)
+
+    def _ask(self, signature: str, story: Texts, question: Texts) -> Any:
+        stories, questions = _as_list("story", story), _as_list("question", question)
+        if isinstance(story, str):
+            stories *= len(questions)
+        elif isinstance(question, str):
+            questions *= len(stories)
+        if len(stories) != len(questions):
+            expected = f"one string, or as many as there are stories ({len(stories)})"
+            raise checks.refuse("question", expected, f"{len(questions)} strings")
+        rows = self._call(signature, {"story": stories, "question": questions})
+        results = [unpadded(row) for row in rows]
+        return results[0] if isinstance(story, str) and isinstance(question, str) else results
+
+    def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
+        stories, questions, answers, _ = zip(*as_examples(data, encoding), strict=True)
+        rows = self.predict(stories, questions)
+        right = np.equal(_keys([row["answer"] for row in rows]), _keys(answers))
+        cut = sum(row["status"] != "ok" for row in rows)
+        return {"accuracy": float(right.mean()), "num_examples": len(rows), "num_cut": cut}
+
+    def _prepare(
+        self, data: Any, validation_data: Any, epochs: int | None, seed: int, encoding: str
+    ) -> Course:
+        examples = as_examples(data, encoding)
+        tokens = self._tokenize(examples)
+        # The answers take the first ids, so that an answer and its word share an embedding.
+        spellings: dict[str, str] = {}
+        for key, example in zip(_keys([e.answer for e in examples]), examples, strict=True):
+            spellings.setdefault(key, example.answer)
+        words = Vocabulary.from_tokens([tokens.story, tokens.question], first=spellings).words
+        _, slots, width = tokens.story.bounding_shape().numpy().tolist()
+        size = max(slots, 1), max(width, int(tokens.question.bounding_shape(1)), 1)
+
+        recipe = self.settings.to_recipe(epochs)
+        arguments = NETWORKS[self.settings.model].arguments(self.settings, size)
+        arguments |= {"vocabulary_size": len(words) + 1, "num_answers": len(spellings)}
+        arguments |= {"units": recipe.units}
+        self._set_up({"words": words, "answers": list(spellings.values()), "network": arguments})
+
+        train = valid = self._encode(tokens, examples)
+        if validation_data is not None:
+            held_out = as_examples(validation_data, encoding, "validation_data")
+            valid = self._encode(self._tokenize(held_out), held_out)
+        elif len(examples) >= 50:  # Fewer cannot spare any, and are measured on themselves.
+            order = np.random.default_rng(seed).permutation(len(examples))
+            valid, train = map(train.take, np.split(order, [len(examples) // 10]))
+        select = self.settings.select
+        return QACourse(self._network, arguments, recipe, train, valid, size, select, seed)
+
+    def _tokenize(self, examples: Sequence[Example]) -> StoryTokens:
+        parts = []
+        for start in range(0, len(examples), _TOKENIZE_BATCH_SIZE):
+            stories, questions, *_ = zip(*examples[start : start + _TOKENIZE_BATCH_SIZE], strict=True)
+            texts = tf.constant(stories), tf.constant(questions)
+            parts.append(tokenize_story(*texts, self.settings.max_sentences))
+        return StoryTokens(*(tf.concat(column, axis=0) for column in zip(*parts, strict=True)))
+
+    def _encode(self, tokens: StoryTokens, examples: Sequence[Example]) -> Encoded:
+        ids = self._vocabulary(tf.constant(_keys([example.answer for example in examples])))
+        answers = tf.where(ids <= len(self._facts["answers"]), ids - 1, -1)
+        return Encoded(self._vocabulary(tokens.story), self._vocabulary(tokens.question), answers)
+
+    def _set_up(self, facts: dict[str, Any]) -> None:
+        super()._set_up(facts)
+        self._vocabulary = Vocabulary(facts["words"])
+        self._network = NETWORKS[self.settings.model](facts["network"])
+        self._model = self._network.model
+
+    def _tables(self) -> list[Any]:
+        return [self._vocabulary.table]
+
+    def _signatures(self) -> dict[str, Signature]:
+        model = self.model
+
+        def answer(inputs: Arrays, explain: bool = False) -> Arrays:
+            tokens = tokenize_story(inputs["story"], inputs["question"], self.settings.max_sentences)
+            ids = self._vocabulary(tokens.story), self._vocabulary(tokens.question)
+            chances = tf.nn.softmax(tf.cast(model(self._network.inputs(*ids)), tf.float32))
+            outputs = {
+                "answer": tf.gather(self._facts["answers"], tf.argmax(chances, axis=-1)),
+                "confidence": tf.reduce_max(chances, axis=-1),
+                "status": tokens.status,
+            }
+            if explain:
+                sentences = tokens.sentences.to_tensor()
+                outputs |= {
+                    "sentences": sentences,
+                    "story_tokens": tokens.story.to_tensor(),
+                    "question_tokens": tokens.question.to_tensor(),
+                    "attention": self._network.attention(*ids)[:, :, : tf.shape(sentences)[1]],
+                }
+            return outputs
+
+        specs = dict.fromkeys(self.input_names, tf.TensorSpec([None], tf.string))
+        words = self._facts["words"][-12:]
+        sample = {"story": [". ".join(words), ""], "question": [" ".join(words[:3]), "?"]}
+        return {
+            "serving_default": Signature(lambda inputs: answer(inputs), specs, sample),
+            "explain": Signature(lambda inputs: answer(inputs, explain=True), specs, sample),
+        }
+
+
+def _keys(answers: Sequence[str]) -> list[str]:
+    """Answers as they are compared: without regard to case or to how an accent is stored."""
+    return [key.decode() for key in normalize(tf.constant(answers)).numpy()]
+
+
+def _as_list(name: str, texts: Any) -> list[bytes]:
+    items = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
+    if isinstance(texts, dict) or not all(isinstance(item, str) for item in items):
+        raise InputError(
+            f"Argument `{name}` must be a string or a list of strings. Received: {texts!r:.80}"
+        )
+    return [item.encode(errors="surrogatepass") for item in items]
+
+
+def unpadded(row: Arrays) -> Arrays:
+    """One row of a signature's outputs as plain Python values, without its padding."""
+
+    def texts(values: np.ndarray) -> list[str]:
+        return [value.decode() for value in values if value]
+
+    result = {
+        "answer": row["answer"].decode(),
+        "confidence": float(row["confidence"]),
+        "status": row["status"].decode(),
+    }
+    if "sentences" in row:
+        count = len(texts(row["sentences"]))
+        result |= {
+            "sentences": texts(row["sentences"]),
+            "story_tokens": [texts(words) for words in row["story_tokens"][:count]],
+            "question_tokens": texts(row["question_tokens"]),
+            "attention": row["attention"][:, :count].tolist(),
+        }
+    return result

@@ -1,0 +1,157 @@
+"""What every task can do."""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_attnmem import checks
+from keras_attnmem.data.lines import FilePath
+from keras_attnmem.errors import InputError
+from keras_attnmem.serving.signature import Arrays, Signature
+from keras_attnmem.serving.versions import publish
+from keras_attnmem.tasks.course import Course
+from keras_attnmem.tasks.options import Options
+from keras_attnmem.tasks.run_folder import RunFolder
+from keras_attnmem.tasks.task_file import write_task
+from keras_attnmem.tasks.training import Training
+
+PREDICT_BATCH_SIZE = 128
+
+
+class Task:
+    """Base class of the tasks. `predict`, `explain` and `export` share the same signatures."""
+
+    name: ClassVar[str]
+    """The task's name in commands and saved files."""
+    input_names: ClassVar[tuple[str, ...]]
+    reads_data: ClassVar[bool] = True
+    Settings: ClassVar[type[Options]]
+    EvaluationOptions: ClassVar[type[Options]] = Options
+
+    def __init__(self, **settings: Any) -> None:
+        if keras.backend.backend() != "tensorflow":
+            raise InputError("Tasks need Keras's TensorFlow back end: KERAS_BACKEND=tensorflow.")
+        self.settings = self.Settings.of(settings)
+        self._model: keras.Model | None = None
+        self._facts: dict[str, Any] = {}
+        self._functions: dict[str, Callable[[Arrays], Arrays]] = {}
+
+    @property
+    def model(self) -> keras.Model:
+        """The Keras network."""
+        if self._model is None:
+            raise InputError(f"This {type(self).__name__} is not trained. Call `fit` first.")
+        return self._model
+
+    def fit(
+        self,
+        data: Any = None,
+        validation_data: Any = None,
+        *,
+        epochs: int | None = None,
+        restarts: int = 1,
+        seed: int = 0,
+        max_minutes: float | None = None,
+        run_folder: FilePath | None = None,
+        callbacks: Sequence[keras.callbacks.Callback] | None = None,
+        encoding: str = "utf-8",
+        verbose: bool = True,
+    ) -> dict[str, Any]:
+        """Trains a new network from the start, and keeps the best weights.
+
+        Args:
+            data: a path, a list of paths or of examples, or a `tf.data.Dataset` of examples.
+            validation_data: the same; by default a tenth of `data` is held out.
+            epochs: the most to train for; the recipe's schedule is stretched to it.
+            restarts: how many networks to train, of which the best is kept.
+            seed: the same seed gives the same result. It also resets Keras's global seed.
+            max_minutes: stop after this long.
+            run_folder: where to keep the task, its settings, its metrics and a checkpoint. The
+                same call with the same folder resumes.
+            callbacks: Keras callbacks. Their logs include the validation metrics.
+            encoding: that of the files.
+            verbose: whether to show progress on standard error.
+
+        Returns:
+            `best`, the metrics of the weights kept; `log`, a row of metrics for each epoch; and
+            `finished`, which is False if the time ran out.
+        """
+        started = time.monotonic()
+        restarts, seed = checks.integer("restarts", restarts), checks.integer("seed", seed, 0, 2**31)
+        epochs = None if epochs is None else checks.integer("epochs", epochs)
+        if max_minutes is not None:
+            checks.positive("max_minutes", max_minutes)
+        before = dict(vars(self))
+        try:
+            course = self._prepare(data, validation_data, epochs, seed, encoding)
+            run = {"epochs": course.epochs, "restarts": restarts, "seed": seed}
+            run |= {"task": self.name, "settings": self.settings.given(), "data": course.fingerprint}
+            folder = None if run_folder is None else RunFolder(run_folder, run)
+        except InputError:
+            vars(self).update(before)  # A refused call leaves a trained task as it was.
+            raise
+        training = Training(course, folder, self.save, started)
+        progress = training.run(seed, restarts, max_minutes, callbacks or [], bool(verbose))
+        finished = progress.restart == restarts
+        return {"best": progress.best_logs, "log": progress.log, "finished": finished}
+
+    def evaluate(self, data: Any = None, *, encoding: str = "utf-8", **options: Any) -> Arrays:
+        """The task's metrics on `data`, which is given as to `fit`."""
+        return self._evaluate(data, encoding, self.EvaluationOptions.of(options))
+
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        """The outputs of `serving_default` for the inputs in `input_names`."""
+        raise NotImplementedError
+
+    def save(self, path: FilePath) -> Path:
+        """Writes the whole task as one `.keras` file, which `keras_attnmem.load` opens."""
+        if Path(path).suffix != ".keras":
+            raise checks.refuse("path", "a file name that ends in .keras", str(path))
+        description = {"task": self.name, "settings": self.settings.given(), "facts": self._facts}
+        write_task(Path(path), description, self.model)
+        return Path(path)
+
+    def export(self, directory: FilePath) -> Path:
+        """Writes a SavedModel as the next numbered version in `directory`; returns its folder."""
+        owners = [self.model, *self._tables()]
+        return publish(self._signatures(), owners, directory)
+
+    def _set_up(self, facts: dict[str, Any]) -> None:
+        """Builds the network from `facts`: what else a saved task needs, such as its words."""
+        self._facts, self._functions = facts, {}
+
+    def _prepare(
+        self, data: Any, validation_data: Any, epochs: int | None, seed: int, encoding: str
+    ) -> Course:
+        """Reads the data, calls `_set_up`, and says how to train."""
+        raise NotImplementedError
+
+    def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
+        raise NotImplementedError
+
+    def _signatures(self) -> dict[str, Signature]:
+        raise NotImplementedError
+
+    def _tables(self) -> list[Any]:
+        """The look-up tables that the signatures use."""
+        return []
+
+    def _call(self, name: str, inputs: Arrays) -> list[Arrays]:
+        """Runs a signature in batches, and returns each row's outputs as NumPy values."""
+        if name not in self._functions:
+            signature = self._signatures()[name]
+            self._functions[name] = tf.function(
+                signature.function, input_signature=[signature.specs], autograph=False
+            )
+        rows: list[Arrays] = []
+        for start in range(0, len(inputs[self.input_names[0]]), PREDICT_BATCH_SIZE):
+            batch = {key: value[start : start + PREDICT_BATCH_SIZE] for key, value in inputs.items()}
+            outputs = self._functions[name]({key: tf.constant(v) for key, v in batch.items()})
+            columns = map(np.asarray, outputs.values())
+            rows += [dict(zip(outputs, row, strict=True)) for row in zip(*columns, strict=True)]
+        return rows

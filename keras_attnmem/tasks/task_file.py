@@ -1,0 +1,64 @@
+"""A task as one `.keras` file."""
+
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_attnmem.errors import InputError
+from keras_attnmem.layers.registry import register
+from keras_attnmem.tasks.run_folder import replacing
+
+FORMAT_VERSION = 1
+
+
+@register
+class TaskFile(keras.Model):
+    """What Keras saves: a task's description as the configuration, and its network's weights."""
+
+    def __init__(self, description: dict[str, Any], network: keras.Model | None = None) -> None:
+        super().__init__(name="task")
+        self._description = json.dumps(description)
+        self.network = network
+        self.built = True
+
+    def get_config(self) -> dict[str, Any]:
+        return {"description": json.loads(self._description)}
+
+
+def write_task(path: Path, description: dict[str, Any], network: keras.Model) -> None:
+    """Saves a task, replacing `path` in one step."""
+    with replacing(path) as draft:
+        TaskFile({"format_version": FORMAT_VERSION, **description}, network).save(draft)
+
+
+def read_description(path: Path) -> dict[str, Any]:
+    """The description in a task's file. It is plain JSON: nothing in the file is run."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            description = json.loads(archive.read("config.json"))["config"]["description"]
+            version = int(description["format_version"])
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except zipfile.BadZipFile as error:
+        raise InputError(f"{path} is damaged, or is not a .keras file.") from error
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{path} holds no task. Open a plain Keras model with keras.saving.load_model."
+        ) from error
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade keras-attnmem."
+        )
+    return description
+
+
+def read_weights(path: Path, network: keras.Model) -> None:
+    """Fills `network` with the weights in a task's file."""
+    try:
+        TaskFile({}, network).load_weights(path)
+    except (OSError, KeyError, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is damaged: its weights cannot be read.") from error

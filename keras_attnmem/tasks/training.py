@@ -1,0 +1,183 @@
+"""The one training loop: restarts, the best weights, a time limit, checkpoints and progress."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+from tqdm import tqdm
+
+from keras_attnmem.errors import InputError
+from keras_attnmem.tasks.course import Course, Logs
+from keras_attnmem.tasks.run_folder import RunFolder, Weights
+
+SECONDS_BETWEEN_CHECKPOINTS = 20
+
+
+@dataclasses.dataclass
+class Progress:
+    """How far a run has come. `restart` and `epoch` are the next to train, from 0."""
+
+    restart: int = 0
+    epoch: int = 0
+    seconds: float = 0.0
+    best_rank: list[float] | None = None
+    best_logs: Logs = dataclasses.field(default_factory=dict)
+    log: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+
+
+class Training(keras.callbacks.Callback):
+    """Runs a course through `model.fit`, and leaves the best weights in the model.
+
+    Restarts reset the variables of one compiled model, so that they cost no new compilation.
+    """
+
+    def __init__(
+        self, course: Course, folder: RunFolder | None, save: Callable[[Path], Any], started: float
+    ) -> None:
+        super().__init__()
+        self.progress = Progress()
+        self._course, self._folder, self._save = course, folder, save
+        self._best: Weights = []
+        self._clock = self._saved_at = started
+        self._deadline = math.inf
+        self._is_cut = False
+
+    def run(
+        self,
+        seed: int,
+        restarts: int,
+        max_minutes: float | None,
+        callbacks: Sequence[keras.callbacks.Callback],
+        verbose: bool,
+    ) -> Progress:
+        """Trains until every restart has ended or the time is up."""
+        course, model = self._course, self._course.model
+        self._deadline = self._clock + 60 * (max_minutes or math.inf)
+        model.optimizer.build(model.trainable_variables)
+        fresh_optimizer = _values(model.optimizer.variables)
+        self._resume()
+        progress = self.progress
+        while progress.restart < restarts and not self._is_cut:
+            if progress.epoch == 0:
+                keras.utils.set_random_seed(_seed_of(seed, progress.restart))
+                _assign(model.variables, _values(course.build().variables))
+                _assign(model.optimizer.variables, fresh_optimizer)
+            title = f"restart {progress.restart + 1}/{restarts}" if restarts > 1 else "training"
+            self._bar = tqdm(
+                desc=title,
+                total=course.epochs,
+                initial=progress.epoch,
+                unit="epoch",
+                disable=not verbose,
+                mininterval=1,
+            )
+            with self._bar:
+                self._fit(callbacks)
+            self._consider(self._logs(course.measure()), None)
+            if not self._is_cut:
+                progress.restart, progress.epoch = progress.restart + 1, 0
+            self._checkpoint()
+        model.set_weights(self._best)
+        return progress
+
+    def _fit(self, callbacks: Sequence[keras.callbacks.Callback]) -> None:
+        course, progress = self._course, self.progress
+        self._review()
+        if progress.epoch < course.epochs and not course.is_learned():
+            course.model.fit(
+                course.batches(progress.restart, progress.epoch),
+                initial_epoch=progress.epoch,
+                epochs=course.epochs,
+                steps_per_epoch=course.steps_per_epoch,
+                callbacks=[*course.callbacks(), self, *callbacks],
+                shuffle=False,
+                verbose=0,
+            )
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if time.monotonic() > self._deadline:
+            self._is_cut = self.model.stop_training = True
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        logs.update(self._course.measure())
+        if not all(map(math.isfinite, logs.values())):
+            self._give_up(epoch)
+        self.progress.epoch = epoch + 1
+        row = self._logs(logs)
+        self.progress.log.append(row)
+        self._consider(row, epoch)
+        self._review()
+        self.model.stop_training |= self._course.is_learned()
+        self._bar.set_postfix({k: v for k, v in logs.items() if k != "learning_rate"}, refresh=False)
+        self._bar.update()
+        if time.monotonic() - self._saved_at > SECONDS_BETWEEN_CHECKPOINTS:
+            self._checkpoint()
+
+    def _logs(self, logs: Logs) -> Logs:
+        progress, now = self.progress, time.monotonic()
+        progress.seconds, self._clock = progress.seconds + now - self._clock, now
+        place = {"restart": progress.restart + 1, "epoch": progress.epoch}
+        return {**place, "seconds": round(progress.seconds, 1), **logs}
+
+    def _review(self) -> None:
+        restart = self.progress.restart + 1
+        self._course.review([row for row in self.progress.log if row["restart"] == restart])
+
+    def _consider(self, logs: Logs, epoch: int | None) -> None:
+        rank, progress = self._course.rank(logs, epoch), self.progress
+        if rank is not None and (progress.best_rank is None or rank < progress.best_rank):
+            progress.best_rank, progress.best_logs = rank, logs
+            self._best = self._course.model.get_weights()
+
+    def _give_up(self, epoch: int) -> None:
+        kept = "No weights were kept."
+        if self._best:
+            self._course.model.set_weights(self._best)
+            self._save_best()
+            kept = "The best weights so far were kept."
+        raise InputError(
+            f"The loss stopped being finite in epoch {epoch + 1}. {kept} "
+            "Train again with a lower `learning_rate`."
+        )
+
+    def _checkpoint(self) -> None:
+        if self._folder:
+            model = self._course.model
+            self._save_best()
+            groups = {"model": model.variables, "optimizer": model.optimizer.variables}
+            arrays = {name: _values(variables) for name, variables in groups.items()}
+            self._folder.write(dataclasses.asdict(self.progress), {**arrays, "best": self._best})
+        self._saved_at = time.monotonic()
+
+    def _save_best(self) -> None:
+        if self._folder and self._best:
+            model = self._course.model
+            current = model.get_weights()
+            model.set_weights(self._best)
+            self._save(self._folder.task_file)
+            model.set_weights(current)
+
+    def _resume(self) -> None:
+        if self._folder and (stored := self._folder.read()):
+            progress, groups = stored
+            self.progress, self._best = Progress(**progress), groups.get("best", [])
+            _assign(self._course.model.variables, groups["model"])
+            _assign(self._course.model.optimizer.variables, groups["optimizer"])
+
+
+def _seed_of(seed: int, restart: int) -> int:
+    return int(np.random.default_rng([seed, restart]).integers(2**31))
+
+
+def _values(variables: Sequence[keras.Variable]) -> Weights:
+    return [variable.numpy() for variable in variables]
+
+
+def _assign(variables: Sequence[keras.Variable], values: Weights) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
