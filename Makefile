@@ -2,13 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow lint peers
 
 demo: $(VENV)/.ready
 	$(BIN)/keras-attnmem demo
 
 test: $(VENV)/.ready
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 test-slow: $(VENV)/.ready
 	$(BIN)/pytest -q -m slow
@@ -18,6 +18,12 @@ lint: $(VENV)/.ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The peers of benchmarks/, in an environment of their own.
+peers:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet torch==2.13.0 numpy
+	.venv-peers/bin/python -m pip install --quiet --no-deps dnc==1.1.0
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

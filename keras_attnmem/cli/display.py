@@ -25,7 +25,9 @@ def print_hops(question: str, explanation: Mapping[str, Any]) -> None:
     for hop in range(len(attention)):
         table.add_column(f"Hop {hop + 1}", justify="right")
     for sentence, *weights in zip(explanation["sentences"], *attention, strict=True):
-        cells = [Text(f"{w:.2f}", "bold" if w >= 0.5 else "dim" if w < 0.05 else "") for w in weights]
+        cells = [
+            Text(f"{w:.2f}", "bold" if w >= 0.5 else "dim" if w < 0.05 else "") for w in weights
+        ]
         table.add_row(Text(printable(sentence)), *cells)
     console = Console(highlight=False)
     console.print(table)

@@ -85,7 +85,9 @@ def _parser() -> argparse.ArgumentParser:
     sub = add("demo", "train, export and query a memory network", lambda a: demo(a.out), False)
     sub.add_argument("--out", metavar="DIR", help="keep the run and the export here")
 
-    tasks = add("train", "train a task", _train, False).add_subparsers(required=True, metavar="TASK")
+    tasks = add("train", "train a task", _train, False).add_subparsers(
+        required=True, metavar="TASK"
+    )
     for name, task in TASKS.items():
         summary = str(task.__doc__).splitlines()[0]
         sub = tasks.add_parser(name, help=summary, description=summary, allow_abbrev=False)
@@ -121,12 +123,18 @@ def _add_training_options(parser: argparse.ArgumentParser, reads_data: bool) -> 
     add("--max-minutes", type=float, metavar="M", help="stop after this long")
 
 
-def _add_files(parser: argparse.ArgumentParser, flag: str, help: str, required: bool = False) -> None:
-    parser.add_argument(flag, nargs="+", action="extend", metavar="FILE", help=help, required=required)
+def _add_files(
+    parser: argparse.ArgumentParser, flag: str, help: str, required: bool = False
+) -> None:
+    parser.add_argument(
+        flag, nargs="+", action="extend", metavar="FILE", help=help, required=required
+    )
 
 
 def _add_encoding(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--encoding", default="utf-8", metavar="E", help="of the files (default: utf-8)")
+    parser.add_argument(
+        "--encoding", default="utf-8", metavar="E", help="of the files (default: utf-8)"
+    )
 
 
 def _add_options(parser: Any, options: type[Options]) -> None:

@@ -36,7 +36,9 @@ def read_lines(path: FilePath, encoding: str = "utf-8") -> Iterator[tuple[int, s
     except LookupError as error:
         raise checks.refuse("encoding", "a text encoding such as 'cp1252'", encoding) from error
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from error
+        raise InputError(
+            f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}."
+        ) from error
 
 
 def line_error(path: FilePath, number: int, problem: str) -> InputError:

@@ -97,7 +97,9 @@ def _as_example(row: Any) -> Example:
     if not question or not answer:
         raise ValueError(f"the {'answer' if question else 'question'} is empty.")
     if max(len(story), len(question), len(answer)) > MAX_STORY_CHARACTERS:
-        raise ValueError(f"a story, question or answer is over {MAX_STORY_CHARACTERS:,} characters.")
+        raise ValueError(
+            f"a story, question or answer is over {MAX_STORY_CHARACTERS:,} characters."
+        )
     return Example(story, question, answer, row.support if isinstance(row, Example) else ())
 
 
@@ -117,7 +119,9 @@ def _parse_json(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[Ex
         try:
             row = json.loads(line)
             if not isinstance(row, dict):
-                raise ValueError("expected one JSON object a line, with story, question and answer.")
+                raise ValueError(
+                    "expected one JSON object a line, with story, question and answer."
+                )
             yield _as_example(row)
         except (json.JSONDecodeError, RecursionError) as error:
             problem = f"is not JSON ({error}). Write one whole object a line."

@@ -1,5 +1,9 @@
 """The differentiable neural computer as a sequence layer."""
 
+from typing import Any
+
+import keras
+
 from keras_attnmem.layers.dnc_cell import DNCCell
 from keras_attnmem.layers.memory_rnn import MemoryRNN
 from keras_attnmem.layers.registry import register
@@ -15,3 +19,16 @@ class DNC(MemoryRNN):
     """
 
     cell_class = DNCCell
+
+    def __init__(
+        self,
+        units: int,
+        memory_size: int = 32,
+        word_size: int = 16,
+        num_reads: int = 2,
+        controller: str | keras.Layer = "lstm",
+        controller_units: int = 64,
+        **kwargs: Any,
+    ) -> None:
+        sizes = units, memory_size, word_size, num_reads
+        super().__init__(*sizes, controller, controller_units, **kwargs)

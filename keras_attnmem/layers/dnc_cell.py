@@ -29,9 +29,8 @@ class DNCCell(MemoryCell):
         wʳ = π₁ Lᵀwʳ + π₂ C(M, kʳ, βʳ) + π₃ L wʳ      r = Mᵀwʳ        y = W [h; r] + b
 
     With `use_links` on and the other `use_*` off it is the paper's model, but for an ε of 1e-6
-    in the norms and in the usage that allocation sees. It computes in float32 under mixed
-    precision. No weight depends on `memory_size`. `DNC` runs this cell several times faster
-    than `RNN` does.
+    in the norms. It computes in float32 under mixed precision. No weight depends on
+    `memory_size`. `DNC` runs this cell several times faster than `RNN` does.
 
     `trace` adds `usage` and `precedence` `[slots]`, `free_gates` `[heads]`, `allocation_gate`
     and `write_gate` `[]`, and `read_modes` `[heads, 3]` (backward, content, forward).

@@ -28,9 +28,9 @@ def full_precision(dtype: Any) -> str:
 class MemoryCell(keras.Layer):
     """Base class of `NTMCell` and `DNCCell`.
 
-    The state is a flat list of `[batch, n]` tensors: the controller's, then those of
-    `memory_layout`. All zeros is the start. A subclass gives `interface_layout`,
-    `memory_layout` and `access`.
+    The state is a flat list of `[batch, n]` tensors: the last output (which Keras's `RNN` on JAX
+    expects there), the controller's state, then the parts of `memory_layout`. All zeros is the
+    start. A subclass gives `interface_layout`, `memory_layout` and `access`.
     """
 
     def __init__(
@@ -87,7 +87,7 @@ class MemoryCell(keras.Layer):
     def state_size(self) -> list[int]:
         """The width of each state tensor."""
         memory_sizes = map(math.prod, self.memory_layout.values())
-        return [*keras.tree.flatten(self._controller_sizes), *memory_sizes]
+        return [self.units, *keras.tree.flatten(self._controller_sizes), *memory_sizes]
 
     def get_initial_state(self, batch_size: Any = None) -> Tensors:
         """The state before the first step: all zeros."""
@@ -105,7 +105,7 @@ class MemoryCell(keras.Layer):
         if not self.controller.built:
             self.controller.build((None, input_shape[-1] + reads))
         hidden = getattr(self.controller, "output_size", None) or (
-            self.state_size[0] if self._controller_name is None else self.controller_units
+            self.state_size[1] if self._controller_name is None else self.controller_units
         )
         self._hidden_size = hidden
         self._input_size = input_shape[-1]
@@ -121,9 +121,10 @@ class MemoryCell(keras.Layer):
         """One step: `[batch, features]` and the state, to `[batch, units]` and the next state."""
         self._check_call(inputs.shape, "batch, features", states)
         features, new, _ = self._step(inputs, self._unflatten(states), training)
+        output = self.emit(features, training)
         # A stack of cells under mixed precision carries state in half precision.
-        pairs = zip(self._flatten(new), states, strict=True)
-        return self.emit(features, training), [ops.cast(n, ops.dtype(old)) for n, old in pairs]
+        pairs = zip([output, *self._flatten(new)], states, strict=True)
+        return output, [ops.cast(state, ops.dtype(old)) for state, old in pairs]
 
     def interface(self, hidden: Tensor) -> Tensor:
         """The interface vector for the controller's output."""
@@ -139,16 +140,18 @@ class MemoryCell(keras.Layer):
         """The fast path: every step's output, and the last state. A masked step repeats the
         output and state of the step before, or gives zeros if there was none."""
         self._check_call(sequences.shape, "batch, steps, features", states)
-        states = self._unflatten(states)
+        inner = self._unflatten(states)
         if mask is None:
-            states, (features,) = self._loop(states, [sequences], training)
-            return self.emit(features, training), self._flatten(states)
+            inner, (features,) = self._loop(inner, [sequences], training)
+            outputs = self.emit(features, training)
+            return outputs, [outputs[:, -1], *self._flatten(inner)]
         width = self._hidden_size + self.num_reads * self.word_size
         blank = ops.zeros((ops.shape(sequences)[0], width), self.dtype)
-        (*states, _), (features,) = self._loop([*states, blank], [sequences, mask], training)
+        (*inner, _), (features,) = self._loop([*inner, blank], [sequences, mask], training)
         started = ops.cumsum(ops.cast(mask, "int32"), axis=1) > 0
         outputs = ops.where(started[:, :, None], self.emit(features, training), 0.0)
-        return outputs, self._flatten(states)
+        last = _where(started[:, -1], outputs[:, -1], states[0])
+        return outputs, [last, *self._flatten(inner)]
 
     def trace(
         self, sequences: Tensor, initial_state: Tensors | None = None, mask: Tensor | None = None
@@ -183,7 +186,7 @@ class MemoryCell(keras.Layer):
         self, states: Tensors, inputs: Tensors, training: bool
     ) -> tuple[Tensors, Tensors]:
         """With a mask as second input, the last features follow the state, to be repeated."""
-        features, new, _ = self._step(inputs[0], states[: len(self.state_size)], training)
+        features, new, _ = self._step(inputs[0], states[: len(self.state_size) - 1], training)
         if len(inputs) == 1:
             return new, [features]
         new = [_where(inputs[1], *pair) for pair in zip([*new, features], states, strict=True)]
@@ -204,13 +207,13 @@ class MemoryCell(keras.Layer):
         return ops.reshape(parts["reads"], (-1, self.num_reads * self.word_size))
 
     def _unflatten(self, states: Tensors) -> Tensors:
-        """Keras needs flat states, but a step runs much faster on their natural shapes."""
+        """What a step needs of the state, in natural shapes, on which it runs much faster."""
         shapes = [(size,) for size in keras.tree.flatten(self._controller_sizes)]
-        pairs = zip(states, [*shapes, *self.memory_layout.values()], strict=True)
+        pairs = zip(states[1:], [*shapes, *self.memory_layout.values()], strict=True)
         return [ops.reshape(ops.cast(state, self.dtype), (-1, *shape)) for state, shape in pairs]
 
     def _flatten(self, states: Tensors) -> Tensors:
-        pairs = zip(states, self.state_size, strict=True)
+        pairs = zip(states, self.state_size[1:], strict=True)
         return [ops.reshape(state, (-1, size)) for state, size in pairs]
 
     def _control(self, inputs: Tensor, state: Tensors, training: bool) -> tuple[Tensor, Tensors]:

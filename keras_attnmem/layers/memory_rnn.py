@@ -1,5 +1,6 @@
 """The sequence layer around a memory cell."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import keras
@@ -21,7 +22,7 @@ _RNN_FLAGS = (
 class MemoryRNN(keras.layers.RNN):
     """Base class of `NTM` and `DNC`: an `RNN` with its own cell and a faster loop."""
 
-    cell_class: ClassVar[type[MemoryCell]]
+    cell_class: ClassVar[Callable[..., MemoryCell]]
 
     def __init__(
         self,
@@ -39,7 +40,7 @@ class MemoryRNN(keras.layers.RNN):
     ) -> None:
         shared = {"dtype": full_precision(dtype), "trainable": trainable}
         super().__init__(
-            self.cell_class(*cell_args, **cell_kwargs, **shared, name="cell"),
+            type(self).cell_class(*cell_args, **cell_kwargs, **shared, name="cell"),
             return_sequences=checks.flag("return_sequences", return_sequences),
             return_state=checks.flag("return_state", return_state),
             go_backwards=checks.flag("go_backwards", go_backwards),

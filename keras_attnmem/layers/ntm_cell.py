@@ -94,7 +94,9 @@ class NTMCell(MemoryCell):
         gates = ops.sigmoid(interface[f"{kind}_gates"])
         shifts = ops.softmax(interface[f"{kind}_shifts"])
         by_content = addressing.content_weights(
-            memory, ops.tanh(interface[f"{kind}_keys"]), ops.softplus(interface[f"{kind}_strengths"])
+            memory,
+            ops.tanh(interface[f"{kind}_keys"]),
+            ops.softplus(interface[f"{kind}_strengths"]),
         )
         gated = gates * by_content + (1 - gates) * (start + offsets)
         powers = addressing.oneplus(interface[f"{kind}_powers"])

@@ -3,7 +3,6 @@
 from keras import ops
 
 from keras_attnmem.ops import Tensor
-from keras_attnmem.ops.addressing import EPSILON
 
 MAX_SLOTS_TO_COMPARE = 256
 """Up to here, comparing every pair of slots is quicker than sorting them."""
@@ -30,16 +29,18 @@ def allocation_weights(usage: Tensor) -> Tensor:
 
     Among equally used slots the lower index counts as less used. The order has no gradient.
     """
-    floored = EPSILON + (1 - EPSILON) * usage
     few = usage.shape[-1] <= MAX_SLOTS_TO_COMPARE
     sum_before = _sum_before_by_comparing if few else _sum_before_by_sorting
-    return (1 - floored) * ops.exp(sum_before(ops.stop_gradient(usage), ops.log(floored)))
+    # The product is taken in log space; the constant keeps its gradient right at zero usage.
+    return (1 - usage) * ops.exp(sum_before(ops.stop_gradient(usage), ops.log(usage + 1e-20)))
 
 
 def _sum_before_by_comparing(usage: Tensor, values: Tensor) -> Tensor:
-    index = ops.arange(usage.shape[-1], dtype=ops.dtype(usage))
-    tie_break = 1e-30 * (index[None, :] - index[:, None])
-    before = (usage[:, None, :] - usage[:, :, None]) + tie_break > 0
+    index = ops.arange(usage.shape[-1])
+    # A tie passes where the other slot's index is lower. The margin stays on its own side of the
+    # comparison, since graph optimisers reorder sums and would round it away.
+    margin = -1e-30 * ops.cast(index[:, None] < index[None, :], ops.dtype(usage))
+    before = usage[:, None, :] - usage[:, :, None] > margin
     return ops.matmul(values[:, None], ops.cast(before, ops.dtype(values)))[:, 0]
 
 

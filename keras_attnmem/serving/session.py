@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from keras_attnmem.errors import InputError
 from keras_attnmem.serving.signature import Arrays, Signature
 
 
@@ -25,13 +26,13 @@ def run_in_session(version: Path, requests: dict[str, Arrays]) -> dict[str, Arra
 
 
 def check_export(version: Path, signatures: dict[str, Signature]) -> None:
-    """Raises `RuntimeError` unless each signature gives on its sample what Keras gives."""
+    """Raises `InputError` unless each signature gives on its sample what Keras gives."""
     replies = run_in_session(version, {name: s.sample for name, s in signatures.items()})
     for name, signature in signatures.items():
         inputs = {k: tf.constant(v, signature.specs[k].dtype) for k, v in signature.sample.items()}
         for key, expected in (signature.expected or signature.function(inputs)).items():
             if not _agree(np.asarray(expected), replies[name][key]):
-                raise RuntimeError(
+                raise InputError(
                     f"The output {key!r} of the signature {name!r} is not finite or differs from "
                     "the Keras model's, so the export was not published. Check the model for "
                     "NaN weights, and for layers that are random or stateful outside training."

@@ -40,7 +40,7 @@ def export(model: keras.Model, directory: FilePath, *, sample: Any = None) -> Pa
     if not isinstance(model, keras.Model) or not getattr(model, "inputs", None):
         expected = "a functional or Sequential model that starts with keras.Input"
         raise checks.refuse("model", expected, model)
-    if any(variable.name == "rnn_state" for variable in model.variables):
+    if _is_stateful(model):
         raise InputError(
             "A stateful layer would share its state between all clients. Export a copy built "
             "with stateful=False, and stream through its `step` signature."
@@ -48,7 +48,9 @@ def export(model: keras.Model, directory: FilePath, *, sample: Any = None) -> Pa
     structure = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
     inputs = keras.tree.flatten(structure)
     names = _input_names(structure)
-    specs = {n: tf.TensorSpec([None, *x.shape[1:]], x.dtype) for n, x in zip(names, inputs, strict=True)}
+    specs = {
+        n: tf.TensorSpec([None, *x.shape[1:]], x.dtype) for n, x in zip(names, inputs, strict=True)
+    }
 
     def serve(named: Arrays) -> Arrays:
         given = keras.tree.pack_sequence_as(structure, [named[name] for name in names])
@@ -56,7 +58,11 @@ def export(model: keras.Model, directory: FilePath, *, sample: Any = None) -> Pa
         flat = keras.tree.flatten(outputs)
         if isinstance(outputs, dict) and len(outputs) == len(flat):
             return outputs
-        return {"outputs": flat[0]} if len(flat) == 1 else {f"outputs_{i}": y for i, y in enumerate(flat)}
+        return (
+            {"outputs": flat[0]}
+            if len(flat) == 1
+            else {f"outputs_{i}": y for i, y in enumerate(flat)}
+        )
 
     arrays = [*map(_made_up, specs.values())] if sample is None else _given(sample, specs)
     signatures = {"serving_default": Signature(serve, specs, dict(zip(names, arrays, strict=True)))}
@@ -64,6 +70,10 @@ def export(model: keras.Model, directory: FilePath, *, sample: Any = None) -> Pa
     if step := step_signature(model, _made_up(specs[names[0]])):
         signatures["step"] = step
     return publish(signatures, [model], directory)
+
+
+def _is_stateful(layer: keras.Layer) -> bool:
+    return getattr(layer, "stateful", False) or any(map(_is_stateful, getattr(layer, "layers", [])))
 
 
 def _input_names(structure: Any) -> list[str]:
@@ -89,7 +99,9 @@ def _given(sample: Any, specs: dict[str, tf.TensorSpec]) -> list[np.ndarray]:
         parts = [sample] if len(specs) == 1 else list(sample)
     shapes = [np.shape(part) for part in parts]
     pairs = list(zip(specs.values(), parts, strict=False))
-    if len(parts) != len(specs) or not all(s.shape.is_compatible_with(np.shape(p)) for s, p in pairs):
+    if len(parts) != len(specs) or not all(
+        s.shape.is_compatible_with(np.shape(p)) for s, p in pairs
+    ):
         wanted = {name: tuple(spec.shape) for name, spec in specs.items()}
         raise checks.refuse("sample", f"a batch with the shapes {wanted}", shapes)
     return [np.asarray(part, spec.dtype.as_numpy_dtype) for spec, part in pairs]

@@ -82,7 +82,9 @@ class AlgorithmLearner(Task):
         algorithm = ALGORITHMS[self.settings.task]
         lengths = algorithm.lengths[:1] if algorithm.has_lessons else algorithm.lengths
         if options.length:
-            lengths = range(checks.integer("length", options.length, lengths[0]), options.length + 1)
+            lengths = range(
+                checks.integer("length", options.length, lengths[0]), options.length + 1
+            )
         task = self.with_memory_size(options.memory_size) if options.memory_size else self
         return {**scorer(algorithm, task.model)(lengths, [TEST], 40, 25), "num_examples": 1000}
 

@@ -53,7 +53,9 @@ class AlgorithmSettings(Options):
         sizes = {"input_size": algorithm.input_size, "output_size": algorithm.output_size}
         if self.cell == "lstm":
             return {"cell": self.cell, **sizes, "units": self.controller_units or 256}
-        given = {k: v for k, v in self.given().items() if k in (*_MEMORY_OPTIONS, "controller_units")}
+        given = {
+            k: v for k, v in self.given().items() if k in (*_MEMORY_OPTIONS, "controller_units")
+        }
         extras = _DNC if self.cell == "dnc" else {}
         return {"cell": self.cell, **sizes, **extras, **_NETWORKS[self.task], **given}
 

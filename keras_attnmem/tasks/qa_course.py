@@ -113,7 +113,9 @@ class QACourse(Course):
 
     def review(self, log: Sequence[dict[str, Any]]) -> None:
         recent = log[self._recipe.linear_epochs() :][-3:]
-        solved = [row["val_loss"] < 0.002 and row["loss"] < 0.002 * self._batch_size for row in recent]
+        solved = [
+            row["val_loss"] < 0.002 and row["loss"] < 0.002 * self._batch_size for row in recent
+        ]
         self._has_converged = sum(solved) == 3
 
     def is_learned(self) -> bool:

@@ -106,7 +106,9 @@ class QuestionAnswerer(Task):
     def _tokenize(self, examples: Sequence[Example]) -> StoryTokens:
         parts = []
         for start in range(0, len(examples), _TOKENIZE_BATCH_SIZE):
-            stories, questions, *_ = zip(*examples[start : start + _TOKENIZE_BATCH_SIZE], strict=True)
+            stories, questions, *_ = zip(
+                *examples[start : start + _TOKENIZE_BATCH_SIZE], strict=True
+            )
             texts = tf.constant(stories), tf.constant(questions)
             parts.append(tokenize_story(*texts, self.settings.max_sentences))
         return StoryTokens(*(tf.concat(column, axis=0) for column in zip(*parts, strict=True)))
@@ -129,7 +131,9 @@ class QuestionAnswerer(Task):
         model = self.model
 
         def answer(inputs: Arrays, explain: bool = False) -> Arrays:
-            tokens = tokenize_story(inputs["story"], inputs["question"], self.settings.max_sentences)
+            tokens = tokenize_story(
+                inputs["story"], inputs["question"], self.settings.max_sentences
+            )
             ids = self._vocabulary(tokens.story), self._vocabulary(tokens.question)
             chances = tf.nn.softmax(tf.cast(model(self._network.inputs(*ids)), tf.float32))
             outputs = {

@@ -65,9 +65,11 @@ class RunFolder:
 
     def write(self, progress: dict[str, Any], groups: dict[str, Weights]) -> None:
         """Stores the training loop's progress with groups of arrays, and the metrics log."""
-        arrays = {f"{name}/{i}": a for name, group in groups.items() for i, a in enumerate(group)}
+        arrays: dict[str, Any] = {
+            f"{name}/{i}": a for name, group in groups.items() for i, a in enumerate(group)
+        }
         with replacing(self._checkpoint) as draft:
-            np.savez(draft, **{"progress": np.array(json.dumps(progress).encode()), **arrays})
+            np.savez(draft, progress=json.dumps(progress).encode(), **arrays)
         with replacing(self.path / "metrics.jsonl") as draft:
             draft.write_text("".join(json.dumps(row) + "\n" for row in progress["log"]))
 

@@ -82,15 +82,24 @@ class Task:
             `finished`, which is False if the time ran out.
         """
         started = time.monotonic()
-        restarts, seed = checks.integer("restarts", restarts), checks.integer("seed", seed, 0, 2**31)
+        restarts, seed = (
+            checks.integer("restarts", restarts),
+            checks.integer("seed", seed, 0, 2**31),
+        )
         epochs = None if epochs is None else checks.integer("epochs", epochs)
         if max_minutes is not None:
             checks.positive("max_minutes", max_minutes)
         before = dict(vars(self))
         try:
             course = self._prepare(data, validation_data, epochs, seed, encoding)
-            run = {"epochs": course.epochs, "restarts": restarts, "seed": seed}
-            run |= {"task": self.name, "settings": self.settings.given(), "data": course.fingerprint}
+            run = {
+                "task": self.name,
+                "settings": self.settings.given(),
+                "seed": seed,
+                "epochs": course.epochs,
+                "restarts": restarts,
+                "data": course.fingerprint,
+            }
             folder = None if run_folder is None else RunFolder(run_folder, run)
         except InputError:
             vars(self).update(before)  # A refused call leaves a trained task as it was.
@@ -150,7 +159,9 @@ class Task:
             )
         rows: list[Arrays] = []
         for start in range(0, len(inputs[self.input_names[0]]), PREDICT_BATCH_SIZE):
-            batch = {key: value[start : start + PREDICT_BATCH_SIZE] for key, value in inputs.items()}
+            batch = {
+                key: value[start : start + PREDICT_BATCH_SIZE] for key, value in inputs.items()
+            }
             outputs = self._functions[name]({key: tf.constant(v) for key, v in batch.items()})
             columns = map(np.asarray, outputs.values())
             rows += [dict(zip(outputs, row, strict=True)) for row in zip(*columns, strict=True)]

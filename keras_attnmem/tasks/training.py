@@ -113,7 +113,9 @@ class Training(keras.callbacks.Callback):
         self._consider(row, epoch)
         self._review()
         self.model.stop_training |= self._course.is_learned()
-        self._bar.set_postfix({k: v for k, v in logs.items() if k != "learning_rate"}, refresh=False)
+        self._bar.set_postfix(
+            {k: v for k, v in logs.items() if k != "learning_rate"}, refresh=False
+        )
         self._bar.update()
         if time.monotonic() - self._saved_at > SECONDS_BETWEEN_CHECKPOINTS:
             self._checkpoint()

@@ -50,5 +50,7 @@ def _clean(text: tf.Tensor, keep_end: bool) -> tuple[tf.Tensor, tf.Tensor, tf.Te
     valid = repair(text)
     excess = tf.maximum(tf.strings.length(valid, unit="UTF8_CHAR") - MAX_CHARACTERS, 0)
     start = excess if keep_end else tf.zeros_like(excess)
-    kept = tf.strings.substr(valid, start, tf.fill(tf.shape(start), MAX_CHARACTERS), unit="UTF8_CHAR")
+    kept = tf.strings.substr(
+        valid, start, tf.fill(tf.shape(start), MAX_CHARACTERS), unit="UTF8_CHAR"
+    )
     return kept, valid != text, excess > 0

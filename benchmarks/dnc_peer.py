@@ -1,0 +1,40 @@
+"""The `dnc` package's side of dnc_speed.py: a request a line in, its median seconds out."""
+
+import functools
+import statistics
+import sys
+import time
+
+import torch
+from dnc import DNC
+
+
+@functools.cache
+def build(features, slots, word, reads, units):
+    model = DNC(
+        input_size=features,
+        hidden_size=units,
+        num_hidden_layers=1,
+        nr_cells=slots,
+        cell_size=word,
+        read_heads=reads,
+        batch_first=True,
+    )
+    return model, torch.optim.Adam(model.parameters())
+
+
+for line in sys.stdin:
+    mode, *numbers = line.split()
+    features, batch, steps, *sizes = map(int, numbers)
+    (model, optimizer), x = build(features, *sizes), torch.randn(batch, steps, features)
+    seconds = []
+    for _ in range(3 if mode == "train" else 1):
+        started = time.perf_counter()
+        with torch.set_grad_enabled(mode == "train"):
+            y, _ = model(x, (None, None, None), reset_experience=True)
+        if mode == "train":
+            optimizer.zero_grad()
+            torch.nn.functional.mse_loss(y, x).backward()
+            optimizer.step()
+        seconds.append(time.perf_counter() - started)
+    print(statistics.median(seconds), flush=True)

@@ -1,0 +1,157 @@
+"""The checklist that every public layer must pass."""
+
+import json
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_attnmem as ka
+from tests.helpers import arrays, assert_close, python, serve
+from tests.layers.cases import CASES, results
+
+each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+
+
+def test_no_public_layer_is_missing():
+    public = [getattr(ka, name) for name in ka.__all__]
+    layers = {x for x in public if isinstance(x, type) and issubclass(x, keras.Layer)}
+    assert layers == {case.layer_class for case in CASES.values()}
+
+
+@each_case
+def test_symbolic_shapes_equal_real_ones(case):
+    model = case.model()
+    first, second = (arrays(model(case.data(*size))) for size in [(3, 6), (2, 8)])
+    for symbolic, a, b in zip(model.outputs, first, second, strict=True):
+        assert symbolic.shape == tuple(
+            m if m == n else None for m, n in zip(a.shape, b.shape, strict=True)
+        )
+
+
+@each_case
+def test_config_holds_every_argument(case):
+    config = json.loads(json.dumps(case.layer_class(**case.arguments).get_config()))
+    assert case.arguments.items() <= config.items()
+    assert case.layer_class.from_config(config).get_config() == config
+
+
+def test_reload_in_a_fresh_process_after_a_bare_import(tmp_path):
+    expected = {}
+    for name, case in CASES.items():
+        model = case.model()
+        model.save(tmp_path / f"{name}.keras")
+        np.savez(tmp_path / f"{name}.npz", **case.data())
+        expected[name] = arrays(model(case.data()))
+    script = """
+import sys, pathlib, keras, numpy as np, keras_attnmem
+for part in ("tasks", "text", "data", "serving"):
+    assert "keras_attnmem." + part not in sys.modules, part
+for file in pathlib.Path().glob("*.keras"):
+    outputs = keras.saving.load_model(file)(dict(np.load(file.with_suffix(".npz"))))
+    np.savez(file.with_suffix(".out"), *keras.tree.flatten(outputs))
+"""
+    python("-c", script, cwd=tmp_path)
+    for name in CASES:
+        assert_close(list(np.load(tmp_path / f"{name}.out.npz").values()), expected[name], 1e-6)
+
+
+@each_case
+def test_eager_graph_and_xla_agree(case):
+    model, data = case.model(), case.data()
+    for jit_compile in (False, True):
+        run = tf.function(lambda x: model(x), jit_compile=jit_compile, autograph=False)
+        assert_close(run(data), model(data))
+
+
+def test_saved_models_agree_at_any_batch_size_and_length(tmp_path):
+    requests, expected = [], []
+    for name, case in CASES.items():
+        model = case.model()
+        version = ka.export(model, tmp_path / name)
+        for data in (case.data(1, 2), case.data(4, 9)):
+            requests.append((version, "serving_default", data))
+            expected.append(model(data))
+    assert_close(serve(requests, tmp_path), expected)
+
+
+@each_case
+def test_result_depends_on_neither_batch_nor_padding(case):
+    model, data = case.model(), case.data()
+    together = arrays(model(data))
+    assert_close(model({name: x[1:2] for name, x in data.items()}), [y[1:2] for y in together])
+
+    padded = dict(data)
+    for name, axes in case.axes().items():
+        if "s" in axes:
+            widths = [(2, 3) if axis == "s" else (0, 0) for axis in axes]
+            padded[name] = np.pad(
+                data[name], widths, constant_values=0 if name == case.mask else 50
+            )
+    output, *weights = arrays(model(padded))
+    assert_close([output, *(w[..., 2:-3] for w in weights)], together)
+    assert not any(w[..., :2].any() or w[..., -3:].any() for w in weights)
+
+
+@each_case
+def test_fully_masked_row_reads_nothing(case):
+    data = case.data()
+    data[case.mask][:] = False
+    output, *weights = arrays(case.model()(data))
+    assert_close(output, np.zeros_like(output) + case.when_masked(data), 1e-6)
+    assert not any(w.any() for w in weights)
+
+
+@each_case
+@pytest.mark.parametrize("policy", ["float32", "mixed_float16", "mixed_bfloat16"])
+def test_outputs_and_gradients_are_finite(case, policy):
+    data = case.data()
+    data[case.mask][0] = False
+    exact = case.model()(data)
+    keras.config.set_dtype_policy(policy)
+    model = case.model()
+
+    @tf.function(autograph=False)
+    def run(inputs):
+        floats = [inputs[name] for name in case.inputs]
+        with tf.GradientTape() as tape:
+            tape.watch(floats)
+            outputs = model(inputs, training=True)
+            loss = tf.reduce_sum(tf.cast(keras.tree.flatten(outputs)[0], tf.float32))
+        return outputs, tape.gradient(loss, [*floats, *model.trainable_weights])
+
+    assert_close(run(data)[0], exact, 0.1)
+    zeros = {name: x if name == case.mask else 0 * x for name, x in data.items()}
+    for inputs in (data, zeros):
+        assert all(np.isfinite(x).all() for x in arrays(run(inputs)))
+
+
+def test_jax_gives_the_same_outputs_and_updates(tmp_path):
+    python("-m", "tests.layers.cases", tmp_path / "jax.npz", env={"KERAS_BACKEND": "jax"})
+    with np.load(tmp_path / "jax.npz") as saved:
+        assert saved["backend"] == "jax"
+        for name, case in CASES.items():
+            assert_close([saved[k] for k in saved.files if k.startswith(f"{name}/")], results(case))
+
+
+@each_case
+def test_wrong_argument_is_named_with_its_value(case):
+    config = case.layer_class(**case.arguments).get_config()
+    inherited = {*keras.layers.RNN(keras.layers.GRUCell(1)).get_config()}
+    for name in config.keys() - inherited:
+        with pytest.raises(ka.InputError, match=f"`{name}` must be .+ Received: {name}=-7"):
+            case.layer_class(**{**case.arguments, name: -7})
+
+
+@each_case
+def test_wrong_rank_is_named_with_its_shape(case):
+    for name in case.inputs if case.is_cell else case.axes():
+        data = case.data()
+        data[name] = data[name][..., None, None, None]
+        named = "inputs" if case.is_cell else name
+        first, *others = data
+        with pytest.raises(
+            ValueError, match=rf"`{named}` must .*shape \[batch.*Received.*1, 1, 1\)"
+        ):
+            case.layer()(data[first], **{other: data[other] for other in others})

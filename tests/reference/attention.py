@@ -1,0 +1,51 @@
+"""Bahdanau et al. 2015 and Sukhbaatar et al. 2015 in float64 NumPy, one example at a time."""
+
+import numpy as np
+
+
+def softmax(x):
+    e = np.exp(x - np.max(x))
+    return e / e.sum()
+
+
+def bahdanau(query, values, keys, w, u, b, v):
+    energies = np.array([v @ np.tanh(w.T @ query + u.T @ key + b) for key in keys])
+    alpha = softmax(energies)
+    return sum(a * value for a, value in zip(alpha, values, strict=True)), alpha
+
+
+def sentence(words, encoding, num_positions=None):
+    d = words.shape[1]
+    big_j = num_positions or len(words)
+    total = np.zeros(d)
+    for index, word in enumerate(words, 1):
+        j = min(index, big_j)
+        for k in range(1, d + 1):
+            weight = {
+                "bag": 1,
+                "position": (1 - j / big_j) - (k / d) * (1 - 2 * j / big_j),
+                "centered": 1 + 4 * (k - (d + 1) / 2) * (j - (big_j + 1) / 2) / (d * big_j),
+            }[encoding]
+            total[k - 1] += weight * word[k - 1]
+    return total
+
+
+def hop(u, m, c, h=None, linear=False, min_slots=0):
+    count = len(m)
+    blank = np.zeros((max(min_slots - count, 0), len(u)))
+    m, c = np.concatenate([m, blank]), np.concatenate([c, blank])
+    p = m @ u if linear else softmax(m @ u)
+    return (u if h is None else h.T @ u) + p @ c, p[:count]
+
+
+def memn2n(story, question, hops, b, w, h, encoding, linear, min_slots):
+    """`hops` holds (A, T_A, C, T_C) for each hop; `story` is a list of lists of ids."""
+
+    def memories(words, times):
+        ages = [min(age, len(times) - 1) for age in reversed(range(len(story)))]
+        return np.array([sentence(words[s], encoding) for s in story]) + times[ages]
+
+    u = sentence(b[question], encoding)
+    for a, t_a, c, t_c in hops:
+        u, _ = hop(u, memories(a, t_a), memories(c, t_c), h, linear, min_slots)
+    return w @ u

@@ -1,0 +1,112 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+
+import keras_attnmem as ka
+from keras_attnmem.serving import versions
+from tests.helpers import assert_close, normal, randomize, serve
+from tests.layers.cases import SMALL
+
+
+def dense():
+    return keras.Sequential([keras.Input((3,)), layers.Dense(2)])
+
+
+def signatures(version):
+    return set(tf.saved_model.load(str(version)).signatures)
+
+
+def test_a_trained_chain_streams_step_by_step(tmp_path):
+    x = keras.Input((None, 4))
+    y = ka.DNC(3, **SMALL, return_sequences=True)(layers.Dense(5)(x))
+    y = layers.RNN(ka.NTMCell(3, **SMALL), return_sequences=True)(y)
+    model = keras.Model(x, layers.Dense(2)(layers.LSTM(3, return_sequences=True)(y)))
+    randomize(model)
+    model(normal(2, 3, 4), training=True)  # Leaves compiled code behind, which must stay out.
+    version, sequence = ka.export(model, tmp_path), normal(3, 21, 4)
+
+    step = tf.saved_model.load(str(version)).signatures["step"]
+    states, outputs = [tf.zeros([3, step.structured_input_signature[1]["state"].shape[1]])], []
+    for t in range(21):
+        reply = step(inputs=sequence[:, t], state=states[-1])
+        states.append(reply["state"])
+        outputs.append(reply["outputs"])
+    assert_close(np.stack(outputs, axis=1), model(sequence))
+    last = {"inputs": sequence[:, -1], "state": states[-2].numpy()}
+    whole, stepped = serve(
+        [(version, "serving_default", {"inputs": sequence}), (version, "step", last)], tmp_path
+    )
+    assert_close([whole["outputs"], stepped["outputs"]], [model(sequence), outputs[-1]])
+
+
+@pytest.mark.parametrize(
+    ("body", "streams"),
+    [
+        (lambda x: layers.Dense(2)(layers.GRU(3)(x)), True),
+        (lambda x: layers.GRU(3, go_backwards=True)(x), False),
+        (lambda x: layers.GRU(3)(layers.Conv1D(3, 2)(x)), False),
+        (lambda x: layers.GRU(4, return_sequences=True)(x) + x, False),
+        (lambda x: (gru := layers.GRU(4, return_sequences=True))(gru(x)), False),
+    ],
+)
+def test_step_is_offered_only_where_it_is_right(tmp_path, body, streams):
+    x = keras.Input((None, 4))
+    assert ("step" in signatures(ka.export(keras.Model(x, body(x)), tmp_path))) == streams
+
+
+def test_names_and_raw_text(tmp_path):
+    text, extra = keras.Input((), dtype="string", name="text"), keras.Input((2,), name="extra")
+    ids = layers.TextVectorization(vocabulary=["good", "bad"])(text)
+    pooled = ka.AttentionPooling(3)(layers.Embedding(4, 2, mask_zero=True)(ids))
+    model = keras.Model([text, extra], {"sum": pooled + extra, "pooled": pooled})
+    request = {"text": ["Good, not bad", ""], "extra": normal(2, 2)}
+    (reply,) = serve(
+        [(ka.export(model, tmp_path, sample=request), "serving_default", request)], tmp_path
+    )
+    assert reply.keys() == {"sum", "pooled"}
+    assert_close(reply, model([tf.constant(request["text"]), tf.constant(request["extra"])]))
+
+
+def test_versions_count_up_and_appear_only_when_checked(tmp_path, monkeypatch):
+    (tmp_path / "9").mkdir(), (tmp_path / "notes").mkdir()
+    check = versions.check_export
+
+    def watched(draft, signatures):
+        assert [p.name for p in tmp_path.iterdir() if p.name.isdecimal()] == ["9"]
+        check(draft, signatures)
+
+    monkeypatch.setattr(versions, "check_export", watched)
+    assert ka.export(dense(), tmp_path) == tmp_path / "10"
+    assert {p.name for p in tmp_path.iterdir()} == {"9", "10", "notes"}
+    assert (tmp_path / "10").stat().st_mode == (tmp_path / "9").stat().st_mode
+
+
+class Noisy(keras.Layer):
+    def call(self, x):
+        return x + tf.random.normal(tf.shape(x))
+
+
+def test_an_export_that_disagrees_is_not_published(tmp_path):
+    broken = dense()
+    broken.set_weights([np.nan * w for w in broken.get_weights()])
+    for model in (keras.Sequential([keras.Input((3,)), Noisy()]), broken):
+        with pytest.raises(ka.InputError, match="not published"):
+            ka.export(model, tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_refusals(tmp_path):
+    (tmp_path / "file").touch()
+    stateful = keras.Sequential([keras.Input((None, 3), 2), ka.DNC(2, stateful=True)])
+    for arguments, message in [
+        ((layers.Dense(2), tmp_path), "`model` must be"),
+        ((keras.Sequential([layers.Dense(2)]), tmp_path), "`model` must be"),
+        ((stateful, tmp_path), "stateful=False"),
+        ((dense(), tmp_path / "file"), "Cannot write"),
+    ]:
+        with pytest.raises(ka.InputError, match=message):
+            ka.export(*arguments)
+    with pytest.raises(ka.InputError, match="`sample` must be"):
+        ka.export(dense(), tmp_path, sample=normal(2, 4))

@@ -1,0 +1,110 @@
+"""Seeds, restarts, resuming and stopping, which every task shares."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import keras
+import numpy as np
+import pytest
+
+import keras_attnmem as ka
+from keras_attnmem.data import generate_stories
+from keras_attnmem.tasks import training
+from tests.helpers import assert_close, python
+
+STORIES = generate_stories(120)
+
+
+def fit(settings=None, **options):
+    task = ka.QuestionAnswerer(**{"num_hops": 1, **(settings or {})})
+    return task, task.fit(STORIES, **{"epochs": 6, "verbose": False, **options})
+
+
+def at_epoch_end(function):
+    return [keras.callbacks.LambdaCallback(on_epoch_end=function)]
+
+
+def test_an_interrupted_run_resumes_to_the_very_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    whole, result = fit(restarts=2)
+    calls = []
+
+    def interrupt(epoch, logs):
+        calls.append(epoch)
+        if len(calls) == 9:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(restarts=2, run_folder=tmp_path, callbacks=at_epoch_end(interrupt))
+    assert ka.load(tmp_path).predict("", "")["answer"]
+    fit(restarts=2, run_folder=tmp_path, callbacks=at_epoch_end(interrupt))
+    assert calls == [*range(6)] * 2
+    assert_close(ka.load(tmp_path).model.get_weights(), whole.model.get_weights(), 0)
+    log = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
+    assert [row["loss"] for row in log] == [row["loss"] for row in result["log"]]
+
+    fit(restarts=2, run_folder=tmp_path, callbacks=at_epoch_end(interrupt))
+    assert len(calls) == 12  # A finished run trains no more.
+    with pytest.raises(ka.InputError, match="another run, which differs in: seed"):
+        fit(restarts=2, run_folder=tmp_path, seed=1)
+
+
+def test_restarts_differ_and_the_best_on_held_out_data_is_kept():
+    held_out = generate_stories(50, seed=1)
+    task, result = fit(restarts=3, validation_data=held_out)
+    assert len({row["loss"] for row in result["log"] if row["epoch"] == 1}) == 3
+    best = max(row["val_accuracy"] for row in result["log"] if row["epoch"] > 1)
+    assert task.evaluate(held_out)["accuracy"] == result["best"]["val_accuracy"] == best
+
+
+def test_select_train_keeps_the_restart_with_the_least_training_error():
+    finals = []
+    task = ka.QuestionAnswerer(num_hops=1, recipe="paper", select="train")
+    record = keras.callbacks.LambdaCallback(
+        on_train_end=lambda _: finals.append(task.evaluate(STORIES)["accuracy"])
+    )
+    task.fit(
+        STORIES,
+        generate_stories(5, seed=1),
+        epochs=6,
+        restarts=4,
+        callbacks=[record],
+        verbose=False,
+    )
+    assert len(set(finals)) > 1 and task.evaluate(STORIES)["accuracy"] == max(finals)
+
+
+def test_another_seed_gives_other_weights_and_a_time_limit_leaves_a_usable_run(tmp_path):
+    runs = [fit(seed=seed, max_minutes=1e-6, run_folder=tmp_path / str(seed)) for seed in (0, 1)]
+    assert all(not result["finished"] and len(result["log"]) == 1 for _, result in runs)
+    first, second = (ka.load(tmp_path / name).model for name in "01")
+    assert not np.allclose(first.get_weights()[0], second.get_weights()[0])
+    assert not any(switch.numpy() for switch in first.non_trainable_weights)
+
+
+def test_a_loss_that_is_not_finite_stops_and_keeps_the_best_weights(tmp_path):
+    class Poison(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs=None):
+            if epoch == 2:
+                self.model.set_weights([np.nan * w for w in self.model.get_weights()])
+
+    with pytest.raises(ka.InputError, match="stopped being finite in epoch 4.*were kept"):
+        fit(run_folder=tmp_path, callbacks=[Poison()])
+    assert all(np.isfinite(w).all() for w in ka.load(tmp_path).model.get_weights())
+
+
+@pytest.mark.slow
+def test_a_killed_command_resumes(tmp_path):
+    file, run = tmp_path / "stories.jsonl", tmp_path / "run"
+    file.write_text("\n".join(json.dumps(example._asdict()) for example in STORIES))
+    command = ["-m", "keras_attnmem", "train", "qa", "--train", file, "--restarts", "12", "--out"]
+    process = subprocess.Popen([sys.executable, *command, run])
+    while not (run / "checkpoint.npz").exists() and process.poll() is None:
+        time.sleep(0.05)
+    process.kill()
+    assert process.wait() == -signal.SIGKILL
+    python(*command, run), python(*command, tmp_path / "whole")
+    assert_close(*(ka.load(path).model.get_weights() for path in (run, tmp_path / "whole")), 0)

@@ -1,0 +1,55 @@
+"""The README's Python, the docs' Python, the examples and the committed exports all work."""
+
+import re
+import runpy
+
+import numpy as np
+import pytest
+
+from keras_attnmem.data.algorithm_batches import copy
+from tests.helpers import BABI, ROOT, needs_babi, serve
+
+PAGES = [
+    p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in p.read_text()
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_python_in_the_docs_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    assert blocks
+    exec(compile("\n".join(blocks), page.name, "exec"), {})
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_example_learns(script, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", [str(script)])
+    runpy.run_path(str(script), run_name="__main__")
+    assert float(capsys.readouterr().out.splitlines()[0].split(": ")[1]) >= 0.9
+
+
+@needs_babi
+@pytest.mark.slow
+def test_own_model_on_real_task_one(tmp_path, capsys):
+    files = [next((BABI / "en").glob(f"qa1_*_{split}.txt")) for split in ("train", "test")]
+    model, inputs = runpy.run_path(str(ROOT / "examples/own_model.py"))["main"](*files, tmp_path)
+    assert float(capsys.readouterr().out.split()[1]) >= 0.95
+    request = {name: ids.numpy() for name, ids in inputs.items()}
+    (reply,) = serve([(tmp_path / "1", "serving_default", request)], tmp_path)
+    assert len(reply["outputs"]) == 1000
+    assert (reply["outputs"].argmax(-1) == model(inputs).numpy().argmax(-1)).all()
+
+
+def test_committed_exports_answer(tmp_path):
+    asked = {
+        "story": ["Ada took the map. Ada walked to the café."],
+        "question": ["Where is the map?"],
+    }
+    inputs, targets, _ = copy(np.random.default_rng(0), 4, 15)
+    requests = [("qa", asked), ("copy", {"inputs": inputs})]
+    qa, copied = serve(
+        [(ROOT / "exported" / n / "1", "serving_default", r) for n, r in requests], tmp_path
+    )
+    assert qa["answer"][0].decode() == "café"
+    assert (copied["outputs"].round() == targets)[:, 16:].all()
