@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import io
 import json
 import os
 import sys
@@ -19,6 +20,8 @@ from keras_attnmem.tasks.registry import TASKS, load
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     args = _parser().parse_args(argv)
     try:
         args.command(args)
@@ -120,7 +123,7 @@ def _add_training_options(parser: argparse.ArgumentParser, reads_data: bool) -> 
     add("--seed", type=int, default=0, metavar="N", help="reproduces the run (default: 0)")
     add("--epochs", type=int, metavar="N", help="the most epochs (default: the recipe's)")
     add("--restarts", type=int, default=1, metavar="N", help="train N networks and keep the best")
-    add("--max-minutes", type=float, metavar="M", help="stop after this long")
+    add("--max-minutes", type=float, metavar="M", help="stop at an epoch's end after this long")
 
 
 def _add_files(

@@ -23,7 +23,7 @@ def predict(task: Task) -> None:
             continue
         try:
             request = json.loads(line)
-            inputs = {name: [request[name]] for name in task.input_names}
+            inputs = {name: [_as_input(request[name])] for name in task.input_names}
         except (ValueError, KeyError, TypeError, RecursionError):
             raise line_error("standard input", number, f"expected {expected}, in UTF-8.") from None
         try:
@@ -31,6 +31,12 @@ def predict(task: Task) -> None:
         except InputError as error:
             raise line_error("standard input", number, str(error)) from None
         print(json.dumps(reply, ensure_ascii=False, default=lambda x: x.tolist()), flush=True)
+
+
+def _as_input(value: Any) -> Any:
+    """A list of strings is one text's lines, as in a training file."""
+    is_lines = isinstance(value, list) and all(isinstance(item, str) for item in value)
+    return "\n".join(value) if is_lines else value
 
 
 def _ask_about_stories(task: Any) -> None:

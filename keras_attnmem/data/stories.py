@@ -17,8 +17,9 @@ from keras_attnmem.errors import InputError
 MAX_STORY_CHARACTERS = 100_000
 
 _NUMBERED = re.compile(r"\s*(\d{1,9})\s+(\S.*)", re.DOTALL)
-_SPACED_QUESTION = re.compile(r"(.*[?？؟])(?:\s{2,}(.*)|\s(.*\s\d+))?", re.DOTALL)
-_SPACED_SUPPORT = re.compile(r"(.*?\S)\s{2,}([\d ]+)|(\S+) ([\d ]+)", re.DOTALL)
+_QUESTION_MARKS = ("?", "？", "؟")
+_SENTENCE_ENDS = (".", "!", "。", "！", "।", '"', "”")
+_ANSWER_AFTER_ONE_SPACE = re.compile(r"[?？؟] [^?？؟]*[^\W_]$")
 
 
 class Example(NamedTuple):
@@ -163,12 +164,24 @@ def _fields(text: str) -> list[str]:
     """A sentence, or a question with its answer and support, between tabs or runs of spaces."""
     if "\t" in text:
         return text.split("\t")
-    question = _SPACED_QUESTION.fullmatch(text[:MAX_STORY_CHARACTERS])
-    if not question:
+    if text.endswith(_QUESTION_MARKS):
+        return [text, ""]
+    fields = re.split(r"\s{2,}", text)
+    if text.endswith(_SENTENCE_ENDS):
         return [text]
-    rest = question[2] or question[3] or ""
-    supported = _SPACED_SUPPORT.fullmatch(rest)
-    return [question[1], *(filter(None, supported.groups()) if supported else [rest])]
+    if fields[0].endswith(_QUESTION_MARKS):
+        if len(fields) == 2 and re.search(r"\D \d+$", fields[1]):
+            raise ValueError(
+                f"cannot tell whether the number that ends {fields[1]!r:.60} is part of the "
+                "answer. Put tabs between the question, the answer and the supporting facts."
+            )
+        return fields
+    if _ANSWER_AFTER_ONE_SPACE.search(text):
+        raise ValueError(
+            "one space after a question does not show where the answer starts. "
+            "Put a tab before the answer, or end the sentence with a full stop."
+        )
+    return [text]
 
 
 def _support(field: str, story: dict[int, str]) -> tuple[int, ...]:

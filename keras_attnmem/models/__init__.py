@@ -1,5 +1,6 @@
 """Functional Keras models, with the callbacks that train them."""
 
+from keras_attnmem.models import answer_loss  # noqa: F401  (registers its loss)
 from keras_attnmem.models.linear_start import LinearStart
 from keras_attnmem.models.memn2n import memn2n
 from keras_attnmem.models.sequence_models import sequence_model, story_reader

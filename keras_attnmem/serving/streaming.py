@@ -19,7 +19,6 @@ _STEPWISE = (
     layers.Masking,
     layers.ReLU,
     layers.Rescaling,
-    layers.TimeDistributed,
 )
 _STEPWISE_ON_LAST_AXIS = (
     layers.BatchNormalization,
@@ -73,6 +72,8 @@ def step_signature(
 
 def _streams(layer: Any) -> bool:
     if isinstance(layer, layers.RNN):
+        if isinstance(layer, layers.ConvLSTM1D | layers.ConvLSTM2D | layers.ConvLSTM3D):
+            return False
         starts = keras.tree.flatten(layer.get_initial_state(1))
         return not (layer.go_backwards or layer.return_state or any(map(np.any, starts)))
     if isinstance(layer, _STEPWISE_ON_LAST_AXIS):

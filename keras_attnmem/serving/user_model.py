@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from keras.layers import TimeDistributed
 
 from keras_attnmem import checks
 from keras_attnmem.data.lines import FilePath
@@ -40,7 +41,12 @@ def export(model: keras.Model, directory: FilePath, *, sample: Any = None) -> Pa
     if not isinstance(model, keras.Model) or not getattr(model, "inputs", None):
         expected = "a functional or Sequential model that starts with keras.Input"
         raise checks.refuse("model", expected, model)
-    if _is_stateful(model):
+    if any(_has_open_length(x) for x in _all_layers(model) if isinstance(x, TimeDistributed)):
+        raise InputError(
+            "Keras's TimeDistributed gives wrong results in an export of open length. Apply the "
+            "inner layer to the sequence directly, or give keras.Input a fixed length."
+        )
+    if any(getattr(layer, "stateful", False) for layer in _all_layers(model)):
         raise InputError(
             "A stateful layer would share its state between all clients. Export a copy built "
             "with stateful=False, and stream through its `step` signature."
@@ -65,15 +71,27 @@ def export(model: keras.Model, directory: FilePath, *, sample: Any = None) -> Pa
         )
 
     arrays = [*map(_made_up, specs.values())] if sample is None else _given(sample, specs)
-    signatures = {"serving_default": Signature(serve, specs, dict(zip(names, arrays, strict=True)))}
+    request = dict(zip(names, arrays, strict=True))
+    try:
+        expected = serve({name: tf.constant(x) for name, x in request.items()})
+    except (ValueError, tf.errors.InvalidArgumentError) as error:
+        raise InputError(
+            f"The model fails on inputs of shapes {[x.shape for x in arrays]}, so its export "
+            "cannot be checked. Pass a batch that it accepts as `sample`."
+        ) from error
+    signatures = {"serving_default": Signature(serve, specs, request, expected)}
     # A client streams no padding, so `step` is checked on a sample that has none.
     if step := step_signature(model, _made_up(specs[names[0]])):
         signatures["step"] = step
     return publish(signatures, [model], directory)
 
 
-def _is_stateful(layer: keras.Layer) -> bool:
-    return getattr(layer, "stateful", False) or any(map(_is_stateful, getattr(layer, "layers", [])))
+def _all_layers(layer: keras.Layer) -> list[keras.Layer]:
+    return [layer, *(x for inner in getattr(layer, "layers", []) for x in _all_layers(inner))]
+
+
+def _has_open_length(layer: keras.Layer) -> bool:
+    return keras.tree.flatten(layer.input)[0].shape[1] is None
 
 
 def _input_names(structure: Any) -> list[str]:

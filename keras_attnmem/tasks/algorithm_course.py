@@ -10,6 +10,7 @@ import tensorflow as tf
 from keras_attnmem import models
 from keras_attnmem.data.algorithm_batches import ALGORITHMS, Algorithm
 from keras_attnmem.data.algorithms import algorithm_dataset
+from keras_attnmem.models.answer_loss import AnswerLoss, grouped
 from keras_attnmem.tasks.algorithm_recipes import AlgorithmSettings
 from keras_attnmem.tasks.course import Course, Logs
 
@@ -19,26 +20,6 @@ TRAIN, VALID, TEST = range(3)
 DEFAULT_EPOCHS = 150
 PASS_MARK = 0.95
 """The share of right answers at which the next lesson starts."""
-
-
-def grouped(algorithm: Algorithm, outputs: tf.Tensor) -> tf.Tensor:
-    """`[..., outputs]` as `[..., groups, classes]`."""
-    return tf.stack(tf.split(outputs, algorithm.output_size // algorithm.num_classes, -1), -2)
-
-
-def probabilities(algorithm: Algorithm, logits: tf.Tensor) -> tf.Tensor:
-    """The chance that each output is 1."""
-    if not algorithm.num_classes:
-        return tf.sigmoid(logits)
-    return tf.concat(tf.unstack(tf.nn.softmax(grouped(algorithm, logits)), axis=-2), axis=-1)
-
-
-def step_losses(algorithm: Algorithm, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-    """The cross-entropy of each step, `[batch, steps]`."""
-    if not algorithm.num_classes:
-        return tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(targets, logits), axis=-1)
-    log_chances = tf.nn.log_softmax(grouped(algorithm, logits))
-    return -tf.reduce_sum(grouped(algorithm, targets) * log_chances, axis=[-2, -1])
 
 
 def scorer(algorithm: Algorithm, model: keras.Model) -> Callable[..., Logs]:
@@ -52,12 +33,14 @@ def scorer(algorithm: Algorithm, model: keras.Model) -> Callable[..., Logs]:
             inputs, targets, due = algorithm.make(rng, size, int(length))
             logits = tf.cast(run(inputs), tf.float32)
             if algorithm.num_classes:
-                chosen = tf.argmax(grouped(algorithm, logits), axis=-1)
+                chosen = tf.argmax(grouped(logits, algorithm.num_classes), axis=-1)
                 bits = np.eye(algorithm.num_classes)[chosen].reshape(targets.shape)
             else:
                 bits = np.asarray(logits > 0)
             errors.append(np.sum((bits != targets) * due[..., None], axis=(1, 2)))
-            losses.append(np.sum(step_losses(algorithm, targets, logits) * due, axis=1))
+            losses.append(
+                np.sum(AnswerLoss(algorithm.num_classes).call(targets, logits) * due, axis=1)
+            )
         return {
             "bit_errors": float(np.mean(errors)),
             "accuracy": float(np.mean(np.equal(errors, 0))),
@@ -83,7 +66,7 @@ class AlgorithmCourse(Course):
         self.model = keras.Model(network.input, network.output)
         self.model.compile(
             keras.optimizers.Adam(settings.learning_rate, global_clipnorm=10.0),
-            _SequenceLoss(algorithm, settings.batch_size),
+            AnswerLoss(algorithm.num_classes, settings.batch_size),
             jit_compile=False,
         )
 
@@ -124,14 +107,3 @@ class AlgorithmCourse(Course):
         if self._algorithm.has_lessons:
             return [-(logs["lesson"] + logs["val_accuracy"]), logs["val_loss"]]
         return [logs["val_bit_errors"], logs["val_loss"]]
-
-
-class _SequenceLoss(keras.losses.Loss):
-    """Summed over a sequence's answers, and averaged over the batch."""
-
-    def __init__(self, algorithm: Algorithm, batch_size: int) -> None:
-        super().__init__(reduction="sum")
-        self._algorithm, self._batch_size = algorithm, batch_size
-
-    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
-        return step_losses(self._algorithm, y_true, y_pred) / self._batch_size

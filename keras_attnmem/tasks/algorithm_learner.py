@@ -9,9 +9,10 @@ import tensorflow as tf
 from keras_attnmem import checks, models
 from keras_attnmem.data.algorithm_batches import ALGORITHMS
 from keras_attnmem.errors import InputError
+from keras_attnmem.models.answer_loss import probabilities
 from keras_attnmem.serving.signature import Arrays, Signature
 from keras_attnmem.serving.streaming import step_signature
-from keras_attnmem.tasks.algorithm_course import TEST, AlgorithmCourse, probabilities, scorer
+from keras_attnmem.tasks.algorithm_course import TEST, AlgorithmCourse, scorer
 from keras_attnmem.tasks.algorithm_recipes import AlgorithmEvaluation, AlgorithmSettings
 from keras_attnmem.tasks.course import Course
 from keras_attnmem.tasks.task import Task
@@ -58,7 +59,7 @@ class AlgorithmLearner(Task):
         return resized
 
     def _need_memory(self, lacks: str) -> None:
-        if self.model and self.settings.cell == "lstm":
+        if self.settings.cell == "lstm":
             raise InputError(f"The cell 'lstm' has no memory, and so {lacks}.")
 
     def _run(self, signature: str, inputs: Any) -> Any:
@@ -103,7 +104,7 @@ class AlgorithmLearner(Task):
         model, algorithm = self.model, ALGORITHMS[self.settings.task]
 
         def finish(logits: tf.Tensor) -> tf.Tensor:
-            return probabilities(algorithm, logits)
+            return probabilities(logits, algorithm.num_classes)
 
         def run(inputs: Arrays) -> Arrays:
             return {"outputs": finish(model(inputs["inputs"]))}

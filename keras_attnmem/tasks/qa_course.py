@@ -35,6 +35,10 @@ class _ManyBatchesAtOnce(keras.Model):
 
     batch_size: int
 
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """Saves the plain network, so that a `ModelCheckpoint`'s file opens anywhere."""
+        keras.Model(self.input, self.output).save(*args, **kwargs)
+
     def train_step(self, data: Any) -> Logs:
         update, count = super().train_step, data[1].shape[0] // self.batch_size
         if count == 1:

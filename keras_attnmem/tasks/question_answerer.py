@@ -130,7 +130,7 @@ class QuestionAnswerer(Task):
     def _signatures(self) -> dict[str, Signature]:
         model = self.model
 
-        def answer(inputs: Arrays, explain: bool = False) -> Arrays:
+        def answer(inputs: Arrays, explain: bool) -> Arrays:
             tokens = tokenize_story(
                 inputs["story"], inputs["question"], self.settings.max_sentences
             )
@@ -155,7 +155,9 @@ class QuestionAnswerer(Task):
         words = self._facts["words"][-12:]
         sample = {"story": [". ".join(words), ""], "question": [" ".join(words[:3]), "?"]}
         return {
-            "serving_default": Signature(lambda inputs: answer(inputs), specs, sample),
+            "serving_default": Signature(
+                lambda inputs: answer(inputs, explain=False), specs, sample
+            ),
             "explain": Signature(lambda inputs: answer(inputs, explain=True), specs, sample),
         }
 

@@ -70,7 +70,7 @@ class Task:
             epochs: the most to train for; the recipe's schedule is stretched to it.
             restarts: how many networks to train, of which the best is kept.
             seed: the same seed gives the same result. It also resets Keras's global seed.
-            max_minutes: stop after this long.
+            max_minutes: stop at the end of the first epoch that ends after this long.
             run_folder: where to keep the task, its settings, its metrics and a checkpoint. The
                 same call with the same folder resumes.
             callbacks: Keras callbacks. Their logs include the validation metrics.
@@ -107,7 +107,11 @@ class Task:
         training = Training(course, folder, self.save, started)
         progress = training.run(seed, restarts, max_minutes, callbacks or [], bool(verbose))
         finished = progress.restart == restarts
-        return {"best": progress.best_logs, "log": progress.log, "finished": finished}
+        return {
+            "best": progress.best_logs or progress.log[-1],
+            "log": progress.log,
+            "finished": finished,
+        }
 
     def evaluate(self, data: Any = None, *, encoding: str = "utf-8", **options: Any) -> Arrays:
         """The task's metrics on `data`, which is given as to `fit`."""

@@ -28,6 +28,8 @@ class Progress:
     best_rank: list[float] | None = None
     best_logs: Logs = dataclasses.field(default_factory=dict)
     log: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    divergences: list[int] = dataclasses.field(default_factory=list)
+    """For each restart whose loss stopped being finite, the epoch in which it did."""
 
 
 class Training(keras.callbacks.Callback):
@@ -62,28 +64,48 @@ class Training(keras.callbacks.Callback):
         fresh_optimizer = _values(model.optimizer.variables)
         self._resume()
         progress = self.progress
-        while progress.restart < restarts and not self._is_cut:
-            if progress.epoch == 0:
-                keras.utils.set_random_seed(_seed_of(seed, progress.restart))
-                _assign(model.variables, _values(course.build().variables))
-                _assign(model.optimizer.variables, fresh_optimizer)
-            title = f"restart {progress.restart + 1}/{restarts}" if restarts > 1 else "training"
-            self._bar = tqdm(
-                desc=title,
-                total=course.epochs,
-                initial=progress.epoch,
-                unit="epoch",
-                disable=not verbose,
-                mininterval=1,
+        try:
+            while progress.restart < restarts and not self._is_cut:
+                if progress.epoch == 0:
+                    keras.utils.set_random_seed(_seed_of(seed, progress.restart))
+                    _assign(model.variables, _values(course.build().variables))
+                    _assign(model.optimizer.variables, fresh_optimizer)
+                title = f"restart {progress.restart + 1}/{restarts}" if restarts > 1 else "training"
+                self._bar = tqdm(
+                    desc=title,
+                    total=course.epochs,
+                    initial=progress.epoch,
+                    unit="epoch",
+                    disable=not verbose,
+                    mininterval=1,
+                )
+                with self._bar:
+                    self._fit(callbacks)
+                if not self._is_cut:
+                    self._end_restart()
+                self._checkpoint()
+        finally:
+            # After an interruption too, the task is left usable and its best weights stored.
+            for callback in course.callbacks():
+                callback.set_model(model)
+                callback.on_train_end()
+            if self._best:
+                model.set_weights(self._best)
+            if self._folder and (self._best or self._is_cut):
+                self._save(self._folder.task_file)
+        if len(progress.divergences) == restarts:
+            kept = "The best weights before that were kept." if self._best else "Nothing was kept."
+            raise InputError(
+                f"The loss stopped being finite in epoch {progress.divergences[-1]}. {kept} "
+                "Train again with a lower `learning_rate`, in a new run folder."
             )
-            with self._bar:
-                self._fit(callbacks)
-            self._consider(self._logs(course.measure()), None)
-            if not self._is_cut:
-                progress.restart, progress.epoch = progress.restart + 1, 0
-            self._checkpoint()
-        model.set_weights(self._best)
         return progress
+
+    def _end_restart(self) -> None:
+        logs = self._course.measure()
+        if _are_finite(logs):
+            self._consider(self._logs(logs), None)
+        self.progress.restart, self.progress.epoch = self.progress.restart + 1, 0
 
     def _fit(self, callbacks: Sequence[keras.callbacks.Callback]) -> None:
         course, progress = self._course, self.progress
@@ -99,20 +121,21 @@ class Training(keras.callbacks.Callback):
                 verbose=0,
             )
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        if time.monotonic() > self._deadline:
-            self._is_cut = self.model.stop_training = True
-
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         logs.update(self._course.measure())
-        if not all(map(math.isfinite, logs.values())):
-            self._give_up(epoch)
+        if not _are_finite(logs):
+            self.progress.divergences.append(epoch + 1)
+            self._bar.set_postfix_str("the loss is not finite")
+            self.model.stop_training = True
+            return
         self.progress.epoch = epoch + 1
         row = self._logs(logs)
         self.progress.log.append(row)
         self._consider(row, epoch)
         self._review()
-        self.model.stop_training |= self._course.is_learned()
+        has_ended = self._course.is_learned() or epoch + 1 == self._course.epochs
+        self._is_cut = not has_ended and time.monotonic() > self._deadline
+        self.model.stop_training |= has_ended or self._is_cut
         self._bar.set_postfix(
             {k: v for k, v in logs.items() if k != "learning_rate"}, refresh=False
         )
@@ -135,17 +158,6 @@ class Training(keras.callbacks.Callback):
         if rank is not None and (progress.best_rank is None or rank < progress.best_rank):
             progress.best_rank, progress.best_logs = rank, logs
             self._best = self._course.model.get_weights()
-
-    def _give_up(self, epoch: int) -> None:
-        kept = "No weights were kept."
-        if self._best:
-            self._course.model.set_weights(self._best)
-            self._save_best()
-            kept = "The best weights so far were kept."
-        raise InputError(
-            f"The loss stopped being finite in epoch {epoch + 1}. {kept} "
-            "Train again with a lower `learning_rate`."
-        )
 
     def _checkpoint(self) -> None:
         if self._folder:
@@ -170,6 +182,10 @@ class Training(keras.callbacks.Callback):
             self.progress, self._best = Progress(**progress), groups.get("best", [])
             _assign(self._course.model.variables, groups["model"])
             _assign(self._course.model.optimizer.variables, groups["optimizer"])
+
+
+def _are_finite(logs: Logs) -> bool:
+    return all(map(math.isfinite, logs.values()))
 
 
 def _seed_of(seed: int, restart: int) -> int:

@@ -7,8 +7,9 @@ from keras_attnmem.errors import InputError
 _SEPARATORS = r"[^\P{P}_]|[\p{Z}\p{Cc}]"
 _UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*)"
 _IN_WORD = r"[^\p{P}\p{Z}\p{C}]"
-# Sentence ends of Latin, CJK, Devanagari, Arabic, Armenian, Ethiopic, Myanmar and Khmer script.
-_ENDS = r"!?…。｡！？．।॥؟۔։።፧။។"
+# Sentence ends of Latin, CJK, Devanagari, Arabic, Armenian, Ethiopic, Myanmar, Khmer, Tibetan,
+# Mongolian and Greek script.
+_ENDS = r"!?…。｡！？．।॥؟۔։።፧။។།᠃‼⁇⁈⁉\x{37E}"
 _CLOSERS = r"\p{Pe}\p{Pf}\"'"
 
 

@@ -38,7 +38,7 @@ def test_train_evaluate_predict_export(command, tmp_path):
     assert json.loads(out) == {"accuracy": 1, "num_examples": 6, "num_cut": 0}
 
     request = {
-        "story": "Zoë picked up the key. Zoë took the lamp.",
+        "story": ["Zoë picked up the key.", "Zoë took the lamp."],
         "question": "What is Zoë carrying?",
     }
     status, out, err = command(
@@ -82,6 +82,7 @@ def test_a_terminal_gets_the_table_of_hops_and_no_start_up_noise(saved):
     typed = "Ada went to the attic.\n\nChen moved to the garden.\nAda went to the café. "
     os.write(keyboard, f"{typed}Where is Chen?\n\x04".encode())
     env = {k: v for k, v in os.environ.items() if k != "TF_CPP_MIN_LOG_LEVEL"}
+    env["PYTHONIOENCODING"] = "utf-8"
     command = [sys.executable, "-m", "keras_attnmem", "predict", saved]
     result = subprocess.run(
         command, stdin=terminal, capture_output=True, text=True, env=env, cwd=ROOT
@@ -100,7 +101,7 @@ def test_the_table_shows_text_as_typed(capsys):
 
 
 def test_demo(tmp_path):
-    out = python("-m", "keras_attnmem", "demo", "--out", tmp_path).stdout
+    out = python("-m", "keras_attnmem", "demo", "--out", tmp_path, env={"PYTHONIOENCODING": "ascii"}).stdout
     for answer in ("Where is Ada? café", "Where is the violin? music room", "please? attic"):
         assert answer in out
     assert (tmp_path / "export" / "1" / "saved_model.pb").exists()

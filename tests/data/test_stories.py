@@ -43,8 +43,7 @@ def test_files_as_people_save_them(kind):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", " \t\n"),
         CLEAN.replace("\n1 ", "\n\ufeff1 "),
-        CLEAN.replace("\t", " "),
-        CLEAN.replace("? \t", "? ").replace("\t", " "),
+        CLEAN.replace("\t", "  "),
         "".join(f"  {line.replace(' ', chr(9), 1)}\n" for line in CLEAN.splitlines()),
     ],
 )
@@ -73,6 +72,9 @@ def test_answers_of_several_words_or_numbers(tmp_path):
     [
         ((INPUTS / "stories-no-answer.txt").read_bytes(), "line 5: the question has no answer"),
         ("1 A.\n2 Where?\t\t1", "line 2: the question has no answer"),
+        ("1 A.\n2 Where is Mary? kitchen", "line 2: one space after a question"),
+        ("1 A.\n2 Where?  music room 1", "line 2: cannot tell whether the number"),
+        ("1 " + "? " * 400_000 + "x", "line 1: one space after a question"),
         ("1 A.\n\nB.", "line 3: expected a number"),
         ("1 A.\n3 B.\n2 C.", "line 3: is numbered 2"),
         ("1 A.\n2 Where?\tx\t7", "line 2: the supporting fact '7'"),
@@ -90,6 +92,11 @@ def test_answers_of_several_words_or_numbers(tmp_path):
 def test_errors_name_the_file_and_line(tmp_path, content, message):
     with pytest.raises(InputError, match=f"stories.txt.*{message}"):
         read(tmp_path, content)
+
+
+def test_a_question_inside_narrative_is_no_example(tmp_path):
+    (example,) = read(tmp_path, "1 Was it late?  Mary left.\n2 Who left?\tMary")
+    assert example.story == "Was it late?  Mary left."
 
 
 def test_unreadable_files(tmp_path):

@@ -93,9 +93,10 @@ def test_weightings_usage_and_links_keep_their_bounds(name):
     check()
 
 
-@pytest.mark.parametrize("layer_class", [ka.DNC, ka.NTM])
-def test_a_thousand_extreme_steps_stay_finite(layer_class):
-    layer = layer_class(3, return_sequences=True)
+@pytest.mark.parametrize("name", ON_FAST_PATH)
+def test_a_thousand_extreme_steps_stay_finite(name):
+    layer_class, arguments = VARIANTS[name]
+    layer = layer_class(3, **arguments, return_sequences=True)
     noise = normal(1000, 4)
     x = tf.constant(
         np.stack([1e6 * noise, 0 * noise, 1e-20 * noise, np.full_like(noise, -1e12), noise])

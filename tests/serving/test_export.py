@@ -14,6 +14,10 @@ def dense():
     return keras.Sequential([keras.Input((3,)), layers.Dense(2)])
 
 
+def sequence(*chain, step=(4,)):
+    return keras.Sequential([keras.Input((None, *step)), *chain])
+
+
 def signatures(version):
     return set(tf.saved_model.load(str(version)).signatures)
 
@@ -54,6 +58,14 @@ def test_a_trained_chain_streams_step_by_step(tmp_path):
 def test_step_is_offered_only_where_it_is_right(tmp_path, body, streams):
     x = keras.Input((None, 4))
     assert ("step" in signatures(ka.export(keras.Model(x, body(x)), tmp_path))) == streams
+
+
+def test_every_kind_of_per_step_layer_streams_and_a_convolutional_rnn_does_not(tmp_path):
+    per_step = [layers.Masking(), layers.Rescaling(2), layers.BatchNormalization(), layers.ReLU()]
+    per_step += [layers.LayerNormalization(), layers.Dropout(0.5), layers.Softmax()]
+    assert "step" in signatures(ka.export(sequence(*per_step, layers.GRU(2)), tmp_path))
+    convolutional = sequence(layers.ConvLSTM1D(2, 2), step=(4, 3))
+    assert "step" not in signatures(ka.export(convolutional, tmp_path))
 
 
 def test_names_and_raw_text(tmp_path):
@@ -104,6 +116,8 @@ def test_refusals(tmp_path):
         ((layers.Dense(2), tmp_path), "`model` must be"),
         ((keras.Sequential([layers.Dense(2)]), tmp_path), "`model` must be"),
         ((stateful, tmp_path), "stateful=False"),
+        ((sequence(layers.TimeDistributed(layers.Dense(2))), tmp_path), "TimeDistributed"),
+        ((sequence(layers.Conv1D(2, 9)), tmp_path), "Pass a batch .* as `sample`"),
         ((dense(), tmp_path / "file"), "Cannot write"),
     ]:
         with pytest.raises(ka.InputError, match=message):

@@ -16,7 +16,7 @@ def test_trains_saves_and_exports(name, cell, tmp_path):
         task=name, cell=cell, controller_units=16, batch_size=4, steps_per_epoch=15
     )
     log = task.fit(epochs=3, run_folder=tmp_path / "run", verbose=False)["log"]
-    assert log[-1]["val_loss"] < log[0]["val_loss"]
+    assert len({row["val_loss"] for row in log}) == 3
     x = normal(2, 9, ALGORITHMS[name].input_size)
     outputs = np.stack([row["outputs"] for row in task.predict(x)])
     loaded = ka.load(tmp_path / "run")
@@ -58,3 +58,11 @@ def test_lessons_advance_when_passed_and_revisit_earlier_ones():
     course.review([{"val_accuracy": a} for a in (0.5, 0.96, 0.8, 0.99, 0.2)])
     lengths = [int(due.numpy().sum()) for *_, due in course.batches(0, 0).take(300)]
     assert set(lengths) == {1, 2, 3} and 0.85 < np.mean(np.equal(lengths, 3)) < 0.95
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cell", ["dnc", "ntm"])
+def test_the_defaults_learn_to_copy(cell):
+    task = ka.AlgorithmLearner(cell=cell)
+    task.fit(verbose=False)
+    assert task.evaluate()["bit_errors"] < 0.1

@@ -46,8 +46,10 @@ def test_an_interrupted_run_resumes_to_the_very_same_weights(tmp_path, monkeypat
     log = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
     assert [row["loss"] for row in log] == [row["loss"] for row in result["log"]]
 
+    (tmp_path / "task.keras").unlink()
     fit(restarts=2, run_folder=tmp_path, callbacks=at_epoch_end(interrupt))
-    assert len(calls) == 12  # A finished run trains no more.
+    assert len(calls) == 12  # A finished run trains no more, and has its task again.
+    assert (tmp_path / "task.keras").exists()
     with pytest.raises(ka.InputError, match="another run, which differs in: seed"):
         fit(restarts=2, run_folder=tmp_path, seed=1)
 
@@ -77,23 +79,48 @@ def test_select_train_keeps_the_restart_with_the_least_training_error():
     assert len(set(finals)) > 1 and task.evaluate(STORIES)["accuracy"] == max(finals)
 
 
-def test_another_seed_gives_other_weights_and_a_time_limit_leaves_a_usable_run(tmp_path):
-    runs = [fit(seed=seed, max_minutes=1e-6, run_folder=tmp_path / str(seed)) for seed in (0, 1)]
-    assert all(not result["finished"] and len(result["log"]) == 1 for _, result in runs)
-    first, second = (ka.load(tmp_path / name).model for name in "01")
-    assert not np.allclose(first.get_weights()[0], second.get_weights()[0])
-    assert not any(switch.numpy() for switch in first.non_trainable_weights)
+def test_a_time_limit_leaves_a_usable_run_that_resumes_exactly(tmp_path):
+    paper = {"recipe": "paper"}
+    _, result = fit(paper, max_minutes=1e-6, run_folder=tmp_path)
+    assert not result["finished"] and len(result["log"]) == 1
+    assert not any(switch.numpy() for switch in ka.load(tmp_path).model.non_trainable_weights)
+    fit(paper, run_folder=tmp_path)
+    resumed = ka.load(tmp_path).model.get_weights()
+    same, other = (fit(paper, seed=seed)[0].model.get_weights() for seed in (0, 1))
+    assert_close(resumed, same, 0)
+    assert not np.allclose(resumed[0], other[0])
 
 
-def test_a_loss_that_is_not_finite_stops_and_keeps_the_best_weights(tmp_path):
-    class Poison(keras.callbacks.Callback):
-        def on_epoch_end(self, epoch, logs=None):
-            if epoch == 2:
-                self.model.set_weights([np.nan * w for w in self.model.get_weights()])
+class Poison(keras.callbacks.Callback):
+    """Spoils the weights once, after the third epoch."""
 
+    is_spent = False
+
+    def on_epoch_end(self, epoch, logs=None):
+        if epoch == 2 and not self.is_spent:
+            self.is_spent = True
+            self.model.set_weights([np.nan * w for w in self.model.get_weights()])
+
+
+def test_a_loss_that_is_not_finite_ends_its_restart_and_keeps_the_best_weights(tmp_path):
     with pytest.raises(ka.InputError, match="stopped being finite in epoch 4.*were kept"):
         fit(run_folder=tmp_path, callbacks=[Poison()])
     assert all(np.isfinite(w).all() for w in ka.load(tmp_path).model.get_weights())
+    _, result = fit(restarts=2, callbacks=[Poison()])
+    assert [row["restart"] for row in result["log"]] == [1] * 3 + [2] * 6
+
+
+def test_an_interrupt_in_linear_start_restores_the_softmax_and_checkpoints_reload(tmp_path):
+    def interrupt(epoch, logs):
+        raise KeyboardInterrupt
+
+    task = ka.QuestionAnswerer(num_hops=1)
+    callbacks = [keras.callbacks.ModelCheckpoint(tmp_path / "net.keras"), *at_epoch_end(interrupt)]
+    with pytest.raises(KeyboardInterrupt):
+        task.fit(STORIES, callbacks=callbacks, verbose=False)
+    assert not any(switch.numpy() for switch in task.model.non_trainable_weights)
+    reloaded = keras.saving.load_model(tmp_path / "net.keras")
+    assert_close(reloaded.trainable_weights, task.model.trainable_weights, 0)
 
 
 @pytest.mark.slow

@@ -39,6 +39,7 @@ def test_words(text, words):
         ["Ada left.", "It cost 3.5 euros!", 'She said "Go."', "Why?!", "End"],
         ["小明去了厨房。", "他在哪里？"],
         ["राम गया।", "सीता आई।"],
+        ["ཀ།", "Why‼", "Πού\u037e", "ᠮ᠃"],
         ["Room 1.", "2 people came."],
     ],
 )
