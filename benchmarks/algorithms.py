@@ -51,10 +51,7 @@ def copy(out):
     ]:
         learner, minutes, start = train(out, "copy", cell, longest if cell == "lstm" else 15, seed)
         longest = max(longest, minutes)
-        # Lengths 80 and 120 need more slots than the networks trained with.
-        larger = learner if cell == "lstm" else learner.with_memory_size(128)
-        runs = [(learner, None), (learner, 40), (larger, 80), (larger, 120)]
-        row(*start, *(task.evaluate(length=length)["bit_errors"] for task, length in runs))
+        row(*start, *(learner.evaluate(length=n)["bit_errors"] for n in (None, 40, 80, 120)))
 
 
 def others(out):
@@ -65,7 +62,7 @@ def others(out):
 
 
 def graph(out, minutes):
-    lengths = range(1, 7)
+    lengths = range(1, 11)
     header(*(f"{length} steps" for length in lengths))
     learner, _, start = train(out, "graph", "dnc", minutes)
     row(*start, *(f"{learner.evaluate(length=n)['accuracy']:.1%}" for n in lengths))

@@ -31,6 +31,8 @@ class Algorithm:
     """If not 0, the outputs are one-hot groups of this size rather than bits."""
     has_lessons: bool = False
     """Whether lengths are learned one after the other."""
+    practice: Callable[[Generator, int, int], Batch] | None = None
+    """Takes the place of `make` in training, to give more answers for each step run."""
 
 
 def _bits(rng: Generator, *shape: int) -> np.ndarray:
@@ -44,6 +46,11 @@ def _episode(prompt: np.ndarray, answer: np.ndarray) -> Batch:
     targets = np.pad(answer, [(0, 0), (before, 0), (0, 0)]).astype("float32")
     due = np.zeros(inputs.shape[:2], "float32")
     due[:, before:] = 1
+    return inputs, targets, due
+
+
+def _in_a_row(episodes: list[Batch]) -> Batch:
+    inputs, targets, due = (np.concatenate(part, axis=1) for part in zip(*episodes, strict=True))
     return inputs, targets, due
 
 
@@ -81,14 +88,12 @@ def recall(rng: Generator, batch: int, length: int) -> Batch:
 
 def slot_reuse(rng: Generator, batch: int, length: int) -> Batch:
     """`length` copy tasks of five 6-bit vectors in a row, with no reset between them."""
-    episodes = [copy(rng, batch, 5, width=6) for _ in range(length)]
-    inputs, targets, due = (np.concatenate(part, axis=1) for part in zip(*episodes, strict=True))
-    return inputs, targets, due
+    return _in_a_row([copy(rng, batch, 5, width=6) for _ in range(length)])
 
 
-def graph(rng: Generator, batch: int, length: int) -> Batch:
+def graph(rng: Generator, batch: int, length: int, num_walks: int = 1) -> Batch:
     """A random graph's edges in random order, then a start and `length` edge labels to follow;
-    answer with the edges walked.
+    answer with the edges walked. Further walks on the same graph may follow.
 
     There are 3 to 10 nodes, each joined to its 2 to 4 nearest neighbours in the unit square. An
     edge is three labels from 0 to 999 (source, label, destination), one-hot by digit. The last
@@ -96,30 +101,39 @@ def graph(rng: Generator, batch: int, length: int) -> Batch:
     """
     nodes = int(rng.integers(3, 11))
     degrees = np.minimum(rng.integers(2, 5, nodes), nodes - 1)
-    edges, walks = zip(*(_walk(rng, degrees, length) for _ in range(batch)), strict=True)
-    listing, answer = _one_hot(np.array(edges)), _one_hot(np.array(walks))
-    query = answer.copy()
-    query[:, :, 2 * LABEL :] = query[:, 1:, :LABEL] = 0
-    prompt = np.pad(np.concatenate([listing, query], axis=1), [(0, 0), (0, 0), (0, 2)])
-    inputs, targets, due = _episode(prompt, answer)
-    inputs[:, [0, -2 * length, -length], -2] = 1
-    inputs[:, :, -1] = due
-    return inputs, targets, due
+    graphs = [_graph_and_walks(rng, degrees, length, num_walks) for _ in range(batch)]
+    listing, answers = (_one_hot(np.array(part)) for part in zip(*graphs, strict=True))
+    episodes = [_episode(_with_marks(listing), listing[:, :0])]
+    for answer in np.swapaxes(answers, 0, 1):
+        query = answer.copy()
+        query[:, :, 2 * LABEL :] = query[:, 1:, :LABEL] = 0
+        inputs, targets, due = _episode(_with_marks(query), answer)
+        inputs[:, length, -2], inputs[:, :, -1] = 1, due
+        episodes.append((inputs, targets, due))
+    return _in_a_row(episodes)
 
 
-def _walk(rng: Generator, degrees: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+def _with_marks(triples: np.ndarray) -> np.ndarray:
+    marked = np.pad(triples, [(0, 0), (0, 0), (0, 2)])
+    marked[:, 0, -2] = 1
+    return marked
+
+
+def _graph_and_walks(
+    rng: Generator, degrees: np.ndarray, length: int, num_walks: int
+) -> tuple[np.ndarray, np.ndarray]:
     nodes = len(degrees)
     points = rng.random((nodes, 2))
     nearest = np.linalg.norm(points[:, None] - points, axis=-1).argsort(axis=1)[:, 1:]
     names, labels = (rng.choice(10**DIGITS, nodes, replace=False) for _ in range(2))
     own_labels = rng.permuted(np.tile(labels, (nodes, 1)), axis=1)[:, 1:]
     table = np.stack(np.broadcast_arrays(names[:, None], own_labels, names[nearest]), axis=-1)
-    node, walk = rng.integers(nodes), []
+    at, walks = rng.integers(nodes, size=num_walks), []
     for _ in range(length):
-        edge = rng.integers(degrees[node])
-        walk.append(table[node, edge])
-        node = nearest[node, edge]
-    return rng.permutation(table[np.arange(nodes - 1) < degrees[:, None]]), np.array(walk)
+        edges = rng.integers(degrees[at])
+        walks.append(table[at, edges])
+        at = nearest[at, edges]
+    return rng.permutation(table[np.arange(nodes - 1) < degrees[:, None]]), np.stack(walks, axis=1)
 
 
 def _one_hot(triples: np.ndarray) -> np.ndarray:
@@ -132,5 +146,13 @@ ALGORITHMS = {
     "repeat-copy": Algorithm(repeat_copy, 10, 9, range(1, 11)),
     "recall": Algorithm(recall, 8, 6, range(2, 7)),
     "slot-reuse": Algorithm(slot_reuse, 7, 6, range(1, 11)),
-    "graph": Algorithm(graph, 3 * LABEL + 2, 3 * LABEL, range(1, 21), 10, has_lessons=True),
+    "graph": Algorithm(
+        graph,
+        3 * LABEL + 2,
+        3 * LABEL,
+        range(1, 21),
+        10,
+        has_lessons=True,
+        practice=lambda rng, batch, length: graph(rng, batch, length, max(12 // length, 2)),
+    ),
 }

@@ -39,8 +39,12 @@ def algorithm_dataset(
         for index in itertools.count(start):
             rng = np.random.default_rng([*np.atleast_1d(seed), index])
             length = rng.choice(choices() if callable(choices) else choices)
-            yield algorithm.make(rng, batch_size, int(length))
+            yield (algorithm.practice or algorithm.make)(rng, batch_size, int(length))
 
     shapes = [[algorithm.input_size], [algorithm.output_size], []]
     signature = tuple(tf.TensorSpec([batch_size, None, *shape]) for shape in shapes)
-    return tf.data.Dataset.from_generator(batches, output_signature=signature)
+    # No batch is made ahead of time: a lesson changes at once, and no thread is left waiting for
+    # Python's lock, which can hang the end of `fit`.
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False
+    return tf.data.Dataset.from_generator(batches, output_signature=signature).with_options(options)

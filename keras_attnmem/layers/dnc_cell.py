@@ -1,12 +1,12 @@
 """The cell of the differentiable neural computer."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 from keras import ops
 
 from keras_attnmem import checks
-from keras_attnmem.layers.memory_cell import Layout, MemoryCell, Parts
+from keras_attnmem.layers.memory_cell import Layout, MemoryCell, Parts, split_parts
 from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor, addressing, allocation, links
 from keras_attnmem.ops.addressing import oneplus
@@ -32,6 +32,9 @@ class DNCCell(MemoryCell):
     in the norms. It computes in float32 under mixed precision. No weight depends on
     `memory_size`. `DNC` runs this cell several times faster than `RNN` does.
 
+    An untrained cell already works as a memory: it writes each step to a fresh slot, frees
+    little, and reads sharply with a key that equals what it writes.
+
     `trace` adds `usage` and `precedence` `[slots]`, `free_gates` `[heads]`, `allocation_gate`
     and `write_gate` `[]`, and `read_modes` `[heads, 3]` (backward, content, forward).
 
@@ -52,6 +55,13 @@ class DNCCell(MemoryCell):
         bypass_dropout: dropout rate on the path from the controller straight to the output,
             which pushes the model to use its memory (the same paper).
     """
+
+    initial_biases: ClassVar[dict[str, Any]] = {
+        "allocation_gate": 3,
+        "write_gate": 2,
+        "free_gates": -3,
+        "read_strengths": 8,
+    }
 
     def __init__(
         self,
@@ -126,8 +136,23 @@ class DNCCell(MemoryCell):
     def build(self, input_shape: checks.Shape) -> None:
         super().build(input_shape)
         if self.use_layer_norm:
-            self.norm = keras.layers.LayerNormalization(dtype=self.dtype, name="interface_norm")
+            self.norm = keras.layers.LayerNormalization(
+                beta_initializer=super()._initial_bias, dtype=self.dtype, name="interface_norm"
+            )
             self.norm.build((None, self.to_interface.units))
+
+    def _initial_kernel(self, shape: checks.Shape, dtype: str | None = None) -> Tensor:
+        parts = split_parts(super()._initial_kernel(shape, dtype), self.interface_layout)
+        # The first head looks for what it would write; the others partly, so that they differ.
+        written, others = parts["write_vector"], parts["read_keys"][:, 1:]
+        parts["read_keys"] = ops.concatenate([written, (written + others) / 2], axis=1)
+        return ops.concatenate([ops.reshape(x, (shape[0], -1)) for x in parts.values()], axis=1)
+
+    def _initial_bias(self, shape: checks.Shape, dtype: str | None = None) -> Tensor:
+        # Normalising would undo these biases, so the norm's own bias takes them.
+        return (
+            ops.zeros(shape, dtype) if self.use_layer_norm else super()._initial_bias(shape, dtype)
+        )
 
     def interface(self, hidden: Tensor) -> Tensor:
         vector = super().interface(hidden)

@@ -1,9 +1,10 @@
 """What the NTM and the DNC share: a controller that drives a memory through an interface."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_attnmem import checks
@@ -32,6 +33,9 @@ class MemoryCell(keras.Layer):
     expects there), the controller's state, then the parts of `memory_layout`. All zeros is the
     start. A subclass gives `interface_layout`, `memory_layout` and `access`.
     """
+
+    initial_biases: ClassVar[dict[str, Any]]
+    """Where parts of the interface start, before their activation; the others start at 0."""
 
     def __init__(
         self,
@@ -109,11 +113,24 @@ class MemoryCell(keras.Layer):
         )
         self._hidden_size = hidden
         self._input_size = input_shape[-1]
-        interface_size = sum(map(math.prod, self.interface_layout.values()))
-        self.to_interface = keras.layers.Dense(interface_size, dtype=self.dtype, name="interface")
+        self.to_interface = keras.layers.Dense(
+            sum(map(math.prod, self.interface_layout.values())),
+            kernel_initializer=self._initial_kernel,
+            bias_initializer=self._initial_bias,
+            dtype=self.dtype,
+            name="interface",
+        )
         self.to_interface.build((None, hidden))
         self.to_output = keras.layers.Dense(self.units, dtype=self.dtype, name="output")
         self.to_output.build((None, hidden + reads))
+
+    def _initial_kernel(self, shape: checks.Shape, dtype: str | None = None) -> Tensor:
+        return keras.initializers.GlorotUniform()(shape, dtype)
+
+    def _initial_bias(self, shape: checks.Shape, dtype: str | None = None) -> Tensor:
+        parts = self.interface_layout.items()
+        biases = [np.broadcast_to(self.initial_biases.get(name, 0), part) for name, part in parts]
+        return ops.convert_to_tensor(np.concatenate(biases, axis=None), dtype)
 
     def call(
         self, inputs: Tensor, states: Tensors, training: bool = False
@@ -199,7 +216,7 @@ class MemoryCell(keras.Layer):
         state = dict(zip(layout, states[-len(layout) :], strict=True))
         seen = ops.concatenate([ops.cast(inputs, self.dtype), self._flat_reads(state)], axis=-1)
         hidden, controller_state = self._control(seen, states[: -len(layout)], training)
-        parts = self.access(_split(self.interface(hidden), self.interface_layout), state)
+        parts = self.access(split_parts(self.interface(hidden), self.interface_layout), state)
         features = ops.concatenate([hidden, self._flat_reads(parts)], axis=-1)
         return features, [*controller_state, *(parts[name] for name in layout)], parts
 
@@ -258,7 +275,7 @@ class MemoryCell(keras.Layer):
         return cls(**{**config, "controller": controller})
 
 
-def _split(vector: Tensor, layout: Layout) -> Parts:
+def split_parts(vector: Tensor, layout: Layout) -> Parts:
     sizes = [math.prod(shape) for shape in layout.values()]
     pieces = ops.split(vector, [sum(sizes[:i]) for i in range(1, len(sizes))], axis=-1)
     return {

@@ -1,6 +1,6 @@
 """The cell of the neural Turing machine."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 from keras import ops
@@ -30,6 +30,8 @@ class NTMCell(MemoryCell):
     holds a weighting minus that start). It computes in float32 under mixed precision. `NTM`
     runs this cell several times faster than `RNN` does.
 
+    Untrained heads go mostly by location, and the write heads move on one slot at each step.
+
     `trace` adds `read_gates` and `write_gates` `[heads]`, which are g, and `read_shifts` and
     `write_shifts` `[heads, 3]`.
 
@@ -42,6 +44,12 @@ class NTMCell(MemoryCell):
         controller: `"lstm"`, `"gru"`, `"feedforward"`, or any Keras cell.
         controller_units: width of a named controller.
     """
+
+    initial_biases: ClassVar[dict[str, Any]] = {
+        "write_gates": -3,
+        "read_gates": -2,
+        "write_shifts": (0, 0, 3),
+    }
 
     def __init__(
         self,

@@ -17,7 +17,9 @@ from keras_attnmem.tasks.course import Course, Logs
 TRAIN, VALID, TEST = range(3)
 """The first number of a stream's seed, which keeps the three apart."""
 
-DEFAULT_EPOCHS = 150
+DEFAULT_EPOCHS = 40
+CLEAN_BIT_ERRORS = 0.02
+"""Three epochs in a row with no more errors than this end the training."""
 PASS_MARK = 0.95
 """The share of right answers at which the next lesson starts."""
 
@@ -61,11 +63,11 @@ class AlgorithmCourse(Course):
         self._lesson, self._is_learned = 1, False
         self._score = scorer(algorithm, network)
         self.build = lambda: models.sequence_model(**settings.network())
-        self.epochs = epochs or DEFAULT_EPOCHS * (10 if algorithm.has_lessons else 1)
+        self.epochs = epochs or DEFAULT_EPOCHS * (25 if algorithm.has_lessons else 1)
         self.steps_per_epoch = settings.steps_per_epoch
         self.model = keras.Model(network.input, network.output)
         self.model.compile(
-            keras.optimizers.Adam(settings.learning_rate, global_clipnorm=10.0),
+            keras.optimizers.Adam(settings.rate(), global_clipnorm=10.0),
             AnswerLoss(algorithm.num_classes, settings.batch_size),
             jit_compile=False,
         )
@@ -90,7 +92,7 @@ class AlgorithmCourse(Course):
             self._lesson = min(passed + 1, self._algorithm.lengths[-1])
             self._is_learned = passed >= self._algorithm.lengths[-1]
         else:
-            clean = [row["val_bit_errors"] == 0 and row["val_loss"] < 0.02 for row in log[-3:]]
+            clean = [row["val_bit_errors"] <= CLEAN_BIT_ERRORS for row in log[-3:]]
             self._is_learned = sum(clean) == 3
 
     def is_learned(self) -> bool:

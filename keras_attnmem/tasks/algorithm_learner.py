@@ -21,8 +21,8 @@ from keras_attnmem.tasks.task import Task
 class AlgorithmLearner(Task):
     """Learns an algorithm from generated sequences, so `fit` and `evaluate` take no data.
 
-    `evaluate` measures 1,000 fresh sequences. It takes `length`, and `memory_size` to give the
-    network another memory than it trained with.
+    `evaluate` measures 1,000 fresh sequences. It takes `length` and `memory_size`; by default a
+    length beyond those trained on gets a larger memory.
 
     Args:
         task: `"copy"`, `"repeat-copy"`, `"recall"`, `"slot-reuse"` or `"graph"`.
@@ -86,8 +86,12 @@ class AlgorithmLearner(Task):
             lengths = range(
                 checks.integer("length", options.length, lengths[0]), options.length + 1
             )
-        task = self.with_memory_size(options.memory_size) if options.memory_size else self
-        return {**scorer(algorithm, task.model)(lengths, [TEST], 40, 25), "num_examples": 1000}
+        slots = options.memory_size
+        if trained := self._facts["network"].get("memory_size"):
+            slots = slots or self.settings.slots_for(lengths[-1], trained)
+        task = self if slots == trained else self.with_memory_size(slots or 0)
+        metrics = scorer(algorithm, task.model)(lengths, [TEST], 40, 25)
+        return {**metrics, "num_examples": 1000, "memory_size": slots}
 
     def _prepare(
         self, data: Any, validation_data: Any, epochs: int | None, seed: int, encoding: str

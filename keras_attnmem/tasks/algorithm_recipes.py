@@ -10,19 +10,24 @@ from keras_attnmem.layers.memory_cell import CONTROLLERS
 from keras_attnmem.models.sequence_models import CELLS
 from keras_attnmem.tasks.options import Options, option
 
-_NETWORKS: dict[str, dict[str, Any]] = {
-    "copy": {"memory_size": 48, "word_size": 16, "num_reads": 1, "controller_units": 64},
-    "repeat-copy": {"memory_size": 24, "word_size": 20, "num_reads": 1, "controller_units": 100},
-    "recall": {"memory_size": 32, "word_size": 32, "num_reads": 2, "controller_units": 100},
-    "slot-reuse": {"memory_size": 10, "word_size": 16, "num_reads": 1, "controller_units": 64},
-    "graph": {"memory_size": 48, "word_size": 64, "num_reads": 2, "controller_units": 128},
+_SIZES = ("memory_size", "word_size", "num_reads", "controller_units")
+_DEFAULTS = {  # Those sizes, and the learning rate.
+    "copy": (48, 16, 1, 64, 0.01),
+    "repeat-copy": (24, 16, 1, 64, 0.01),
+    "recall": (32, 32, 1, 64, 0.005),
+    "slot-reuse": (10, 16, 1, 64, 0.01),
+    "graph": (44, 64, 1, 128, 0.005),
 }
-_DNC = {
-    "use_links": True,
-    "use_lookup_mask": True,
-    "use_deallocation": True,
-    "use_link_sharpening": True,
-    "use_layer_norm": True,
+_MEMORY_DOES_NOT_GROW = ("slot-reuse", "graph")
+_LSTM_LEARNING_RATE = 0.002
+_DNC = dict.fromkeys(
+    ["use_links", "use_lookup_mask", "use_deallocation", "use_link_sharpening", "use_layer_norm"],
+    True,
+)
+_DNC_CHANGES: dict[str, dict[str, Any]] = {
+    # With slots to spare, a DNC may keep writing while it answers, and fail on longer copies.
+    "copy": {"memory_size": 24},
+    "graph": {"use_links": False, "use_link_sharpening": False, "use_deallocation": False},
 }
 _MEMORY_OPTIONS = ("memory_size", "word_size", "num_reads", "controller")
 
@@ -38,9 +43,9 @@ class AlgorithmSettings(Options):
     num_reads: int | None = option(int, "read heads", high=64)
     controller: str | None = option(str, "the controller", None, CONTROLLERS)
     controller_units: int | None = option(int, "width of the controller or the LSTM", high=4096)
-    learning_rate: float = option(float, "Adam's learning rate", 0.003)
+    learning_rate: float | None = option(float, "Adam's learning rate")
     batch_size: int = option(int, "sequences in a batch", 16, high=4096)
-    steps_per_epoch: int = option(int, "batches between validations", 200)
+    steps_per_epoch: int = option(int, "batches between validations", 100)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -56,8 +61,24 @@ class AlgorithmSettings(Options):
         given = {
             k: v for k, v in self.given().items() if k in (*_MEMORY_OPTIONS, "controller_units")
         }
-        extras = _DNC if self.cell == "dnc" else {}
-        return {"cell": self.cell, **sizes, **extras, **_NETWORKS[self.task], **given}
+        defaults: dict[str, Any] = dict(
+            zip(_SIZES, _DEFAULTS[self.task], strict=False), controller="lstm"
+        )
+        if self.cell == "dnc":
+            defaults |= _DNC | _DNC_CHANGES.get(self.task, {})
+        return {"cell": self.cell, **sizes, **defaults, **given}
+
+    def slots_for(self, length: int, trained: int) -> int:
+        """The memory to evaluate `length` with, for a network that `trained` with so many slots."""
+        longest = ALGORITHMS[self.task].lengths[-1]
+        if self.task in _MEMORY_DOES_NOT_GROW or length <= longest:
+            return trained
+        return max(-(-trained * length // longest), 128)
+
+    def rate(self) -> float:
+        """The learning rate that was given, or the task's."""
+        default = _LSTM_LEARNING_RATE if self.cell == "lstm" else _DEFAULTS[self.task][-1]
+        return self.learning_rate or default
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,4 +88,4 @@ class AlgorithmEvaluation(Options):
     length: int | None = option(
         int, "vectors, items, copies or path steps (default: those trained on)", high=MAX_LENGTH
     )
-    memory_size: int | None = option(int, "run the trained network with this many slots")
+    memory_size: int | None = option(int, "slots to run with (default: enough for the length)")

@@ -101,7 +101,9 @@ def test_the_table_shows_text_as_typed(capsys):
 
 
 def test_demo(tmp_path):
-    out = python("-m", "keras_attnmem", "demo", "--out", tmp_path, env={"PYTHONIOENCODING": "ascii"}).stdout
+    out = python(
+        "-m", "keras_attnmem", "demo", "--out", tmp_path, env={"PYTHONIOENCODING": "ascii"}
+    ).stdout
     for answer in ("Where is Ada? café", "Where is the violin? music room", "please? attic"):
         assert answer in out
     assert (tmp_path / "export" / "1" / "saved_model.pb").exists()

@@ -1,5 +1,7 @@
 """Each task is solved here from its inputs alone, and must match its targets."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -29,16 +31,18 @@ def solve_recall(x):
 
 
 def solve_graph(x):
-    _, query, answer = np.flatnonzero(x[:, 90])
-    edges = {row[:60].tobytes(): row[:90] for row in x[:query]}
-    degrees = np.unique(x[:query, :30], axis=0, return_counts=True)[1]
-    assert len(edges) == query and 3 <= len(degrees) <= 10 and set(degrees) <= {2, 3, 4}
-    assert not x[query:answer, 60:90].any() and not x[query + 1 : answer, :30].any()
-    node, walk = x[query, :30], []
-    for row in x[query:answer]:
-        walk.append(edges[np.concatenate([node, row[30:60]]).tobytes()])
-        node = walk[-1][60:]
-    return walk
+    _, *phases = np.flatnonzero(x[:, 90])
+    edges = {row[:60].tobytes(): row[:90] for row in x[: phases[0]]}
+    degrees = np.unique(x[: phases[0], :30], axis=0, return_counts=True)[1]
+    assert len(edges) == phases[0] and 3 <= len(degrees) <= 10 and set(degrees) <= {2, 3, 4}
+    walks = []
+    for query, answer in np.reshape(phases, (-1, 2)):
+        assert not x[query:answer, 60:90].any() and not x[query + 1 : answer, :30].any()
+        node = x[query, :30]
+        for row in x[query:answer]:
+            walks.append(edges[np.concatenate([node, row[30:60]]).tobytes()])
+            node = walks[-1][60:]
+    return walks
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
@@ -54,3 +58,18 @@ def test_a_stream_resumes_at_any_batch():
     (whole,) = algorithm_dataset("copy", seed=3).skip(5).take(1)
     (resumed,), (other,) = (algorithm_dataset("copy", seed=s, start=5).take(1) for s in (3, 4))
     assert np.array_equal(whole[0], resumed[0]) and not np.array_equal(whole[0], other[0])
+
+
+def test_no_batch_is_made_in_the_background():
+    calls = []
+
+    def lengths():
+        calls.append(None)
+        return [2]
+
+    batches = iter(algorithm_dataset("copy", lengths=lengths))
+    calls.clear()
+    for _ in range(30):
+        next(batches)
+    time.sleep(0.2)
+    assert len(calls) == 30

@@ -56,7 +56,7 @@ def test_lessons_advance_when_passed_and_revisit_earlier_ones():
     settings = AlgorithmSettings(task="graph", batch_size=1)
     course = AlgorithmCourse(settings, ka.models.sequence_model(**settings.network()), None, 0)
     course.review([{"val_accuracy": a} for a in (0.5, 0.96, 0.8, 0.99, 0.2)])
-    lengths = [int(due.numpy().sum()) for *_, due in course.batches(0, 0).take(300)]
+    lengths = [np.argmin(due[0, ::-1]) for *_, due in course.batches(0, 0).take(300)]
     assert set(lengths) == {1, 2, 3} and 0.85 < np.mean(np.equal(lengths, 3)) < 0.95
 
 
@@ -66,3 +66,4 @@ def test_the_defaults_learn_to_copy(cell):
     task = ka.AlgorithmLearner(cell=cell)
     task.fit(verbose=False)
     assert task.evaluate()["bit_errors"] < 0.1
+    assert task.evaluate(length=40)["memory_size"] == 128
