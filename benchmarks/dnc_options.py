@@ -60,7 +60,7 @@ def steps_to_learn(task, letters, seeds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--options", nargs="+", default=["none", "N", "MN", "MDSN"])
+    parser.add_argument("--options", nargs="+", default=["none", "MDSN"])
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     print("| Options | Copy | Recall |\n|---|---|---|")

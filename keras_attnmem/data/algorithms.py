@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from keras_attnmem import checks
 from keras_attnmem.data.algorithm_batches import ALGORITHMS, Batch
+from keras_attnmem.data.pipelines import without_autotuning
 
 MAX_LENGTH = 1000
 
@@ -43,8 +44,4 @@ def algorithm_dataset(
 
     shapes = [[algorithm.input_size], [algorithm.output_size], []]
     signature = tuple(tf.TensorSpec([batch_size, None, *shape]) for shape in shapes)
-    # No batch is made ahead of time: a lesson changes at once, and no thread is left waiting for
-    # Python's lock, which can hang the end of `fit`.
-    options = tf.data.Options()
-    options.experimental_optimization.inject_prefetch = False
-    return tf.data.Dataset.from_generator(batches, output_signature=signature).with_options(options)
+    return without_autotuning(tf.data.Dataset.from_generator(batches, output_signature=signature))

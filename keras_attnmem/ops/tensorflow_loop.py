@@ -20,7 +20,10 @@ from keras_attnmem.ops import BoundStep, Tensor, Tensors
 PureStep = Callable[[Tensors, Tensors, Tensors], tuple[Tensors, Tensors]]
 """`step(weights, state, inputs) -> (state, outputs)`."""
 
-CHUNK_STEPS = 16
+MAX_CHUNK_STEPS = 40
+CHUNK_BYTES = 20 * 2**20
+"""Each chunk costs a pass over the weights, so chunks are as long as this buffer allows. The
+allocator would hand a much larger one back to the system after each use."""
 
 _COMPILING = ContextVar("compiling", default=False)
 is_compiling = _COMPILING.get
@@ -79,13 +82,16 @@ class ChunkedLoop:
     def __call__(
         self, weights: Tensors, state: Tensors, sequences: Tensors
     ) -> tuple[Tensors, Tensors]:
+        step_bytes = sum((x.shape[0] or 16) * x.shape[1:].num_elements() * 4 for x in state)
+        size = min(max(CHUNK_BYTES // step_bytes, 8), MAX_CHUNK_STEPS)
+
         @tf.custom_gradient
         def run(*flat: Tensor) -> tuple[Tensors, Callable[..., Tensors]]:
             structure = weights, state, sequences
             w, start, xs = tf.nest.pack_sequence_as(structure, [*map(tf.stop_gradient, flat)])
             steps = ops.shape(xs[0])[0]
-            chunks = [_to_chunks(x) for x in xs]
-            counts = tf.minimum(CHUNK_STEPS, steps - tf.range(0, steps, CHUNK_STEPS))
+            chunks = [_to_chunks(x, size) for x in xs]
+            counts = tf.minimum(size, steps - tf.range(0, steps, size))
 
             def forward(s: Tensors, x: Tensors) -> tuple[Tensors, Tensors]:
                 new, ys = self._forward(w, s, x[1:], x[0])
@@ -97,7 +103,7 @@ class ChunkedLoop:
             def gradient(*upstream: Tensor) -> Tensors:
                 d_end = _gradients_of(end, upstream[: len(end)])
                 d_ys = _gradients_of(outputs, upstream[len(end) :])
-                per_chunk = counts, starts, chunks, [_to_chunks(d) for d in d_ys]
+                per_chunk = counts, starts, chunks, [_to_chunks(d, size) for d in d_ys]
 
                 def backward(totals: Tensors, x: Tensors) -> tuple[Tensors, Tensors]:
                     count, s, xs, d_ys = tf.nest.pack_sequence_as(per_chunk, x)
@@ -192,11 +198,11 @@ def _gradients_of(tensors: Tensors, upstream: Any) -> Tensors:
     return [tf.convert_to_tensor(d) for _, d in pairs]
 
 
-def _to_chunks(x: Tensor) -> Tensor:
-    """`[steps, ...]` to `[chunks, CHUNK_STEPS, ...]`, padded with zeros."""
+def _to_chunks(x: Tensor, size: int) -> Tensor:
+    """`[steps, ...]` to `[chunks, size, ...]`, padded with zeros."""
     steps, *rest = ops.shape(x)
-    padded = tf.pad(x, [[0, -steps % CHUNK_STEPS]] + [[0, 0]] * len(rest))
-    return tf.reshape(padded, [(steps + CHUNK_STEPS - 1) // CHUNK_STEPS, CHUNK_STEPS, *rest])
+    padded = tf.pad(x, [[0, -steps % size]] + [[0, 0]] * len(rest))
+    return tf.reshape(padded, [(steps + size - 1) // size, size, *rest])
 
 
 def _from_chunks(x: Tensor, steps: Tensor) -> Tensor:

@@ -27,7 +27,9 @@ PASS_MARK = 0.95
 def scorer(algorithm: Algorithm, model: keras.Model) -> Callable[..., Logs]:
     """A function `(lengths, seed, num_batches, batch_size)` that measures `model` on fresh
     batches, which take the lengths in turn. Every figure is per sequence."""
-    run = tf.function(lambda x: model(x), input_signature=[tf.TensorSpec(model.input_shape)])
+    # These networks have no dropout, so `training` only chooses the compiled loop.
+    spec = tf.TensorSpec(model.input_shape)
+    run = tf.function(lambda x: model(x, training=True), input_signature=[spec], autograph=False)
 
     def score(lengths: Sequence[int], seed: Sequence[int], num_batches: int, size: int) -> Logs:
         rng, errors, losses = np.random.default_rng(seed), [], []

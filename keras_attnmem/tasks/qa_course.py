@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_attnmem.data.pipelines import without_autotuning
 from keras_attnmem.models import LinearStart
 from keras_attnmem.tasks.course import Course, Logs
 from keras_attnmem.tasks.qa_networks import QANetwork, Size
@@ -106,7 +107,7 @@ class QACourse(Course):
             return self._network.inputs(story, question, self._size), answer
 
         rows = tf.data.Dataset.range(first_epoch, self.epochs).flat_map(rows_of)
-        return rows.map(batch).prefetch(2)
+        return without_autotuning(rows.map(batch).prefetch(2))
 
     def callbacks(self) -> Sequence[keras.callbacks.Callback]:
         schedule = keras.callbacks.LearningRateScheduler(

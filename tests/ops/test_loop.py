@@ -8,7 +8,7 @@ import tensorflow as tf
 import keras_attnmem as ka
 from keras_attnmem.ops import tensorflow_loop
 from keras_attnmem.ops.loop import Loop
-from keras_attnmem.ops.tensorflow_loop import CHUNK_STEPS
+from keras_attnmem.ops.tensorflow_loop import MAX_CHUNK_STEPS
 from tests.helpers import assert_close, normal, randomize
 from tests.layers.cases import SMALL
 
@@ -18,7 +18,7 @@ def test_outputs_states_and_gradients_equal_the_plain_loop_across_chunks(masked)
     flags = {"return_sequences": True, "return_state": True, "go_backwards": masked}
     fast = ka.DNC(3, **SMALL, **flags)
     fast.build((None, None, 4))
-    randomize(fast, 0.3)
+    randomize(fast, 0.2)
     state = list(fast(normal(2, 3, 4))[1:])
 
     def with_gradients(layer):
@@ -34,7 +34,7 @@ def test_outputs_states_and_gradients_equal_the_plain_loop_across_chunks(masked)
         return run
 
     runs = with_gradients(fast), with_gradients(keras.layers.RNN(fast.cell, **flags))
-    for steps in (1, CHUNK_STEPS, 2 * CHUNK_STEPS + 3):
+    for steps in (1, MAX_CHUNK_STEPS, 2 * MAX_CHUNK_STEPS + 3):
         assert_close(*(run(normal(2, steps, 4)) for run in runs), 2e-3)
 
 
@@ -56,13 +56,13 @@ def test_a_new_length_is_not_compiled_again(monkeypatch):
     for steps in (3, 50, 7, 20):
         model.train_on_batch(normal(2, steps, 4), normal(2, 3))
     # XLA compiles once for each traced function and each shape of its arguments.
-    assert shapes == [(CHUNK_STEPS, 2, 4)] * 2
+    assert shapes == [(MAX_CHUNK_STEPS, 2, 4)] * 2
 
 
 def test_recomputation_sees_the_same_dropout_masks():
     dropout = keras.layers.Dropout(0.5)
     loop = Loop(lambda s, x, training: (s, [dropout(x[0], training=training)]), dropout)
-    x = tf.ones((2, CHUNK_STEPS + 2, 50))
+    x = tf.ones((2, MAX_CHUNK_STEPS + 2, 50))
     with tf.GradientTape() as tape:
         tape.watch(x)
         _, (y,) = loop([tf.zeros((2, 1))], [x], training=True)

@@ -13,6 +13,7 @@ import pytest
 import keras_attnmem as ka
 from keras_attnmem.data import generate_stories
 from keras_attnmem.tasks import training
+from keras_attnmem.tasks.registry import TASKS
 from tests.helpers import assert_close, python
 
 STORIES = generate_stories(120)
@@ -135,3 +136,9 @@ def test_a_killed_command_resumes(tmp_path):
     assert process.wait() == -signal.SIGKILL
     python(*command, run), python(*command, tmp_path / "whole")
     assert_close(*(ka.load(path).model.get_weights() for path in (run, tmp_path / "whole")), 0)
+
+
+@pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
+def test_no_task_leaves_a_tuner_thread_for_the_end_of_fit_to_wait_on(task):
+    course = task()._prepare(STORIES if task.reads_data else None, None, 1, 0, "utf-8")
+    assert course.batches(0, 0).options().autotune.enabled is False
