@@ -77,7 +77,7 @@ def _streams(layer: Any) -> bool:
         starts = keras.tree.flatten(layer.get_initial_state(1))
         return not (layer.go_backwards or layer.return_state or any(map(np.any, starts)))
     if isinstance(layer, _STEPWISE_ON_LAST_AXIS):
-        return keras.tree.flatten(layer.axis) == [-1]
+        return keras.tree.flatten(layer.axis) in ([-1], [len(layer.input.shape) - 1])
     return isinstance(layer, _STEPWISE)
 
 

@@ -73,13 +73,13 @@ def export(model: keras.Model, directory: FilePath, *, sample: Any = None) -> Pa
     arrays = [*map(_made_up, specs.values())] if sample is None else _given(sample, specs)
     request = dict(zip(names, arrays, strict=True))
     try:
-        expected = serve({name: tf.constant(x) for name, x in request.items()})
+        outputs = serve({name: tf.constant(x) for name, x in request.items()})
     except (ValueError, tf.errors.InvalidArgumentError) as error:
         raise InputError(
             f"The model fails on inputs of shapes {[x.shape for x in arrays]}, so its export "
             "cannot be checked. Pass a batch that it accepts as `sample`."
         ) from error
-    signatures = {"serving_default": Signature(serve, specs, request, expected)}
+    signatures = {"serving_default": Signature(serve, specs, request, outputs)}
     # A client streams no padding, so `step` is checked on a sample that has none.
     if step := step_signature(model, _made_up(specs[names[0]])):
         signatures["step"] = step

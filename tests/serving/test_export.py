@@ -61,8 +61,8 @@ def test_step_is_offered_only_where_it_is_right(tmp_path, body, streams):
 
 
 def test_every_kind_of_per_step_layer_streams_and_a_convolutional_rnn_does_not(tmp_path):
-    per_step = [layers.Masking(), layers.Rescaling(2), layers.BatchNormalization(), layers.ReLU()]
-    per_step += [layers.LayerNormalization(), layers.Dropout(0.5), layers.Softmax()]
+    per_step = [layers.Softmax(), layers.Rescaling(2), layers.BatchNormalization(), layers.ReLU()]
+    per_step += [layers.LayerNormalization(), layers.Dropout(0.5), layers.Masking()]
     assert "step" in signatures(ka.export(sequence(*per_step, layers.GRU(2)), tmp_path))
     convolutional = sequence(layers.ConvLSTM1D(2, 2), step=(4, 3))
     assert "step" not in signatures(ka.export(convolutional, tmp_path))
