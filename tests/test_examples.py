@@ -9,9 +9,8 @@ import pytest
 from keras_attnmem.data.algorithm_batches import copy
 from tests.helpers import BABI, ROOT, needs_babi, serve
 
-PAGES = [
-    p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in p.read_text()
-]
+DOCS = [page for page in sorted(ROOT.glob("docs/*.md")) if "```python" in page.read_text()]
+PAGES = [ROOT / "README.md", *(pytest.param(page, marks=pytest.mark.slow) for page in DOCS)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -22,6 +21,7 @@ def test_python_in_the_docs_runs(page, tmp_path, monkeypatch):
     exec(compile("\n".join(blocks), page.name, "exec"), {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_example_learns(script, capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", [str(script)])
