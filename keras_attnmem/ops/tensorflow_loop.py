@@ -25,6 +25,9 @@ CHUNK_BYTES = 20 * 2**20
 """Each chunk costs a pass over the weights, so chunks are as long as this buffer allows. The
 allocator would hand a much larger one back to the system after each use."""
 
+LIMIT = 1e9
+"""A state's gradient is held to this at each step, so that one that explodes stays finite."""
+
 _COMPILING = ContextVar("compiling", default=False)
 is_compiling = _COMPILING.get
 custom_gradient = tf.custom_gradient
@@ -155,7 +158,8 @@ class ChunkedLoop:
             kernels[:] = [i for i in range(len(w)) if _is_outer_product(found[i].op)]
             factors = [factor for i in kernels for factor in found[i].op.inputs]
             d_w = [totals[i] if i in kernels else totals[i] + found[i] for i in range(len(w))]
-            return [*d_w, *found[len(w) : len(totals)]], [*factors, *found[len(totals) :]]
+            d_state = [tf.clip_by_value(d, -LIMIT, LIMIT) for d in found[len(w) : len(totals)]]
+            return [*d_w, *d_state], [*factors, *found[len(totals) :]]
 
         totals, stacked = scan(backward, totals, tf.nest.flatten(per_step), count, reverse=True)
         for i in kernels:

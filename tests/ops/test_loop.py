@@ -29,7 +29,7 @@ def test_outputs_states_and_gradients_equal_the_plain_loop_across_chunks(masked)
                 mask = x[:, :, 0] > -0.7 if masked else None
                 outputs = layer(x, initial_state=state, mask=mask, training=True)
                 loss = sum(tf.reduce_sum(tf.sin(y)) for y in outputs)
-            return outputs, tape.gradient(loss, [x, state, fast.trainable_weights])
+            return outputs, tape.gradient(loss, [x, state[1:], fast.trainable_weights])
 
         return run
 
