@@ -22,8 +22,9 @@ lint: $(VENV)/.ready
 # The peers of benchmarks/, in an environment of their own.
 peers:
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python -m pip install --quiet torch==2.13.0 numpy
-	.venv-peers/bin/python -m pip install --quiet --no-deps dnc==1.1.0
+	.venv-peers/bin/python -m pip install --quiet torch==2.13.0 numpy sacrebleu sacremoses \
+		sentencepiece subword-nmt matplotlib pyyaml tensorboard plotly pandas tqdm importlib_metadata
+	.venv-peers/bin/python -m pip install --quiet --no-deps dnc==1.1.0 joeynmt==2.3.0
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -14,8 +14,6 @@ import keras
 
 from keras_attnmem import AlgorithmLearner
 
-OTHERS = {"repeat-copy": "ntm", "recall": "dnc", "slot-reuse": "dnc"}
-
 
 def train(out, task, cell, minutes, seed=0):
     """The trained task, the minutes that it took, and the start of its row."""
@@ -56,8 +54,8 @@ def copy(out):
 
 def others(out):
     header("Bit errors")
-    for task, cell in OTHERS.items():
-        learner, _, start = train(out, task, cell, 30)
+    for task in ("repeat-copy", "recall", "slot-reuse"):
+        learner, _, start = train(out, task, "dnc", 30)
         row(*start, learner.evaluate()["bit_errors"])
 
 

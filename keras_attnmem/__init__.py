@@ -9,21 +9,26 @@ from typing import TYPE_CHECKING, Any
 
 from keras_attnmem import _quiet, models  # noqa: F401  (_quiet must come before Keras)
 from keras_attnmem.errors import InputError
+from keras_attnmem.layers.attention_decoder import AttentionDecoder
 from keras_attnmem.layers.attention_pooling import AttentionPooling
 from keras_attnmem.layers.bahdanau_attention import BahdanauAttention
 from keras_attnmem.layers.dnc import DNC
 from keras_attnmem.layers.dnc_cell import DNCCell
+from keras_attnmem.layers.key_value_memory import KeyValueMemory
+from keras_attnmem.layers.luong_attention import LuongAttention
 from keras_attnmem.layers.memn2n_hop import MemN2NHop
 from keras_attnmem.layers.ntm import NTM
 from keras_attnmem.layers.ntm_cell import NTMCell
 from keras_attnmem.layers.sentence_encoder import SentenceEncoder
 
 if TYPE_CHECKING:
-    from keras_attnmem import data, text
+    from keras_attnmem import data, plots, search, text
     from keras_attnmem.serving.user_model import export
     from keras_attnmem.tasks.algorithm_learner import AlgorithmLearner
     from keras_attnmem.tasks.question_answerer import QuestionAnswerer
     from keras_attnmem.tasks.registry import load
+    from keras_attnmem.tasks.responder import Responder
+    from keras_attnmem.tasks.translator import Translator
 
 __version__ = "0.1.0"
 
@@ -31,31 +36,40 @@ __all__ = [
     "DNC",
     "NTM",
     "AlgorithmLearner",
+    "AttentionDecoder",
     "AttentionPooling",
     "BahdanauAttention",
     "DNCCell",
     "InputError",
+    "KeyValueMemory",
+    "LuongAttention",
     "MemN2NHop",
     "NTMCell",
     "QuestionAnswerer",
+    "Responder",
     "SentenceEncoder",
+    "Translator",
     "data",
     "export",
     "load",
     "models",
+    "plots",
+    "search",
     "text",
 ]
 
 _LAZY = {
     "AlgorithmLearner": "tasks.algorithm_learner",
     "QuestionAnswerer": "tasks.question_answerer",
+    "Responder": "tasks.responder",
+    "Translator": "tasks.translator",
     "export": "serving.user_model",
     "load": "tasks.registry",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("data", "text"):
+    if name in ("data", "plots", "search", "text"):
         return importlib.import_module(f"{__name__}.{name}")
     if name in _LAZY:
         return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)

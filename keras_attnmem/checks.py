@@ -23,17 +23,18 @@ def integer(name: str, value: Any, low: int = 1, high: int | None = None) -> int
     return int(value)
 
 
-def positive(name: str, value: Any) -> float:
-    """`value`, if it is a finite number above 0."""
-    if not isinstance(value, Real) or not 0 < float(value) < float("inf"):
-        raise refuse(name, "a positive number", value)
+def positive(name: str, value: Any, or_zero: bool = False) -> float:
+    """`value`, if it is a finite number above 0, or is 0 where that is allowed."""
+    is_allowed = isinstance(value, Real) and 0 <= float(value) < float("inf") and (value or or_zero)
+    if not is_allowed:
+        raise refuse(name, "0 or a positive number" if or_zero else "a positive number", value)
     return float(value)
 
 
-def fraction(name: str, value: Any) -> float:
-    """`value`, if it lies in [0, 1)."""
-    if not isinstance(value, Real) or not 0 <= float(value) < 1:
-        raise refuse(name, "a number from 0 up to, but not including, 1", value)
+def fraction(name: str, value: Any, below: float = 1) -> float:
+    """`value`, if it lies in [0, below)."""
+    if not isinstance(value, Real) or not 0 <= float(value) < below:
+        raise refuse(name, f"a number from 0 up to, but not including, {below}", value)
     return float(value)
 
 

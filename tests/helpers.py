@@ -9,10 +9,13 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
-BABI = Path(os.environ.get("KERAS_ATTNMEM_DATA", ROOT.parent / "shared" / "data")) / "babi"
+DATA = Path(os.environ.get("KERAS_ATTNMEM_DATA", ROOT.parent / "shared" / "data"))
+BABI = DATA / "babi"
+INPUTS = FIXTURES / "inputs"
 
 needs_babi = pytest.mark.skipif(
     not BABI.exists(), reason="needs bAbI v1.2 in $KERAS_ATTNMEM_DATA/babi"
@@ -53,6 +56,31 @@ def assert_gradients(gradients, function, values, tolerance=2e-3):
             moved[1][index] = values[index] - step * direction
             slope = (function(moved[0]) - function(moved[1])) / (2 * step)
             assert np.sum(gradient * direction) == pytest.approx(slope, tolerance, tolerance)
+
+
+def check(layer, inputs, reference, **kwargs):
+    """Checks a layer's outputs and gradients. `reference(*inputs of one example, *weights)` gives
+    the outputs for that example."""
+    tensors = [tf.constant(x) for x in inputs]
+    layer(*tensors, **kwargs)
+    randomize(layer)
+    with tf.GradientTape() as tape:
+        tape.watch(tensors)
+        outputs = keras.tree.flatten(layer(*tensors, **kwargs))
+        loss = sum(tf.reduce_sum(y * normal(*y.shape)) for y in outputs)
+
+    def expected(values):
+        batch, weights = values[: len(inputs)], values[len(inputs) :]
+        rows = [reference(*row, *weights) for row in zip(*batch, strict=True)]
+        return [np.array(column) for column in zip(*rows, strict=True)]
+
+    values = [*inputs, *(w.numpy() for w in layer.trainable_weights)]
+    assert_close(outputs, expected(values))
+    assert_gradients(
+        tape.gradient(loss, [*tensors, *layer.trainable_weights]),
+        lambda v: sum(np.sum(y * normal(*y.shape)) for y in expected(v)),
+        values,
+    )
 
 
 def python(*args, check=True, env=None, **kwargs):

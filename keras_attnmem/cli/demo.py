@@ -7,6 +7,7 @@ from pathlib import Path
 from keras_attnmem.cli.display import print_hops
 from keras_attnmem.data import generate_stories
 from keras_attnmem.serving.session import run_in_session
+from keras_attnmem.serving.signature import as_rows
 from keras_attnmem.tasks.question_answerer import QuestionAnswerer, unpadded
 
 QUESTIONS = {
@@ -34,5 +35,5 @@ def demo(out: str | None) -> None:
         print(f"Asking the SavedModel{f' in {version}' if out else ''}, with raw text:\n")
         request = {"story": list(QUESTIONS.values()), "question": list(QUESTIONS)}
         reply = run_in_session(version, {"explain": request})["explain"]
-        for row, question in enumerate(QUESTIONS):
-            print_hops(question, unpadded({name: column[row] for name, column in reply.items()}))
+        for question, row in zip(QUESTIONS, as_rows(reply), strict=True):
+            print_hops(question, unpadded(row))

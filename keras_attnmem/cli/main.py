@@ -15,7 +15,9 @@ from keras_attnmem.cli.display import printable
 from keras_attnmem.cli.predict import predict
 from keras_attnmem.errors import InputError
 from keras_attnmem.tasks.options import Options
-from keras_attnmem.tasks.registry import TASKS, load
+from keras_attnmem.tasks.registry import TASKS, load, task_file
+from keras_attnmem.tasks.response_settings import TableOptions
+from keras_attnmem.tasks.task import Task
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -48,6 +50,7 @@ def _train(args: argparse.Namespace) -> None:
         max_minutes=args.max_minutes,
         run_folder=args.out,
         encoding=args.encoding,
+        **{name: getattr(args, name) for name in task.file_options},
     )
     if not result["finished"]:
         print("The time ran out. The same command trains on from here.", file=sys.stderr)
@@ -66,9 +69,23 @@ def _evaluate(args: argparse.Namespace) -> None:
         _print_metrics(metrics)
 
 
-def _print_metrics(metrics: dict[str, Any]) -> None:
+def _edit(args: argparse.Namespace) -> None:
+    task = load(args.run)
+    if not hasattr(task, args.edit):
+        raise InputError(f"{args.run} holds the task {task.name!r}. Only a responder has pairs.")
+    options = _given(args, TableOptions)
+    counts = getattr(task, args.edit)(args.table, encoding=args.encoding, **options)
+    task.save(task_file(args.run))
+    _print_metrics(counts)
+
+
+def _print_metrics(metrics: dict[str, Any], indent: str = "") -> None:
     for name, value in metrics.items():
-        print(f"{name}: {round(value, 4) if isinstance(value, float) else value}")
+        if isinstance(value, dict):
+            print(f"{indent}{name}:")
+            _print_metrics(value, indent + "  ")
+        else:
+            print(f"{indent}{name}: {round(value, 4) if isinstance(value, float) else value}")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -95,7 +112,7 @@ def _parser() -> argparse.ArgumentParser:
         summary = str(task.__doc__).splitlines()[0]
         sub = tasks.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         sub.set_defaults(task_class=task, train=None, valid=None, encoding="utf-8")
-        _add_training_options(sub, task.reads_data)
+        _add_training_options(sub, task)
         _add_options(sub, task.Settings)
 
     sub = add("evaluate", "measure a trained task", _evaluate)
@@ -110,20 +127,29 @@ def _parser() -> argparse.ArgumentParser:
 
     sub = add("export", "write a SavedModel", lambda a: print(load(a.run).export(a.directory)))
     sub.add_argument("directory", metavar="DIR", help="the export goes to DIR/<next number>/")
+
+    for name, summary in (("add", "store more pairs in"), ("remove", "take pairs out of")):
+        sub = add(name, f"{summary} a responder, with no training", _edit)
+        sub.set_defaults(edit=name)
+        sub.add_argument("table", metavar="TABLE", help="a CSV or TSV file of pairs")
+        _add_encoding(sub)
+        _add_options(sub, TableOptions)
     return parser
 
 
-def _add_training_options(parser: argparse.ArgumentParser, reads_data: bool) -> None:
-    if reads_data:
-        _add_files(parser, "--train", "files to learn from", required=True)
-        _add_files(parser, "--valid", "files to validate on (default: a tenth of --train)")
+def _add_training_options(parser: argparse.ArgumentParser, task: type[Task]) -> None:
+    if task.reads_data:
+        _add_files(parser, "--train", "files to learn from", "source" not in task.file_options)
+        for name, help in task.file_options.items():
+            parser.add_argument(f"--{name}", metavar="FILE", help=help)
+        _add_files(parser, "--valid", "files to validate on (default: held out from training)")
         _add_encoding(parser)
     add = parser.add_argument
     add("--out", metavar="RUN", required=True, help="the run folder; the same command resumes it")
     add("--seed", type=int, default=0, metavar="N", help="reproduces the run (default: 0)")
     add("--epochs", type=int, metavar="N", help="the most epochs (default: the recipe's)")
     add("--restarts", type=int, default=1, metavar="N", help="train N networks and keep the best")
-    add("--max-minutes", type=float, metavar="M", help="stop at an epoch's end after this long")
+    add("--max-minutes", type=float, metavar="M", help="stop after about this long")
 
 
 def _add_files(
@@ -147,7 +173,9 @@ def _add_options(parser: Any, options: type[Options]) -> None:
             "--" + field.name.replace("_", "-"),
             type=declared["kind"],
             choices=declared["choices"] or None,
-            metavar={int: "N", float: "X"}.get(declared["kind"]),
+            metavar=None
+            if declared["choices"]
+            else {int: "N", float: "X", str: "NAME"}[declared["kind"]],
             help=declared["help"] + (f" (default: {field.default})" if field.default else ""),
         )
 

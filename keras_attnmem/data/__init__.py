@@ -1,7 +1,20 @@
 """File readers and generators of training data."""
 
 from keras_attnmem.data.algorithms import algorithm_dataset
+from keras_attnmem.data.generated_pairs import generate_pairs
 from keras_attnmem.data.generated_stories import generate_stories
+from keras_attnmem.data.pairs import Pair, read_pairs
 from keras_attnmem.data.stories import Example, read_stories
+from keras_attnmem.data.tables import Exchange, read_table
 
-__all__ = ["Example", "algorithm_dataset", "generate_stories", "read_stories"]
+__all__ = [
+    "Example",
+    "Exchange",
+    "Pair",
+    "algorithm_dataset",
+    "generate_pairs",
+    "generate_stories",
+    "read_pairs",
+    "read_stories",
+    "read_table",
+]

@@ -4,13 +4,11 @@ import itertools
 import json
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-import tensorflow as tf
-
 from keras_attnmem import checks
+from keras_attnmem.data.given import as_text, rows_of
 from keras_attnmem.data.lines import FilePath, line_error, read_lines
 from keras_attnmem.errors import InputError
 
@@ -53,15 +51,8 @@ def read_stories(path: FilePath, encoding: str = "utf-8") -> list[Example]:
 
 def as_examples(data: Any, encoding: str = "utf-8", argument: str = "data") -> list[Example]:
     """The examples in a file or files, a list of triples or dicts, or a `tf.data.Dataset`."""
-    if isinstance(data, str | os.PathLike):
-        data = [data]
-    elif isinstance(data, tf.data.Dataset):
-        data = _rows_of(data, argument)
-    elif isinstance(data, Mapping) or not isinstance(data, Iterable):
-        expected = "a path, a list of paths or examples, or a tf.data.Dataset"
-        raise checks.refuse(argument, expected, type(data))
     examples = []
-    for index, row in enumerate(data):
+    for index, row in enumerate(rows_of(data, argument)):
         if isinstance(row, str | os.PathLike):
             examples += read_stories(row, encoding)
             continue
@@ -72,14 +63,6 @@ def as_examples(data: Any, encoding: str = "utf-8", argument: str = "data") -> l
     if not examples:
         raise checks.refuse(argument, "at least one example", [])
     return examples
-
-
-def _rows_of(dataset: tf.data.Dataset, argument: str) -> Iterator[Any]:
-    if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
-        raise checks.refuse(argument, "a dataset that ends; remove its repeat()", dataset)
-    if all(spec.shape.rank for spec in tf.nest.flatten(dataset.element_spec)):
-        dataset = dataset.unbatch()
-    return dataset.as_numpy_iterator()
 
 
 def _as_example(row: Any) -> Example:
@@ -93,8 +76,10 @@ def _as_example(row: Any) -> Example:
     else:
         raise ValueError(f"expected a story, a question and an answer, found {row!r:.60}.")
     if isinstance(values[0], list | tuple):
-        values[0] = "\n".join(_as_text("story", sentence) for sentence in values[0])
-    story, question, answer = map(_as_text, names, values)
+        values[0] = "\n".join(as_text("story", sentence) for sentence in values[0])
+    if isinstance(values[2], int | float):
+        values[2] = json.dumps(values[2])
+    story, question, answer = map(as_text, names, values)
     if not question or not answer:
         raise ValueError(f"the {'answer' if question else 'question'} is empty.")
     if max(len(story), len(question), len(answer)) > MAX_STORY_CHARACTERS:
@@ -102,17 +87,6 @@ def _as_example(row: Any) -> Example:
             f"a story, question or answer is over {MAX_STORY_CHARACTERS:,} characters."
         )
     return Example(story, question, answer, row.support if isinstance(row, Example) else ())
-
-
-def _as_text(name: str, value: Any) -> str:
-    if isinstance(value, bytes):
-        value = value.decode()
-    elif name == "answer" and isinstance(value, int | float):
-        value = json.dumps(value)
-    if not isinstance(value, str):
-        raise ValueError(f"the {name} must be text, found {value!r:.60}.")
-    value.encode()  # JSON can spell half a surrogate pair, which is no text.
-    return unicodedata.normalize("NFC", value.strip())
 
 
 def _parse_json(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[Example]:

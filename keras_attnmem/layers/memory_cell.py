@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.layers.cells import is_cell, step_cell, where_rows
 from keras_attnmem.ops import Tensor, Tensors
 from keras_attnmem.ops.loop import Loop
 
@@ -60,10 +61,9 @@ class MemoryCell(keras.Layer):
         self._loop = Loop(self._masked_step, self)
 
     def _make_controller(self, controller: Any) -> keras.Layer:
-        if isinstance(controller, keras.Layer) and not isinstance(controller, keras.layers.RNN):
-            if hasattr(controller, "state_size"):
-                return controller
-        elif controller in CONTROLLERS:
+        if is_cell(controller):
+            return controller
+        if controller in CONTROLLERS:
             layer = {
                 "lstm": keras.layers.LSTMCell,
                 "gru": keras.layers.GRUCell,
@@ -167,7 +167,7 @@ class MemoryCell(keras.Layer):
         (*inner, _), (features,) = self._loop([*inner, blank], [sequences, mask], training)
         started = ops.cumsum(ops.cast(mask, "int32"), axis=1) > 0
         outputs = ops.where(started[:, :, None], self.emit(features, training), 0.0)
-        last = _where(started[:, -1], outputs[:, -1], states[0])
+        last = where_rows(started[:, -1], outputs[:, -1], states[0])
         return outputs, [last, *self._flatten(inner)]
 
     def trace(
@@ -193,8 +193,8 @@ class MemoryCell(keras.Layer):
         def step(states: Tensors, inputs: Tensors, training: bool) -> tuple[Tensors, Tensors]:
             _, new, parts = self._step(inputs[0], states, training)
             names[:] = [name for name in parts if name not in UNTRACED]
-            shown = [_where(inputs[1], parts[n], ops.zeros_like(parts[n])) for n in names]
-            return [_where(inputs[1], *pair) for pair in zip(new, states, strict=True)], shown
+            shown = [where_rows(inputs[1], parts[n], ops.zeros_like(parts[n])) for n in names]
+            return [where_rows(inputs[1], *pair) for pair in zip(new, states, strict=True)], shown
 
         _, traces = Loop(step, self)(self._unflatten(states), [sequences, ops.cast(mask, "bool")])
         return dict(zip(names, traces, strict=True))
@@ -206,7 +206,7 @@ class MemoryCell(keras.Layer):
         features, new, _ = self._step(inputs[0], states[: len(self.state_size) - 1], training)
         if len(inputs) == 1:
             return new, [features]
-        new = [_where(inputs[1], *pair) for pair in zip([*new, features], states, strict=True)]
+        new = [where_rows(inputs[1], *pair) for pair in zip([*new, features], states, strict=True)]
         return new, new[-1:]
 
     def _step(
@@ -236,16 +236,8 @@ class MemoryCell(keras.Layer):
     def _control(self, inputs: Tensor, state: Tensors, training: bool) -> tuple[Tensor, Tensors]:
         if not state:
             return self.controller(inputs), []
-        if keras.tree.is_nested(self._controller_sizes):
-            state = keras.tree.pack_sequence_as(list(self._controller_sizes), state)
-        hidden, state = self.controller(inputs, state, training=training)
-        # Keras's cells cache their dropout masks and count on their own RNN to clear them.
-        for cell in getattr(self.controller, "cells", [self.controller]):
-            if hasattr(cell, "reset_dropout_mask"):
-                cell.reset_dropout_mask()
-                cell.reset_recurrent_dropout_mask()
-        hidden, *state = (ops.cast(x, self.dtype) for x in keras.tree.flatten([hidden, state]))
-        return hidden, state
+        hidden, state = step_cell(self.controller, inputs, state, training)
+        return ops.cast(hidden, self.dtype), [ops.cast(x, self.dtype) for x in state]
 
     def _check_call(self, shape: checks.Shape, axes: str, states: Tensors) -> None:
         checks.shapes(inputs=(shape, axes))
@@ -282,7 +274,3 @@ def split_parts(vector: Tensor, layout: Layout) -> Parts:
         name: ops.reshape(piece, (-1, *shape))
         for (name, shape), piece in zip(layout.items(), pieces, strict=True)
     }
-
-
-def _where(rows: Tensor, new: Tensor, old: Tensor) -> Tensor:
-    return ops.where(ops.reshape(rows, (-1, *[1] * (len(new.shape) - 1))), new, old)

@@ -52,4 +52,4 @@ def additive_scores(queries: Tensor, keys: Tensor, vector: Tensor) -> Tensor:
     Returns `[batch, steps, slots]`.
     """
     hidden = ops.tanh(ops.expand_dims(queries, 2) + ops.expand_dims(keys, 1))
-    return ops.sum(hidden * vector, axis=-1)
+    return ops.matmul(hidden, vector)

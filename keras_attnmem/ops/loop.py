@@ -11,7 +11,7 @@ from keras_attnmem.ops import BoundStep, Tensor, Tensors
 
 _ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 if _ON_TENSORFLOW:
-    from keras_attnmem.ops import tensorflow_loop
+    from keras_attnmem.ops import tensorflow_loop, tensorflow_products
 
 Step = Callable[[Tensors, Tensors, bool], tuple[Tensors, Tensors]]
 """`step(state, inputs, training) -> (state, outputs)`, for one moment in time."""
@@ -23,11 +23,15 @@ class Loop:
     Training on TensorFlow takes the fast path of `tensorflow_loop`. Outside training the loop is
     an ordinary one, so that exports hold no XLA. Keep a `Loop` for as long as the layer lives:
     it holds the compiled code, and being a plain object it hides that code from the exporter.
+
+    A step that closes over tensors of a batch, such as an encoder's memory, cannot be compiled
+    once. It gives `kernels` instead: the matrices that it passes to `product`, once each.
     """
 
-    def __init__(self, step: Step, layer: keras.Layer) -> None:
+    def __init__(self, step: Step, layer: keras.Layer, kernels: Tensors | None = None) -> None:
         self._step = step
         self._layer = layer
+        self._kernels = kernels
         self._compiled: dict[tuple[int, ...], Any] = {}
 
     def __call__(
@@ -53,18 +57,27 @@ class Loop:
                 new_state, y = self._step(carry[:size], x, True)
             return [*new_state, *map(scope.get_current_value, changing)], y
 
-        weights = [v.value for v in trained]
+        weights = [ops.convert_to_tensor(v.value) for v in trained]
         carry = [*state, *(ops.copy(v.value) for v in changing)]
-        if _ON_TENSORFLOW:
+        if _ON_TENSORFLOW and self._kernels is None:
             key = (size, *map(id, trained))
             if key not in self._compiled:
                 self._compiled[key] = tensorflow_loop.ChunkedLoop(pure_step)
             carry, outputs = self._compiled[key](weights, carry, sequences)
+        elif _ON_TENSORFLOW:
+            bound = functools.partial(pure_step, weights)
+            carry, outputs = tensorflow_products.scan(bound, carry, sequences, self._kernels or [])
         else:
             carry, outputs = _scan(lambda c, x: pure_step(weights, c, x), carry, sequences)
         for variable, value in zip(changing, carry[size:], strict=True):
             variable.assign(ops.stop_gradient(value))
         return carry[:size], outputs
+
+
+def product(x: Tensor, kernel: Tensor) -> Tensor:
+    """x @ kernel. For one of a `Loop`'s `kernels`, its gradient is one product after the loop."""
+    deferred = tensorflow_products.product(x, kernel) if _ON_TENSORFLOW else None
+    return ops.matmul(x, kernel) if deferred is None else deferred
 
 
 def with_gradient(function: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 Arrays = dict[str, Any]
@@ -17,3 +18,17 @@ class Signature(NamedTuple):
     """Inputs on which the export is checked."""
     expected: Arrays | None = None
     """What the sample must give; by default, what `function` gives in this process."""
+
+
+def text_specs(*names: str) -> dict[str, tf.TensorSpec]:
+    """Inputs that are `[batch]` strings."""
+    return dict.fromkeys(names, tf.TensorSpec([None], tf.string))
+
+
+def as_rows(outputs: Arrays) -> list[Arrays]:
+    """Each row's outputs: Python values for scalars, and otherwise arrays. Text is decoded."""
+    columns = []
+    for values in map(np.asarray, outputs.values()):
+        decoded = np.frompyfunc(bytes.decode, 1, 1)(values) if values.dtype == object else values
+        columns.append(decoded.tolist() if values.ndim == 1 else decoded)
+    return [dict(zip(outputs, row, strict=True)) for row in zip(*columns, strict=True)]

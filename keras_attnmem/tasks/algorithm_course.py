@@ -11,13 +11,12 @@ from keras_attnmem import models
 from keras_attnmem.data.algorithm_batches import ALGORITHMS, Algorithm
 from keras_attnmem.data.algorithms import algorithm_dataset
 from keras_attnmem.models.answer_loss import AnswerLoss, grouped
-from keras_attnmem.tasks.algorithm_recipes import AlgorithmSettings
+from keras_attnmem.tasks.algorithm_recipes import RECIPES, AlgorithmSettings
 from keras_attnmem.tasks.course import Course, Logs
 
 TRAIN, VALID, TEST = range(3)
 """The first number of a stream's seed, which keeps the three apart."""
 
-DEFAULT_EPOCHS = 40
 CLEAN_BIT_ERRORS = 0.02
 """Three epochs in a row with no more errors than this end the training."""
 PASS_MARK = 0.95
@@ -65,7 +64,7 @@ class AlgorithmCourse(Course):
         self._lesson, self._is_learned = 1, False
         self._score = scorer(algorithm, network)
         self.build = lambda: models.sequence_model(**settings.network())
-        self.epochs = epochs or DEFAULT_EPOCHS * (25 if algorithm.has_lessons else 1)
+        self.epochs = epochs or RECIPES[settings.task].epochs
         self.steps_per_epoch = settings.steps_per_epoch
         self.model = keras.Model(network.input, network.output)
         self.model.compile(
@@ -82,6 +81,13 @@ class AlgorithmCourse(Course):
             seed=[TRAIN, self._seed, restart],
             start=first_epoch * self.steps_per_epoch,
         )
+
+    def callbacks(self) -> Sequence[keras.callbacks.Callback]:
+        def rate_at(epoch: int, _: float) -> float:
+            """Constant for half the epochs, then down a straight line."""
+            return self._settings.rate() * min(1, 2 * (1 - epoch / self.epochs))
+
+        return [keras.callbacks.LearningRateScheduler(rate_at)]
 
     def _lesson_lengths(self) -> list[int]:
         """The lesson's length, and in a tenth of the batches an earlier one."""

@@ -15,7 +15,7 @@ from keras_attnmem.serving.streaming import step_signature
 from keras_attnmem.tasks.algorithm_course import TEST, AlgorithmCourse, scorer
 from keras_attnmem.tasks.algorithm_recipes import AlgorithmEvaluation, AlgorithmSettings
 from keras_attnmem.tasks.course import Course
-from keras_attnmem.tasks.task import Task
+from keras_attnmem.tasks.task import Request, Task
 
 
 class AlgorithmLearner(Task):
@@ -86,19 +86,17 @@ class AlgorithmLearner(Task):
             lengths = range(
                 checks.integer("length", options.length, lengths[0]), options.length + 1
             )
-        slots = options.memory_size
-        if trained := self._facts["network"].get("memory_size"):
-            slots = slots or self.settings.slots_for(lengths[-1], trained)
-        task = self if slots == trained else self.with_memory_size(slots or 0)
+        slots, trained = options.memory_size, self._facts["network"].get("memory_size")
+        if trained and not slots:
+            slots = self.settings.slots_for(lengths[-1], trained)
+        task = self.with_memory_size(slots) if slots and slots != trained else self
         metrics = scorer(algorithm, task.model)(lengths, [TEST], 40, 25)
         return {**metrics, "num_examples": 1000, "memory_size": slots}
 
-    def _prepare(
-        self, data: Any, validation_data: Any, epochs: int | None, seed: int, encoding: str
-    ) -> Course:
-        _refuse_data(data, validation_data)
+    def _prepare(self, request: Request) -> Course:
+        _refuse_data(request.data, request.validation_data)
         self._set_up({"network": self.settings.network()})
-        return AlgorithmCourse(self.settings, self.model, epochs, seed)
+        return AlgorithmCourse(self.settings, self.model, request.epochs, request.seed)
 
     def _set_up(self, facts: dict[str, Any]) -> None:
         super()._set_up(facts)

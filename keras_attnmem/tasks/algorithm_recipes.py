@@ -10,25 +10,42 @@ from keras_attnmem.layers.memory_cell import CONTROLLERS
 from keras_attnmem.models.sequence_models import CELLS
 from keras_attnmem.tasks.options import Options, option
 
-_SIZES = ("memory_size", "word_size", "num_reads", "controller_units")
-_DEFAULTS = {  # Those sizes, and the learning rate.
-    "copy": (48, 16, 1, 64, 0.01),
-    "repeat-copy": (24, 16, 1, 64, 0.01),
-    "recall": (32, 32, 1, 64, 0.005),
-    "slot-reuse": (10, 16, 1, 64, 0.01),
-    "graph": (44, 64, 1, 128, 0.005),
-}
-_MEMORY_DOES_NOT_GROW = ("slot-reuse", "graph")
-_LSTM_LEARNING_RATE = 0.002
-_DNC = dict.fromkeys(
-    ["use_links", "use_lookup_mask", "use_deallocation", "use_link_sharpening", "use_layer_norm"],
-    True,
-)
-_DNC_CHANGES: dict[str, dict[str, Any]] = {
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """A task's defaults."""
+
+    memory_size: int
+    word_size: int = 16
+    num_reads: int = 1
+    controller: str = "lstm"
+    controller_units: int = 64
+    learning_rate: float = 0.01
+    epochs: int = 40
+    dnc: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """Changes for the DNC, which otherwise has all its options on."""
+    memory_grows: bool = True
+    """Whether a length beyond those trained on is evaluated with more slots."""
+
+
+_DNC_OPTIONS = ("use_lookup_mask", "use_deallocation", "use_link_sharpening", "use_layer_norm")
+RECIPES = {
     # With slots to spare, a DNC may keep writing while it answers, and fail on longer copies.
-    "copy": {"memory_size": 24},
-    "graph": {"use_links": False, "use_link_sharpening": False, "use_deallocation": False},
+    "copy": Recipe(48, dnc={"memory_size": 24}),
+    "repeat-copy": Recipe(16, learning_rate=0.005, epochs=60),
+    "recall": Recipe(32, num_reads=2, learning_rate=0.005, dnc=dict.fromkeys(_DNC_OPTIONS, False)),
+    "slot-reuse": Recipe(10, memory_grows=False),
+    "graph": Recipe(
+        44,
+        word_size=64,
+        controller_units=128,
+        learning_rate=0.005,
+        epochs=1000,
+        dnc={"use_links": False, "use_link_sharpening": False, "use_deallocation": False},
+        memory_grows=False,
+    ),
 }
+_LSTM_LEARNING_RATE = 0.002
 _MEMORY_OPTIONS = ("memory_size", "word_size", "num_reads", "controller")
 
 
@@ -58,26 +75,23 @@ class AlgorithmSettings(Options):
         sizes = {"input_size": algorithm.input_size, "output_size": algorithm.output_size}
         if self.cell == "lstm":
             return {"cell": self.cell, **sizes, "units": self.controller_units or 256}
-        given = {
-            k: v for k, v in self.given().items() if k in (*_MEMORY_OPTIONS, "controller_units")
-        }
-        defaults: dict[str, Any] = dict(
-            zip(_SIZES, _DEFAULTS[self.task], strict=False), controller="lstm"
-        )
+        recipe, names = RECIPES[self.task], (*_MEMORY_OPTIONS, "controller_units")
+        defaults = {name: getattr(recipe, name) for name in names}
         if self.cell == "dnc":
-            defaults |= _DNC | _DNC_CHANGES.get(self.task, {})
+            defaults |= dict.fromkeys(["use_links", *_DNC_OPTIONS], True) | recipe.dnc
+        given = {name: value for name, value in self.given().items() if name in names}
         return {"cell": self.cell, **sizes, **defaults, **given}
 
     def slots_for(self, length: int, trained: int) -> int:
         """The memory to evaluate `length` with, for a network that `trained` with so many slots."""
         longest = ALGORITHMS[self.task].lengths[-1]
-        if self.task in _MEMORY_DOES_NOT_GROW or length <= longest:
+        if not RECIPES[self.task].memory_grows or length <= longest:
             return trained
         return max(-(-trained * length // longest), 128)
 
     def rate(self) -> float:
         """The learning rate that was given, or the task's."""
-        default = _LSTM_LEARNING_RATE if self.cell == "lstm" else _DEFAULTS[self.task][-1]
+        default = _LSTM_LEARNING_RATE if self.cell == "lstm" else RECIPES[self.task].learning_rate
         return self.learning_rate or default
 
 

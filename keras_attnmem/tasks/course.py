@@ -1,5 +1,7 @@
 """What a task hands to the training loop."""
 
+import hashlib
+import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,6 +9,11 @@ import keras
 import tensorflow as tf
 
 Logs = dict[str, float]
+
+
+def fingerprint_of(*examples: Any) -> str:
+    """A hash of nested lists of text."""
+    return hashlib.sha256(json.dumps(examples).encode()).hexdigest()
 
 
 class Course:
@@ -20,6 +27,10 @@ class Course:
     steps_per_epoch: int
     fingerprint: str = ""
     """Tells this course's data from any other."""
+    has_long_epochs: bool = False
+    """Whether a time limit cuts an epoch short. That epoch then counts as done."""
+    finish: Callable[[], None] | None = None
+    """Called when the weights to keep are in place, before they are saved: to calibrate, say."""
 
     def batches(self, restart: int, first_epoch: int) -> tf.data.Dataset:
         """The batches from `first_epoch` to the end, the same whenever they are asked for."""

@@ -9,10 +9,16 @@ from keras_attnmem.errors import InputError
 
 
 def option(
-    kind: type, help: str, default: Any = None, choices: Collection[str] = (), high: int = 65_536
+    kind: type,
+    help: str,
+    default: Any = None,
+    choices: Collection[str] = (),
+    high: int = 65_536,
+    below: float | None = None,
 ) -> Any:
-    """A field of `Options`. None leaves the choice to the recipe; integers go up to `high`."""
-    metadata = {"kind": kind, "help": help, "choices": tuple(choices), "high": high}
+    """A field of `Options`. None leaves the choice to the recipe. Integers go from 1 to `high`.
+    Floats are positive, or from 0 to just `below`. Strings without `choices` are free."""
+    metadata = {"kind": kind, "help": help, "choices": tuple(choices), "high": high, "below": below}
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -27,10 +33,14 @@ class Options:
                 continue
             if declared["kind"] is int:
                 value = checks.integer(field.name, value, high=declared["high"])
+            elif declared["below"]:
+                value = checks.fraction(field.name, value, declared["below"])
             elif declared["kind"] is float:
                 value = checks.positive(field.name, value)
-            else:
+            elif declared["choices"]:
                 checks.choice(field.name, value, declared["choices"])
+            elif not isinstance(value, str):
+                raise checks.refuse(field.name, "a string", value)
             object.__setattr__(self, field.name, value)
 
     @classmethod

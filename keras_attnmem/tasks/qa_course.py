@@ -95,11 +95,20 @@ class QACourse(Course):
 
     def batches(self, restart: int, first_epoch: int) -> tf.data.Dataset:
         count, shape = len(self._train.answer), [self.steps_per_epoch, self._rows_per_step]
+        lengths = self._train.story.merge_dims(1, 2).row_lengths()
+        growth = min(self._recipe.curriculum_epochs, self.epochs)
 
         def rows_of(epoch: tf.Tensor) -> tf.data.Dataset:
             keys = tf.random.stateless_uniform([count], [self._seed, restart * self.epochs + epoch])
+            order = tf.argsort(keys)
+            if growth:
+                longest = tf.sort(lengths)[(count - 1) * tf.minimum(epoch + 1, growth) // growth]
+                order = tf.boolean_mask(order, tf.gather(lengths, order) <= longest)
             # The last batches are filled up from the first, so that all have one shape.
-            order = tf.gather(tf.argsort(keys), np.arange(np.prod(shape)) % count)
+            order = tf.gather(order, tf.range(np.prod(shape), dtype=tf.int32) % tf.size(order))
+            if growth:
+                by_length = tf.gather(order, tf.argsort(tf.gather(lengths, order), stable=True))
+                order = tf.gather(tf.reshape(by_length, shape), tf.argsort(keys[: shape[0]]))
             return tf.data.Dataset.from_tensor_slices(tf.reshape(order, shape))
 
         def batch(rows: tf.Tensor) -> tuple[Any, tf.Tensor]:

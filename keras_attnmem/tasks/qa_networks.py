@@ -88,8 +88,8 @@ class WordByWord(QANetwork):
     @staticmethod
     def arguments(settings: QASettings, size: Size) -> dict[str, Any]:
         return {
-            "memory_size": min(max(size[0] * (size[1] + 1) // 2, 16), 256),
-            "word_size": 32,
+            "memory_size": min(max((size[0] + 1) * (size[1] + 1), 16), 256),
+            "word_size": 16,
             "num_reads": 2,
             "controller": "lstm",
             "controller_units": 64,

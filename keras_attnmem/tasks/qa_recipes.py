@@ -24,6 +24,8 @@ class Recipe:
     batch_size: int = 32
     clipnorm: float = 40.0
     """For each matrix; the loss is summed over the batch."""
+    curriculum_epochs: int = 0
+    """If not 0, batches hold stories of like length. Epoch n has only the shortest n / this."""
 
     def linear_epochs(self) -> int:
         """How many epochs have no softmax."""
@@ -39,7 +41,9 @@ RECIPES = {
     ("memn2n", "default"): Recipe(keras.optimizers.Adam, 0.01, 72, 1 / 6, 32, True),
     ("memn2n", "paper"): Recipe(keras.optimizers.SGD, 0.005, 120, 1 / 6, 20, False),
     ("memn2n", "paper-joint"): Recipe(keras.optimizers.SGD, 0.005, 90, 1 / 3, 50, False),
-    ("dnc", "default"): Recipe(keras.optimizers.Adam, 0.003, 24, 0, 32, True, clipnorm=10.0),
+    ("dnc", "default"): Recipe(
+        keras.optimizers.Adam, 0.005, 40, 0, 32, True, clipnorm=10.0, curriculum_epochs=5
+    ),
 }
 
 

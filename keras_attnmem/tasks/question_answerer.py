@@ -1,24 +1,21 @@
 """Answering questions about stories."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from keras_attnmem import checks
+from keras_attnmem.data.given import Texts, as_columns, one_or_all
 from keras_attnmem.data.stories import Example, as_examples
-from keras_attnmem.errors import InputError
-from keras_attnmem.serving.signature import Arrays, Signature
+from keras_attnmem.serving.signature import Arrays, Signature, text_specs
 from keras_attnmem.tasks.course import Course
 from keras_attnmem.tasks.qa_course import Encoded, QACourse
 from keras_attnmem.tasks.qa_networks import NETWORKS
 from keras_attnmem.tasks.qa_recipes import QASettings
-from keras_attnmem.tasks.task import Task
+from keras_attnmem.tasks.task import Request, Task
 from keras_attnmem.text import Vocabulary, normalize
 from keras_attnmem.text.story_tokens import StoryTokens, tokenize_story
-
-Texts = str | Iterable[str]
 
 _TOKENIZE_BATCH_SIZE = 2048
 
@@ -55,17 +52,8 @@ class QuestionAnswerer(Task):
         return self._ask("explain", story, question)
 
     def _ask(self, signature: str, story: Texts, question: Texts) -> Any:
-        stories, questions = _as_list("story", story), _as_list("question", question)
-        if isinstance(story, str):
-            stories *= len(questions)
-        elif isinstance(question, str):
-            questions *= len(stories)
-        if len(stories) != len(questions):
-            expected = f"one string, or as many as there are stories ({len(stories)})"
-            raise checks.refuse("question", expected, f"{len(questions)} strings")
-        rows = self._call(signature, {"story": stories, "question": questions})
-        results = [unpadded(row) for row in rows]
-        return results[0] if isinstance(story, str) and isinstance(question, str) else results
+        rows = self._call(signature, as_columns(story=story, question=question))
+        return one_or_all([unpadded(row) for row in rows], story, question)
 
     def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
         stories, questions, answers, _ = zip(*as_examples(data, encoding), strict=True)
@@ -74,9 +62,8 @@ class QuestionAnswerer(Task):
         cut = sum(row["status"] != "ok" for row in rows)
         return {"accuracy": float(right.mean()), "num_examples": len(rows), "num_cut": cut}
 
-    def _prepare(
-        self, data: Any, validation_data: Any, epochs: int | None, seed: int, encoding: str
-    ) -> Course:
+    def _prepare(self, request: Request) -> Course:
+        data, validation_data, epochs, seed, encoding, _ = request
         examples = as_examples(data, encoding)
         tokens = self._tokenize(examples)
         # The answers take the first ids, so that an answer and its word share an embedding.
@@ -151,7 +138,7 @@ class QuestionAnswerer(Task):
                 }
             return outputs
 
-        specs = dict.fromkeys(self.input_names, tf.TensorSpec([None], tf.string))
+        specs = text_specs(*self.input_names)
         words = self._facts["words"][-12:]
         sample = {"story": [". ".join(words), ""], "question": [" ".join(words[:3]), "?"]}
         return {
@@ -167,32 +154,14 @@ def _keys(answers: Sequence[str]) -> list[str]:
     return [key.decode() for key in normalize(tf.constant(answers)).numpy()]
 
 
-def _as_list(name: str, texts: Any) -> list[bytes]:
-    items = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str) else [texts]
-    if isinstance(texts, dict) or not all(isinstance(item, str) for item in items):
-        raise InputError(
-            f"Argument `{name}` must be a string or a list of strings. Received: {texts!r:.80}"
-        )
-    return [item.encode(errors="surrogatepass") for item in items]
-
-
 def unpadded(row: Arrays) -> Arrays:
-    """One row of a signature's outputs as plain Python values, without its padding."""
-
-    def texts(values: np.ndarray) -> list[str]:
-        return [value.decode() for value in values if value]
-
-    result = {
-        "answer": row["answer"].decode(),
-        "confidence": float(row["confidence"]),
-        "status": row["status"].decode(),
+    """One row of a signature's outputs, without its padding."""
+    if "sentences" not in row:
+        return row
+    sentences = list(filter(None, row["sentences"]))
+    return row | {
+        "sentences": sentences,
+        "story_tokens": [list(filter(None, s)) for s in row["story_tokens"][: len(sentences)]],
+        "question_tokens": list(filter(None, row["question_tokens"])),
+        "attention": row["attention"][:, : len(sentences)].tolist(),
     }
-    if "sentences" in row:
-        count = len(texts(row["sentences"]))
-        result |= {
-            "sentences": texts(row["sentences"]),
-            "story_tokens": [texts(words) for words in row["story_tokens"][:count]],
-            "question_tokens": texts(row["question_tokens"]),
-            "attention": row["attention"][:, :count].tolist(),
-        }
-    return result

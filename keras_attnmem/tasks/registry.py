@@ -7,20 +7,29 @@ from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError
 from keras_attnmem.tasks.algorithm_learner import AlgorithmLearner
 from keras_attnmem.tasks.question_answerer import QuestionAnswerer
+from keras_attnmem.tasks.responder import Responder
 from keras_attnmem.tasks.run_folder import TASK_FILE
 from keras_attnmem.tasks.task import Task
 from keras_attnmem.tasks.task_file import read_description, read_weights
+from keras_attnmem.tasks.translator import Translator
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (QuestionAnswerer, AlgorithmLearner)}
+TASKS: dict[str, type[Task]] = {
+    task.name: task for task in (QuestionAnswerer, Translator, Responder, AlgorithmLearner)
+}
+
+
+def task_file(path: FilePath) -> Path:
+    """`path`, or the task's file in it if it is a run folder."""
+    if not Path(path).is_dir():
+        return Path(path)
+    if not Path(path, TASK_FILE).exists():
+        raise InputError(f"{path} has no {TASK_FILE}. Give a run folder that has trained.")
+    return Path(path, TASK_FILE)
 
 
 def load(path: FilePath) -> Any:
     """The task in a `.keras` file or a run folder."""
-    file = Path(path)
-    if file.is_dir():
-        file = file / TASK_FILE
-        if not file.exists():
-            raise InputError(f"{path} has no {TASK_FILE}. Give a run folder that has trained.")
+    file = task_file(path)
     description = read_description(file)
     try:
         task = TASKS[description["task"]](**description["settings"])

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import keras
 import numpy as np
@@ -12,15 +12,30 @@ import tensorflow as tf
 from keras_attnmem import checks
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError
-from keras_attnmem.serving.signature import Arrays, Signature
+from keras_attnmem.serving.signature import Arrays, Signature, as_rows
 from keras_attnmem.serving.versions import publish
+from keras_attnmem.tasks.allocator import keep_freed_memory
 from keras_attnmem.tasks.course import Course
 from keras_attnmem.tasks.options import Options
 from keras_attnmem.tasks.run_folder import RunFolder
-from keras_attnmem.tasks.task_file import write_task
+from keras_attnmem.tasks.task_file import refuse_if_edited, write_task
 from keras_attnmem.tasks.training import Training
 
 PREDICT_BATCH_SIZE = 128
+LONG_ROW = 200
+"""Rows of more bytes or steps than this count as several in a batch."""
+
+
+class Request(NamedTuple):
+    """The arguments of `fit` that say what to learn."""
+
+    data: Any
+    validation_data: Any
+    epochs: int | None
+    seed: int
+    encoding: str
+    files: dict[str, Any]
+    """Those of the task's `file_options` that were given."""
 
 
 class Task:
@@ -30,6 +45,8 @@ class Task:
     """The task's name in commands and saved files."""
     input_names: ClassVar[tuple[str, ...]]
     reads_data: ClassVar[bool] = True
+    file_options: ClassVar[dict[str, str]] = {}
+    """Further data that `fit` and `train` take, with a line of help for each."""
     Settings: ClassVar[type[Options]]
     EvaluationOptions: ClassVar[type[Options]] = Options
 
@@ -61,6 +78,7 @@ class Task:
         callbacks: Sequence[keras.callbacks.Callback] | None = None,
         encoding: str = "utf-8",
         verbose: bool = True,
+        **files: Any,
     ) -> dict[str, Any]:
         """Trains a new network from the start, and keeps the best weights.
 
@@ -70,12 +88,13 @@ class Task:
             epochs: the most to train for; the recipe's schedule is stretched to it.
             restarts: how many networks to train, of which the best is kept.
             seed: the same seed gives the same result. It also resets Keras's global seed.
-            max_minutes: stop at the end of the first epoch that ends after this long.
+            max_minutes: stop after this long. Tasks with short epochs finish the current one.
             run_folder: where to keep the task, its settings, its metrics and a checkpoint. The
                 same call with the same folder resumes.
             callbacks: Keras callbacks. Their logs include the validation metrics.
             encoding: that of the files.
             verbose: whether to show progress on standard error.
+            **files: further data, which the task's own documentation names.
 
         Returns:
             `best`, the metrics of the weights kept; `log`, a row of metrics for each epoch; and
@@ -89,9 +108,12 @@ class Task:
         epochs = None if epochs is None else checks.integer("epochs", epochs)
         if max_minutes is not None:
             checks.positive("max_minutes", max_minutes)
+        for name in files.keys() - self.file_options.keys():
+            raise InputError(f"`fit` has no argument `{name}`. Settings go to the constructor.")
+        files = {name: file for name, file in files.items() if file is not None}
         before = dict(vars(self))
         try:
-            course = self._prepare(data, validation_data, epochs, seed, encoding)
+            course = self._prepare(Request(data, validation_data, epochs, seed, encoding, files))
             run = {
                 "task": self.name,
                 "settings": self.settings.given(),
@@ -101,9 +123,12 @@ class Task:
                 "data": course.fingerprint,
             }
             folder = None if run_folder is None else RunFolder(run_folder, run)
+            if folder:
+                refuse_if_edited(folder.task_file)
         except InputError:
             vars(self).update(before)  # A refused call leaves a trained task as it was.
             raise
+        keep_freed_memory()
         training = Training(course, folder, self.save, started)
         progress = training.run(seed, restarts, max_minutes, callbacks or [], bool(verbose))
         finished = progress.restart == restarts
@@ -131,16 +156,13 @@ class Task:
 
     def export(self, directory: FilePath) -> Path:
         """Writes a SavedModel as the next numbered version in `directory`; returns its folder."""
-        owners = [self.model, *self._tables()]
-        return publish(self._signatures(), owners, directory)
+        return publish(self._signatures(), [self.model, *self._tables()], directory)
 
     def _set_up(self, facts: dict[str, Any]) -> None:
         """Builds the network from `facts`: what else a saved task needs, such as its words."""
         self._facts, self._functions = facts, {}
 
-    def _prepare(
-        self, data: Any, validation_data: Any, epochs: int | None, seed: int, encoding: str
-    ) -> Course:
+    def _prepare(self, request: Request) -> Course:
         """Reads the data, calls `_set_up`, and says how to train."""
         raise NotImplementedError
 
@@ -151,22 +173,40 @@ class Task:
         raise NotImplementedError
 
     def _tables(self) -> list[Any]:
-        """The look-up tables that the signatures use."""
+        """The look-up tables and other resources that the signatures use."""
         return []
 
-    def _call(self, name: str, inputs: Arrays) -> list[Arrays]:
-        """Runs a signature in batches, and returns each row's outputs as NumPy values."""
+    def _call(
+        self,
+        name: str,
+        inputs: Arrays,
+        signature: Signature | None = None,
+        batch_size: int = PREDICT_BATCH_SIZE,
+    ) -> list[Arrays]:
+        """Runs a signature of the export, or another that is remembered by `name`, and returns
+        each row's outputs."""
         if name not in self._functions:
-            signature = self._signatures()[name]
+            signature = signature or self._signatures()[name]
             self._functions[name] = tf.function(
                 signature.function, input_signature=[signature.specs], autograph=False
             )
-        rows: list[Arrays] = []
-        for start in range(0, len(inputs[self.input_names[0]]), PREDICT_BATCH_SIZE):
-            batch = {
-                key: value[start : start + PREDICT_BATCH_SIZE] for key, value in inputs.items()
-            }
-            outputs = self._functions[name]({key: tf.constant(v) for key, v in batch.items()})
-            columns = map(np.asarray, outputs.values())
-            rows += [dict(zip(outputs, row, strict=True)) for row in zip(*columns, strict=True)]
-        return rows
+        sizes = [sum(map(len, row)) for row in zip(*inputs.values(), strict=True)]
+        rows: dict[int, Arrays] = {}
+        for part in _like_sizes(sizes, batch_size):
+            batch = {key: _take(column, part) for key, column in inputs.items()}
+            rows.update(zip(part, as_rows(self._functions[name](batch)), strict=True))
+        return [rows[index] for index in range(len(sizes))]
+
+
+def _take(column: Any, rows: list[int]) -> tf.Tensor:
+    return tf.constant([column[i] for i in rows] if isinstance(column, list) else column[rows])
+
+
+def _like_sizes(sizes: list[int], batch_size: int) -> list[list[int]]:
+    """Batches of rows of like size, with fewer rows where those are long."""
+    batches: list[list[int]] = []
+    for index in np.argsort(sizes, kind="stable").tolist():
+        if not batches or len(batches[-1]) * max(sizes[index] / LONG_ROW, 1) >= batch_size:
+            batches.append([])
+        batches[-1].append(index)
+    return batches

@@ -56,6 +56,15 @@ def read_description(path: Path) -> dict[str, Any]:
     return description
 
 
+def refuse_if_edited(path: Path) -> None:
+    """Keeps training from overwriting what was done to a run's task after it was trained."""
+    if path.exists() and read_description(path).get("facts", {}).get("is_edited"):
+        raise InputError(
+            f"Pairs were added to or removed from {path}, and training would undo that. "
+            "Choose another folder."
+        )
+
+
 def read_weights(path: Path, network: keras.Model) -> None:
     """Fills `network` with the weights in a task's file."""
     try:

@@ -48,6 +48,7 @@ class Training(keras.callbacks.Callback):
         self._clock = self._saved_at = started
         self._deadline = math.inf
         self._is_cut = False
+        self._closing_seconds = 0.0
 
     def run(
         self,
@@ -71,19 +72,7 @@ class Training(keras.callbacks.Callback):
                     _assign(model.variables, _values(course.build().variables))
                     _assign(model.optimizer.variables, fresh_optimizer)
                 title = f"restart {progress.restart + 1}/{restarts}" if restarts > 1 else "training"
-                self._bar = tqdm(
-                    desc=title,
-                    total=course.epochs,
-                    initial=progress.epoch,
-                    unit="epoch",
-                    disable=not verbose,
-                    mininterval=1,
-                )
-                with self._bar:
-                    self._fit(callbacks)
-                if not self._is_cut:
-                    self._end_restart()
-                self._checkpoint()
+                self._restart(title, callbacks, verbose)
         finally:
             # After an interruption too, the task is left usable and its best weights stored.
             for callback in course.callbacks():
@@ -91,6 +80,8 @@ class Training(keras.callbacks.Callback):
                 callback.on_train_end()
             if self._best:
                 model.set_weights(self._best)
+            if course.finish and (self._best or self._is_cut):
+                course.finish()
             if self._folder and (self._best or self._is_cut):
                 self._save(self._folder.task_file)
         if len(progress.divergences) == restarts:
@@ -100,6 +91,23 @@ class Training(keras.callbacks.Callback):
                 "Train again with a lower `learning_rate`, in a new run folder."
             )
         return progress
+
+    def _restart(
+        self, title: str, callbacks: Sequence[keras.callbacks.Callback], verbose: bool
+    ) -> None:
+        self._bar = tqdm(
+            desc=title,
+            total=self._course.epochs,
+            initial=self.progress.epoch,
+            unit="epoch",
+            disable=not verbose,
+            mininterval=1,
+        )
+        with self._bar:
+            self._fit(callbacks)
+        if not self._is_cut:
+            self._end_restart()
+        self._checkpoint()
 
     def _end_restart(self) -> None:
         logs = self._course.measure()
@@ -121,8 +129,18 @@ class Training(keras.callbacks.Callback):
                 verbose=0,
             )
 
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if self._course.has_long_epochs:
+            self.model.stop_training |= self._is_late()
+
+    def _is_late(self) -> bool:
+        """Whether the time left is needed to validate and save."""
+        return time.monotonic() + self._closing_seconds > self._deadline
+
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        started = time.monotonic()
         logs.update(self._course.measure())
+        self._closing_seconds = max(self._closing_seconds, 1.5 * (time.monotonic() - started))
         if not _are_finite(logs):
             self.progress.divergences.append(epoch + 1)
             self._bar.set_postfix_str("the loss is not finite")
@@ -134,7 +152,7 @@ class Training(keras.callbacks.Callback):
         self._consider(row, epoch)
         self._review()
         has_ended = self._course.is_learned() or epoch + 1 == self._course.epochs
-        self._is_cut = not has_ended and time.monotonic() > self._deadline
+        self._is_cut = not has_ended and self._is_late()
         self.model.stop_training |= has_ended or self._is_cut
         self._bar.set_postfix(
             {k: v for k, v in logs.items() if k != "learning_rate"}, refresh=False

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from keras_attnmem.text.status import status_of
 from keras_attnmem.text.words import repair, split_sentences, split_words
 
 MAX_CHARACTERS = 100_000
@@ -40,8 +41,7 @@ def tokenize_story(story: tf.Tensor, question: tf.Tensor, max_sentences: int) ->
         ),
         f"sentence or question cut to its first {MAX_WORDS} words": longest > MAX_WORDS,
     }
-    joined = tf.strings.join([tf.where(rows, f"; {note}", "") for note, rows in notes.items()])
-    status = tf.where(joined == "", "ok", tf.strings.regex_replace(joined, "^; ", ""))
+    status = status_of(notes)
     return StoryTokens(sentences, words[:, :, :MAX_WORDS], asked[:, :MAX_WORDS], status)
 
 

@@ -1,5 +1,8 @@
 """Normalising text, and splitting it into sentences and words."""
 
+import importlib
+from types import ModuleType
+
 import tensorflow as tf
 
 from keras_attnmem.errors import InputError
@@ -18,16 +21,20 @@ def repair(text: tf.Tensor) -> tf.Tensor:
     return tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", errors="replace")
 
 
-def normalize(text: tf.Tensor) -> tf.Tensor:
-    """Unicode's NFKC with case folding: `Zoë`, `ZOË` and a decomposed `zoë` become one string."""
+def tensorflow_text() -> ModuleType:
+    """That package, which only text tasks need."""
     try:
-        import tensorflow_text
+        return importlib.import_module("tensorflow_text")
     except ModuleNotFoundError as error:
         raise InputError(
             "Text tasks need the package tensorflow-text, which is not installed. It has no "
             "wheel for Windows: use WSL there. The layers work without it."
         ) from error
-    return tensorflow_text.case_fold_utf8(repair(text))
+
+
+def normalize(text: tf.Tensor) -> tf.Tensor:
+    """Unicode's NFKC with case folding: `Zoë`, `ZOË` and a decomposed `zoë` become one string."""
+    return tensorflow_text().case_fold_utf8(repair(text))
 
 
 def split_words(text: tf.Tensor) -> tf.RaggedTensor:

@@ -27,17 +27,20 @@ class Case:
     """Axes by argument: b is the batch, s the padded axis, t another open one, d the width."""
     mask: str
     """The argument that masks s."""
-    when_masked: Callable = lambda inputs: 0.0
-    """The first output, with every slot masked."""
+    when_masked: Callable | None = lambda inputs: 0.0
+    """The first output, with every slot masked, or None if that is not simple."""
+    parts: Callable = dict
+    """Makes the arguments that are layers."""
 
     @property
     def is_cell(self):
         return self.layer_class.__name__.endswith("Cell")
 
     def layer(self, **rnn):
-        if self.is_cell:
-            return keras.layers.RNN(self.layer_class(**self.arguments), **rnn)
-        return self.layer_class(**self.arguments, **rnn)
+        return keras.layers.RNN(self.make(), **rnn) if self.is_cell else self.make(**rnn)
+
+    def make(self, **changes):
+        return self.layer_class(**{**self.parts(), **self.arguments, **changes})
 
     def axes(self):
         padded = next(axes for axes in self.inputs.values() if "s" in axes)
@@ -90,6 +93,15 @@ CASES = {
         {"query": "btd", "value": "bsd", "key": "bsd"},
         "value_mask",
     ),
+    "luong": Case(ka.LuongAttention, {}, {"query": "btd", "value": "bsd"}, "value_mask"),
+    "decoder": Case(
+        ka.AttentionDecoder,
+        {"order": "luong"},
+        {"sequences": "btd", "memory": "bsd"},
+        "memory_mask",
+        None,
+        lambda: {"cell": keras.layers.LSTMCell(3), "attention": ka.BahdanauAttention(5)},
+    ),
     "pooling": Case(ka.AttentionPooling, {"units": 6}, {"value": "bsd"}, "value_mask"),
     "sentence": Case(ka.SentenceEncoder, {}, {"word_vectors": "bsd"}, "mask"),
     "story": Case(
@@ -106,12 +118,18 @@ CASES = {
         "input_memory_mask",
         lambda inputs: inputs["query"] @ (0.5 * normal(D, D)),
     ),
+    "key-value": Case(
+        ka.KeyValueMemory,
+        {"num_hops": 2},
+        {"query": "bd", "key": "bsd", "value": "bsd"},
+        "key_mask",
+    ),
     "dnc-cell": _memory(ka.DNCCell, **PAPER, controller="gru"),
     "dnc": _memory(ka.DNC, **ALL_ON),
     "ntm-cell": _memory(ka.NTMCell, controller="feedforward"),
     "ntm": _memory(ka.NTM, num_writes=2),
 }
-RECURRENT = {name: case for name, case in CASES.items() if "sequences" in case.inputs}
+RECURRENT = {name: case for name, case in CASES.items() if [*case.inputs] == ["sequences"]}
 
 
 def results(case):

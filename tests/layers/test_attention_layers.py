@@ -3,35 +3,10 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
 import keras_attnmem as ka
-from tests.helpers import assert_close, assert_gradients, normal, randomize
+from tests.helpers import assert_close, check, normal, randomize
 from tests.reference import attention as paper
-
-
-def check(layer, inputs, reference, **kwargs):
-    """`reference(*inputs of one example, *weights)` gives the layer's outputs for it."""
-    tensors = [tf.constant(x) for x in inputs]
-    layer(*tensors, **kwargs)
-    randomize(layer)
-    with tf.GradientTape() as tape:
-        tape.watch(tensors)
-        outputs = keras.tree.flatten(layer(*tensors, **kwargs))
-        loss = sum(tf.reduce_sum(y * normal(*y.shape)) for y in outputs)
-
-    def expected(values):
-        batch, weights = values[: len(inputs)], values[len(inputs) :]
-        rows = [reference(*row, *weights) for row in zip(*batch, strict=True)]
-        return [np.array(column) for column in zip(*rows, strict=True)]
-
-    values = [*inputs, *(w.numpy() for w in layer.trainable_weights)]
-    assert_close(outputs, expected(values))
-    assert_gradients(
-        tape.gradient(loss, [*tensors, *layer.trainable_weights]),
-        lambda v: sum(np.sum(y * normal(*y.shape)) for y in expected(v)),
-        values,
-    )
 
 
 def test_bahdanau_with_one_query():
@@ -52,6 +27,16 @@ def test_bahdanau_with_steps_and_keys():
 
     inputs = [normal(2, 4, 3), normal(2, 5, 4), normal(2, 5, 7)]
     check(ka.BahdanauAttention(6), inputs, reference, return_attention_scores=True)
+
+
+@pytest.mark.parametrize("score", ["dot", "general", "concat"])
+@pytest.mark.parametrize("use_scale", [False, True])
+def test_luong(score, use_scale):
+    def reference(query, values, keys, *weights):
+        return paper.luong(query, values, keys, *weights, scale=0.5 if use_scale else 1)
+
+    inputs = [normal(2, 4), normal(2, 5, 3), normal(2, 5, 4 if score == "dot" else 6)]
+    check(ka.LuongAttention(score, use_scale), inputs, reference, return_attention_scores=True)
 
 
 def test_pooling_is_bahdanau_with_a_learned_query():
@@ -78,6 +63,27 @@ def test_hop(kernel, min_slots):
     )
 
 
+@pytest.mark.parametrize(("num_hops", "width"), [(1, 3), (3, 4), (2, 3)])
+def test_key_value_memory(num_hops, width):
+    layer, query = ka.KeyValueMemory(num_hops), normal(2, 4)
+
+    def reference(query, keys, values, *weights):
+        return paper.key_value(
+            query, keys, values, weights[: num_hops - 1], *weights[num_hops - 1 :]
+        )
+
+    check(
+        layer,
+        [query, normal(2, 5, 4), normal(2, 5, width, seed=1)],
+        reference,
+        return_attention_scores=True,
+    )
+    shared, mask = [normal(5, 4), normal(5, width, seed=1)], normal(5) > -0.5
+    copied = [np.stack([x, x]) for x in (*shared, mask)]
+    assert_close(layer(query, *shared, mask), layer(query, *copied))
+    assert_close(layer(query, *shared, copied[2]), layer(query, *(x[mask] for x in shared)))
+
+
 def test_embedding_masks_reach_every_layer():
     story, question = keras.Input((None, None), dtype="int32"), keras.Input((None,), dtype="int32")
     embed = keras.layers.Embedding(9, 4, mask_zero=True)
@@ -102,5 +108,7 @@ def test_a_query_after_a_sequence_does_not_mask_the_weights_wrongly():
 def test_axes_that_disagree_are_named():
     with pytest.raises(ValueError, match=r"`key` must .* slots=5, as `value` has.*\(2, 6, 4\)"):
         ka.BahdanauAttention(3)(normal(2, 4), normal(2, 5, 4), normal(2, 6, 4))
+    with pytest.raises(ValueError, match=r"Received: 3 and 4. Use score='general'"):
+        ka.LuongAttention("dot")(normal(2, 3), normal(2, 5, 4))
     with pytest.raises(ValueError, match=r"`input_memory` must .* d=3, as `query` has"):
         ka.MemN2NHop()(normal(2, 3), normal(2, 5, 4), normal(2, 5, 4))

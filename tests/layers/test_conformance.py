@@ -32,9 +32,9 @@ def test_symbolic_shapes_equal_real_ones(case):
 
 @each_case
 def test_config_holds_every_argument(case):
-    config = json.loads(json.dumps(case.layer_class(**case.arguments).get_config()))
+    config = json.loads(json.dumps(case.make().get_config()))
     assert case.arguments.items() <= config.items()
-    assert case.layer_class.from_config(config).get_config() == config
+    assert json.loads(json.dumps(case.layer_class.from_config(config).get_config())) == config
 
 
 def test_reload_in_a_fresh_process_after_a_bare_import(tmp_path):
@@ -99,7 +99,8 @@ def test_fully_masked_row_reads_nothing(case):
     data = case.data()
     data[case.mask][:] = False
     output, *weights = arrays(case.model()(data))
-    assert_close(output, np.zeros_like(output) + case.when_masked(data), 1e-6)
+    if case.when_masked:
+        assert_close(output, np.zeros_like(output) + case.when_masked(data), 1e-6)
     assert not any(w.any() for w in weights)
 
 
@@ -137,11 +138,11 @@ def test_jax_gives_the_same_outputs_and_updates(tmp_path):
 
 @each_case
 def test_wrong_argument_is_named_with_its_value(case):
-    config = case.layer_class(**case.arguments).get_config()
-    inherited = {*keras.layers.RNN(keras.layers.GRUCell(1)).get_config()}
+    config = case.make().get_config()
+    inherited = {*keras.layers.RNN(keras.layers.GRUCell(1)).get_config()} - case.parts().keys()
     for name in config.keys() - inherited:
         with pytest.raises(ka.InputError, match=f"`{name}` must be .+ Received: {name}=-7"):
-            case.layer_class(**{**case.arguments, name: -7})
+            case.make(**{name: -7})
 
 
 @each_case

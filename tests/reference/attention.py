@@ -1,4 +1,4 @@
-"""Bahdanau et al. 2015 and Sukhbaatar et al. 2015 in float64 NumPy, one example at a time."""
+"""Bahdanau, Luong and Sukhbaatar et al. 2015 in float64 NumPy, one example at a time."""
 
 import numpy as np
 
@@ -12,6 +12,18 @@ def bahdanau(query, values, keys, w, u, b, v):
     energies = np.array([v @ np.tanh(w.T @ query + u.T @ key + b) for key in keys])
     alpha = softmax(energies)
     return sum(a * value for a, value in zip(alpha, values, strict=True)), alpha
+
+
+def luong(query, values, keys, w_key=None, w_query=None, v=None, scale=1):
+    if w_key is None:
+        scores = [query @ key for key in keys]
+    elif w_query is None:
+        scores = [query @ w_key.T @ key for key in keys]
+    else:
+        w = np.concatenate([w_query, w_key]).T
+        scores = [v @ np.tanh(w @ np.concatenate([query, key])) for key in keys]
+    alpha = softmax(scale * np.array(scores))
+    return alpha @ values, alpha
 
 
 def sentence(words, encoding, num_positions=None):
@@ -36,6 +48,17 @@ def hop(u, m, c, h=None, linear=False, min_slots=0):
     m, c = np.concatenate([m, blank]), np.concatenate([c, blank])
     p = m @ u if linear else softmax(m @ u)
     return (u if h is None else h.T @ u) + p @ c, p[:count]
+
+
+def key_value(q, keys, values, rs, projection=None):
+    """Miller et al. 2016."""
+    hops = []
+    for r in [*rs, None]:
+        hops.append(softmax(keys @ q))
+        o = hops[-1] @ values
+        if r is not None:
+            q = r.T @ (q + (o if projection is None else projection.T @ o))
+    return o, np.array(hops)
 
 
 def memn2n(story, question, hops, b, w, h, encoding, linear, min_slots):

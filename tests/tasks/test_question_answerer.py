@@ -118,7 +118,7 @@ def test_mistakes_are_named_and_lose_nothing(answerer, tmp_path):
         (lambda: ka.QuestionAnswerer(units=0), "`units` must be"),
         (lambda: ka.QuestionAnswerer(model="dnc", recipe="paper"), "no recipe 'paper'"),
         (lambda: ka.QuestionAnswerer().predict("a", "b"), "not trained"),
-        (lambda: answerer.predict(["a", "b"], ["c"]), "as many as there are stories"),
+        (lambda: answerer.predict(["a", "b"], ["c"]), "as many as `story` has"),
         (lambda: answerer.predict(3, "b"), "`story` must be a string"),
         (lambda: answerer.save(tmp_path / "task.h5"), "ends in .keras"),
         (lambda: answerer.fit([("a", "b", "c")], restarts=0), "`restarts` must be"),

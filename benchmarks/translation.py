@@ -1,0 +1,115 @@
+"""Trains translators on Multi30k, and tests them on test2016.
+
+    python benchmarks/translation.py default DATA --target fr --minutes 90
+    python benchmarks/translation.py named DATA          the four named models, 20 minutes each
+    python benchmarks/translation.py length DATA         BLEU against source length, as a picture
+
+Runs are kept under --out. The same command resumes them, and --minutes counts their whole time.
+"""
+
+import argparse
+import json
+import resource
+import tempfile
+from pathlib import Path
+
+import keras
+import numpy as np
+import sacrebleu
+from sacremoses import MosesPunctNormalizer, MosesTokenizer
+
+import keras_attnmem
+from keras_attnmem import Translator, data, plots
+from keras_attnmem.serving.session import run_in_session
+
+
+def read(args, split):
+    return data.read_pairs(*(args.data / f"{split}.{x}.gz" for x in ("en", args.target)))
+
+
+def joined(pairs, count, most, seed):
+    """`count` pairs, each of 1 to `most` of `pairs` in a row."""
+    rng = np.random.default_rng(seed)
+    groups = [rng.choice(len(pairs), rng.integers(1, most + 1), False) for _ in range(count)]
+    return [[" ".join(pairs[i][side] for i in group) for side in (0, 1)] for group in groups]
+
+
+def train(args, name, pairs, **settings):
+    """The trained task and its log."""
+    keras.backend.clear_session()
+    run = args.out / name
+
+    def log():
+        lines = (run / "metrics.jsonl").read_text() if (run / "metrics.jsonl").exists() else ""
+        return [json.loads(line) for line in lines.splitlines()]
+
+    left = args.minutes - max([row["seconds"] for row in log()], default=0) / 60
+    if left > 0.5:
+        options = {"epochs": args.epochs, "max_minutes": left, "run_folder": run}
+        Translator(**settings).fit(pairs, read(args, "val"), **options)
+    return keras_attnmem.load(run), log()
+
+
+def as_published(lines, language):
+    """Lower-cased, with Moses's punctuation and tokens."""
+    normalizer, tokenizer = MosesPunctNormalizer(language), MosesTokenizer(language)
+    return [tokenizer.tokenize(normalizer.normalize(x.lower()), return_str=True) for x in lines]
+
+
+def report(args, name, translator, log):
+    sources, references, _ = zip(*read(args, "test_2016_flickr"), strict=True)
+    found = translator.translate(sources)
+    ours, theirs = (as_published(lines, args.target) for lines in (found, references))
+    published = sacrebleu.corpus_bleu(ours, [theirs], tokenize="none", force=True)
+    scores = (
+        published,
+        *(m(found, [references]) for m in (sacrebleu.corpus_bleu, sacrebleu.corpus_chrf)),
+    )
+    cells = [name, len(log), f"{log[-1]['seconds'] / 60:.0f}", *(f"{s.score:.1f}" for s in scores)]
+    print(
+        "|", " | ".join(map(str, cells)), f"| ({published.ref_len:,} reference tokens)", flush=True
+    )
+    return sources, found
+
+
+def default(args):
+    translator, log = train(args, f"default-{args.target}", read(args, "train"))
+    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
+    sources, found = report(args, f"en→{args.target}", translator, log)
+    with tempfile.TemporaryDirectory() as folder:
+        request = {"serving_default": {"text": [source.encode() for source in sources]}}
+        reply = run_in_session(translator.export(folder), request)["serving_default"]
+    same = sum(a.decode() == b for a, b in zip(reply["translation"], found, strict=True))
+    print(f"The export gives the same translation for {same} of {len(found)} sentences.")
+
+
+def named(args):
+    for model in args.models or ("cho", "sutskever", "bahdanau", "luong"):
+        pairs = read(args, "train")
+        report(args, model, *train(args, f"{model}-{args.target}", pairs, model=model))
+
+
+def length(args):
+    """Training and test sentences are joined, up to five in a row, to get long ones."""
+    pairs, test = joined(read(args, "train"), 15_000, 5, 0), read(args, "test_2016_flickr")
+    curves = {}
+    for model in args.models or ("bahdanau", "cho"):
+        translator, _ = train(
+            args, f"long-{model}-{args.target}", pairs, model=model, batch_size=32
+        )
+        curves[model] = translator.evaluate(joined(test, 1000, 5, 1))["by_length"]
+        print(model, json.dumps(curves[model]), flush=True)
+    plots.bleu_by_length(curves).savefig(args.out / "bleu-by-length.png")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["default", "named", "length"])
+    parser.add_argument("data", type=Path, help="the folder of Multi30k")
+    parser.add_argument("--target", default="fr", choices=["fr", "de"])
+    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--epochs", type=int)
+    parser.add_argument("--models", nargs="+")
+    parser.add_argument("--out", type=Path, default=Path("runs/translation"))
+    args = parser.parse_args()
+    {"default": default, "named": named, "length": length}[args.part](args)

@@ -1,0 +1,63 @@
+"""Data as Python callers give it: paths, lists and datasets."""
+
+import os
+import unicodedata
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from keras_attnmem import checks
+from keras_attnmem.errors import InputError
+
+Texts = str | Iterable[str]
+
+
+def rows_of(data: Any, argument: str) -> Iterable[Any]:
+    """The paths or examples in `data`, one by one."""
+    if isinstance(data, str | os.PathLike):
+        return [data]
+    if isinstance(data, tf.data.Dataset):
+        if data.cardinality() == tf.data.INFINITE_CARDINALITY:
+            raise checks.refuse(argument, "a dataset that ends; remove its repeat()", data)
+        if all(spec.shape.rank for spec in tf.nest.flatten(data.element_spec)):
+            data = data.unbatch()
+        return data.as_numpy_iterator()
+    if isinstance(data, Mapping) or not isinstance(data, Iterable):
+        expected = "a path, a list of paths or examples, or a tf.data.Dataset"
+        raise checks.refuse(argument, expected, type(data))
+    return data
+
+
+def as_text(name: str, value: Any) -> str:
+    """One field of an example, trimmed and in Unicode's NFC. Raises `ValueError` if not text."""
+    if isinstance(value, bytes):
+        value = value.decode()
+    if not isinstance(value, str):
+        raise ValueError(f"the {name} must be text, found {value!r:.60}.")
+    value.encode()  # JSON can spell half a surrogate pair, which is no text.
+    return unicodedata.normalize("NFC", value.strip())
+
+
+def as_columns(**arguments: Any) -> dict[str, list[bytes]]:
+    """Strings or lists of strings as lists of one length. A string beside a list is repeated."""
+    columns, count = {}, None
+    for name, texts in arguments.items():
+        is_list = isinstance(texts, Iterable) and not isinstance(texts, str)
+        items = list(texts) if is_list else [texts]
+        if isinstance(texts, Mapping) or not all(isinstance(item, str) for item in items):
+            raise InputError(
+                f"Argument `{name}` must be a string or a list of strings. Received: {texts!r:.80}"
+            )
+        if is_list and count not in (None, len(items)):
+            expected = f"one string, or as many as `{next(iter(arguments))}` has ({count})"
+            raise checks.refuse(name, expected, f"{len(items)} strings")
+        count = len(items) if is_list else count
+        columns[name] = [item.encode(errors="surrogatepass") for item in items]
+    repeats = 1 if count is None else count
+    return {n: c * repeats if isinstance(arguments[n], str) else c for n, c in columns.items()}
+
+
+def one_or_all(results: list[Any], *given: Any) -> Any:
+    """The one result if only single strings were `given`, and otherwise the list."""
+    return results[0] if all(isinstance(text, str) for text in given) else results

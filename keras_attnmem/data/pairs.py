@@ -1,0 +1,114 @@
+"""Sentence pairs: two columns between tabs, or two aligned files."""
+
+import itertools
+import logging
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from keras_attnmem import checks
+from keras_attnmem.data.given import as_text, rows_of
+from keras_attnmem.data.lines import FilePath, line_error, read_lines
+from keras_attnmem.errors import InputError
+
+_log = logging.getLogger(__name__)
+
+
+class Pair(NamedTuple):
+    """A sentence and its translation."""
+
+    source: str
+    target: str
+    place: str = ""
+    """Where it was read, for errors."""
+
+
+def read_pairs(
+    path: FilePath, target_path: FilePath | None = None, *, encoding: str = "utf-8"
+) -> list[Pair]:
+    """The pairs in a file of `source<TAB>target` lines, or in two files aligned by line.
+
+    Further columns are ignored, and quotation marks are text. Pairs with an empty side are
+    skipped, with a warning that counts them. A file may be plain, gzip, or a zip of one file.
+    """
+    if target_path is None:
+        return _complete(_columns(path, encoding), str(path))
+    return _complete(_aligned(path, target_path, encoding), f"{path} and {target_path}")
+
+
+def as_pairs(
+    data: Any, encoding: str = "utf-8", argument: str = "data", keep_empty: bool = False
+) -> list[Pair]:
+    """The pairs in one file or two, a list of pairs or dicts, or a `tf.data.Dataset`."""
+    rows = list(rows_of(data, argument))
+    if not rows or not all(isinstance(row, str | os.PathLike) for row in rows):
+        name, pairs = f"`{argument}`", _from_rows(rows, argument)
+    elif len(rows) == 1:
+        name, pairs = str(rows[0]), _columns(rows[0], encoding)
+    elif len(rows) == 2:
+        name, pairs = f"{rows[0]} and {rows[1]}", _aligned(rows[0], rows[1], encoding)
+    else:
+        expected = "one file of pairs, two aligned files, or a list of (source, target) pairs"
+        raise checks.refuse(argument, expected, f"{len(rows)} strings")
+    return _complete(pairs, name, keep_empty)
+
+
+def _from_rows(rows: Iterable[Any], argument: str) -> Iterator[Pair]:
+    for index, row in enumerate(rows):
+        place = f"{argument}[{index}]"
+        try:
+            if isinstance(row, Mapping) and {"source", "target"} <= row.keys():
+                row = row["source"], row["target"]
+            elif not isinstance(row, Pair) and not (
+                isinstance(row, tuple | list) and len(row) == 2
+            ):
+                raise ValueError(f"expected a source and a target, found {row!r:.60}.")
+            yield Pair(as_text("source", row[0]), as_text("target", row[1]), place)
+        except ValueError as error:
+            raise InputError(f"{place}: {error}") from None
+
+
+def _columns(path: FilePath, encoding: str) -> Iterator[Pair]:
+    for number, line in read_lines(path, encoding):
+        if not line.strip():
+            continue
+        if "\t" not in line:
+            problem = (
+                "has no tab. Put a tab between a sentence and its translation, or give two "
+                "aligned files."
+            )
+            raise line_error(path, number, problem)
+        source, target = (as_text("text", side) for side in line.split("\t")[:2])
+        yield Pair(source, target, f"{path}, line {number}")
+
+
+def _aligned(source_path: FilePath, target_path: FilePath, encoding: str) -> Iterator[Pair]:
+    sides = [
+        [as_text("text", line) for _, line in read_lines(path, encoding)]
+        for path in (source_path, target_path)
+    ]
+    shorter, longer = sorted(sides, key=len)
+    if any(longer[len(shorter) :]):  # Blank lines at the end of a file shift nothing.
+        raise InputError(
+            f"{source_path} has {len(sides[0]):,} lines and {target_path} has {len(sides[1]):,}. "
+            "Aligned files need one line each for every sentence."
+        )
+    if shorter and all("\t" in line for line in itertools.chain(*sides) if line) and any(shorter):
+        raise InputError(
+            f"Two files are a source and its target, but every line of {source_path} and "
+            f"{target_path} has a tab, as files of pairs do. Join files of pairs into one."
+        )
+    for number, (source, target) in enumerate(zip(*sides, strict=False), 1):
+        yield Pair(source, target, f"{source_path}, line {number}")
+
+
+def _complete(pairs: Iterable[Pair], name: str, keep_empty: bool = False) -> list[Pair]:
+    found = [pair for pair in pairs if pair.source or pair.target]
+    complete = [pair for pair in found if pair.source and pair.target]
+    if not complete:
+        raise InputError(f"There is no pair of sentences in {name}.")
+    if keep_empty:
+        return found
+    if skipped := len(found) - len(complete):
+        _log.warning("Skipped %d of the pairs in %s, for an empty side.", skipped, name)
+    return complete

@@ -1,0 +1,219 @@
+"""Encoder-decoders, with and without attention."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from keras_attnmem import checks
+from keras_attnmem.errors import InputError
+from keras_attnmem.layers.attention_decoder import AttentionDecoder
+from keras_attnmem.layers.bahdanau_attention import BahdanauAttention
+from keras_attnmem.layers.luong_attention import SCORES, LuongAttention
+from keras_attnmem.layers.registry import register
+from keras_attnmem.models.context_decoder import ContextDecoder
+from keras_attnmem.models.recurrence import CELLS
+from keras_attnmem.models.source_encoder import SourceEncoder, scaled_embedding
+from keras_attnmem.ops import Tensor, Tensors
+
+ATTENTIONS = ("additive", *SCORES)
+
+
+class Design(NamedTuple):
+    """What tells one named model from another."""
+
+    reading: str
+    """See `SourceEncoder`."""
+    order: str | None
+    """That of `AttentionDecoder`, or None without attention."""
+    attention: str | None
+    readout: str
+    """`"maxout"` (a deep output), `"plain"`, or `"tied"`: normalised, then the embedding."""
+    cell: str
+    has_bridge: bool
+    """Whether the decoder's first state is learned from the encoder's last, or is that state."""
+
+
+DESIGNS = {
+    "default": Design("residual", "luong", "additive", "tied", "gru", True),
+    "cho": Design("forward", None, None, "maxout", "gru", True),
+    "sutskever": Design("backward", None, None, "plain", "lstm", False),
+    "bahdanau": Design("both", "bahdanau", "additive", "maxout", "gru", True),
+    "luong": Design("backward", "luong", "general", "plain", "lstm", False),
+    "bidirectional-luong": Design("both", "luong", "general", "plain", "gru", True),
+}
+
+
+@register
+class EncoderDecoder(keras.Model):
+    """Maps `{"source": [batch, slots], "previous": [batch, steps]}` to the logits of each next
+    token, `[batch, steps, target_size]`. Id 0 is padding, which follows the tokens.
+
+    | `design` | Encoder | Decoder | Output |
+    |---|---|---|---|
+    | `cho` | forward | sees the last state at each step | maxout |
+    | `sutskever` | backward | starts from the last state | linear |
+    | `bahdanau` | both ways | attends, then steps | maxout |
+    | `luong` | backward | steps, then attends; input feeding | linear |
+    | `bidirectional-luong` | both ways | as `luong` | linear |
+    | `default` | both ways, twice, residual | as `luong`, additive | normalised, tied |
+
+    Unlike the papers' models, the named ones have one layer, and their GRU is Keras's, which
+    applies the reset gate after the recurrent product.
+
+    Args:
+        source_size, target_size: the numbers of ids.
+        design: a row of the table.
+        cell: `"gru"` or `"lstm"`; the paper's by default.
+        attention: `"additive"` or a score of `LuongAttention`; the paper's by default.
+        units: the width of the recurrent layers.
+        embedding_size: the width of the embeddings, and of the default design's memory.
+        dropout: on the embeddings, the memory and the output.
+    """
+
+    def __init__(
+        self,
+        source_size: int,
+        target_size: int,
+        design: str = "default",
+        *,
+        cell: str | None = None,
+        attention: str | None = None,
+        units: int = 256,
+        embedding_size: int = 256,
+        dropout: float = 0.2,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.design = plan = DESIGNS[checks.choice("design", design, DESIGNS)]
+        cell = checks.choice("cell", cell or plan.cell, CELLS)
+        if attention and not plan.order:
+            raise InputError(f"The model {design!r} has no `attention`. Omit it.")
+        if plan.attention:
+            attention = checks.choice("attention", attention or plan.attention, ATTENTIONS)
+        self._arguments = {
+            "source_size": checks.integer("source_size", source_size),
+            "target_size": checks.integer("target_size", target_size),
+            "design": design,
+            "cell": cell,
+            "attention": attention,
+            "units": checks.integer("units", units, low=2),
+            "embedding_size": checks.integer("embedding_size", embedding_size, low=2),
+            "dropout": checks.fraction("dropout", dropout),
+        }
+        self.encoder = SourceEncoder(
+            source_size, plan.reading, cell, units, embedding_size, dropout, name="encoder"
+        )
+        self.encoder.build((None, None))
+        self.embedding = scaled_embedding(target_size, embedding_size)
+        self.embedding.build((None, None))
+        self.dropout = keras.layers.Dropout(dropout)
+        self._build_decoder(CELLS[cell](units), attention)
+        self._build_output(target_size, units, embedding_size)
+        self.built = True
+
+    def _build_decoder(self, cell: keras.Layer, attention: str | None) -> None:
+        plan, units = self.design, cell.units
+        if plan.order:
+            score = (
+                BahdanauAttention(units) if attention == "additive" else LuongAttention(attention)
+            )
+            self.decoder = AttentionDecoder(cell, score, plan.order, name="decoder")
+        else:
+            self.decoder = ContextDecoder(cell, plan.readout == "maxout", name="decoder")
+        self.decoder.build(
+            (None, None, self.embedding.output_dim), (None, None, self.encoder.width)
+        )
+        count = len(keras.tree.flatten(cell.state_size)) if plan.has_bridge else 0
+        self.bridges = [keras.layers.Dense(units, "tanh") for _ in range(count)]
+        for bridge in self.bridges:
+            bridge.build((None, self.encoder.stack[-1][-1].units))
+
+    def _build_output(self, size: int, units: int, embedding_size: int) -> None:
+        width, readout = self.decoder.output_size, self.design.readout
+        if readout == "maxout":
+            self.deep_output = keras.layers.Dense(units // 2 * 2)
+            self.deep_output.build((None, width + embedding_size))
+            width = units // 2
+        if readout == "tied":
+            self.deep_output = keras.layers.Dense(embedding_size)
+            self.deep_output.build((None, width))
+            self.norm = keras.layers.LayerNormalization()
+            self.norm.build((None, None, embedding_size))
+        else:
+            initializer = keras.initializers.RandomNormal(stddev=width**-0.5)
+            self.output_vectors = self.add_weight((size, width), initializer, name="output_vectors")
+        self.output_bias = self.add_weight((size,), "zeros", name="output_bias")
+
+    def output_weights(self) -> tuple[Tensor, Tensor]:
+        """The vector `[target_size, n]` and the bias of each token, to meet `features`."""
+        is_tied = self.design.readout == "tied"
+        weights = self.embedding.embeddings if is_tied else self.output_vectors, self.output_bias
+        return ops.cast(weights[0], self.compute_dtype), ops.cast(weights[1], self.compute_dtype)
+
+    def features(self, source: Tensor, previous: Tensor, training: bool = False) -> Tensor:
+        """`[batch, steps, n]`: all but the product with the vocabulary, which training makes only
+        for the steps that are not padding."""
+        memory, mask, state = self._encode(source, training)
+        words = self._embed(previous, training)
+        outputs = self.decoder(
+            words, memory, memory_mask=mask, initial_state=state, training=training
+        )
+        return self._read_out(outputs, words, training)
+
+    def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
+        vectors, bias = self.output_weights()
+        features = self.features(inputs["source"], inputs["previous"], training)
+        return ops.matmul(features, ops.transpose(vectors)) + bias
+
+    def attention(self, source: Tensor, previous: Tensor) -> Tensor:
+        """The weights `[batch, steps, slots]` with which each next token is predicted."""
+        if not self.design.order:
+            raise InputError(f"The model {self._arguments['design']!r} has no attention to show.")
+        memory, mask, state = self._encode(source, False)
+        words = self._embed(previous, False)
+        return self.decoder(words, memory, mask, state, return_attention_scores=True)[1]
+
+    def start(self, source: Tensor) -> tuple[Callable[..., tuple[Tensor, Tensors]], Tensors]:
+        """`step(ids, state) -> (log_probs, state)` and the first state, for `search`. The first
+        tensor of a state is the attention weights of the step that gave it."""
+        advance, first = self.decoder.start(*self._encode(source, False))
+        vectors, bias = self.output_weights()
+        kernel = ops.transpose(vectors)
+
+        def step(ids: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
+            words = self._embed(ids, False)
+            outputs, state = advance(words, state)
+            logits = (
+                ops.matmul(self._read_out(outputs[:, None], words[:, None], False)[:, 0], kernel)
+                + bias
+            )
+            return ops.log_softmax(ops.cast(logits, "float32")), state
+
+        return step, first
+
+    def summarize(self, source: Tensor, training: bool = False) -> Tensor:
+        """The encoder's last output, `[batch, units]`. For the design `cho`, `features` and
+        `start` take such vectors, or mixtures of them, in place of the source."""
+        return self.encoder(source, training=training)[1][0]
+
+    def _encode(self, source: Tensor, training: bool) -> tuple[Tensor, Tensor | None, Tensors]:
+        is_summary = "float" in ops.dtype(source)
+        memory, last = (None, [source]) if is_summary else self.encoder(source, training=training)
+        state = [bridge(last[0]) for bridge in self.bridges] or last
+        return (memory, source > 0, state) if self.design.order else (last[0][:, None], None, state)
+
+    def _embed(self, ids: Tensor, training: bool) -> Tensor:
+        vectors = self.embedding(ids) * self.embedding.output_dim**0.5
+        return self.dropout(vectors, training=training)
+
+    def _read_out(self, outputs: Tensor, words: Tensor, training: bool) -> Tensor:
+        outputs = self.dropout(outputs, training=training)
+        if self.design.readout == "maxout":
+            joined = self.deep_output(ops.concatenate([outputs, words], axis=-1))
+            return ops.maximum(*ops.split(joined, 2, axis=-1))
+        return self.norm(self.deep_output(outputs)) if self.design.readout == "tied" else outputs
+
+    def get_config(self) -> dict[str, Any]:
+        return {**keras.Layer.get_config(self), **self._arguments}

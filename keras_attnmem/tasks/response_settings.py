@@ -1,0 +1,25 @@
+"""The settings of a responder."""
+
+import dataclasses
+
+from keras_attnmem.tasks.options import Options, option
+
+
+@dataclasses.dataclass(frozen=True)
+class TableOptions(Options):
+    """The keyword arguments of `Responder.evaluate`, `add` and `remove`."""
+
+    message_column: str | None = option(str, "the heading of the messages")
+    response_column: str | None = option(str, "the heading of the responses")
+
+
+@dataclasses.dataclass(frozen=True)
+class ResponseSettings(TableOptions):
+    """The keyword arguments of `Responder`."""
+
+    mode: str = option(str, "how to respond", "choose", ("choose", "generate"))
+    threshold: float = option(float, "decline below this confidence", 0.0, below=1)
+    units: int = option(int, "width of a key", 256, high=2048)
+    dropout: float = option(float, "the share of n-grams dropped in training", 0.6, below=1)
+    learning_rate: float = option(float, "Adam's highest learning rate", 0.005)
+    batch_size: int = option(int, "messages that look each other up", 512, high=4096)

@@ -1,0 +1,219 @@
+"""Translating sentences."""
+
+import base64
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_attnmem import checks
+from keras_attnmem.data.given import Texts, as_columns, one_or_all
+from keras_attnmem.data.pairs import Pair, as_pairs
+from keras_attnmem.errors import InputError
+from keras_attnmem.models import EncoderDecoder
+from keras_attnmem.search.hypotheses import IMPOSSIBLE
+from keras_attnmem.serving.signature import Arrays, Signature, text_specs
+from keras_attnmem.tasks.course import Course, Logs, fingerprint_of
+from keras_attnmem.tasks.sequence_course import Ids, SequenceCourse
+from keras_attnmem.tasks.task import Request, Task
+from keras_attnmem.tasks.translation_graph import MAX_SUBWORDS, REFUSAL, TranslationGraph, sentences
+from keras_attnmem.tasks.translation_metrics import bleu, translation_metrics
+from keras_attnmem.tasks.translation_settings import (
+    MAX_BEAM_WIDTH,
+    TranslationEvaluation,
+    TranslationSettings,
+)
+from keras_attnmem.text import Subwords
+from keras_attnmem.text.alignment import by_word
+
+MAX_HELD_OUT = 1000
+_log = logging.getLogger(__name__)
+
+
+class Translator(Task):
+    """Translates sentences with an encoder-decoder, from raw text to raw text.
+
+    Data is a file of `source<TAB>target` lines, a list of two aligned files, or `(source, target)`
+    pairs. `fit` also takes aligned files as `source=` and `target=`. Each method takes one string
+    and gives one result, or takes a list and gives a list.
+
+    Args:
+        model: a design of `models.EncoderDecoder`, such as `"cho"`, `"sutskever"`, `"bahdanau"`
+            or `"luong"`.
+        cell, attention, units, embedding_size, dropout: see there.
+        vocabulary_size: subwords in each language.
+        label_smoothing, learning_rate, batch_size: changes to the training.
+        beam_width, length_penalty: the search's defaults, which an export keeps.
+    """
+
+    name = "translate"
+    input_names = ("text",)
+    file_options = {
+        "source": "source sentences, one a line, in place of --train",
+        "target": "their translations, line for line",
+    }
+    Settings = TranslationSettings
+    EvaluationOptions = TranslationEvaluation
+    settings: TranslationSettings
+
+    def translate(self, text: Texts, *, beam_width: int | None = None) -> Any:
+        """The best translation. Text of over 256 subwords raises an `InputError`."""
+        rows = _accepted(self._search(text, beam_width), "text")
+        return one_or_all([row["translation"] for row in rows], text)
+
+    def predict(self, text: Texts) -> Any:
+        """The `translation`, its log-probability as `score`, and a `status` of `ok` or what was
+        wrong. As in an export, text that is too long gets an empty translation."""
+        return one_or_all(self._search(text), text)
+
+    def explain(self, text: Texts) -> Any:
+        """As `predict`, with the n-best list as `candidates` and `candidate_scores`. A model with
+        attention adds the best translation's `alignment`, as `align` gives it."""
+        rows = self._search(text, explain=True)
+        for row in rows:
+            count = sum(score > IMPOSSIBLE / 2 for score in row["candidate_scores"])
+            row |= {key: row[key][:count].tolist() for key in ("candidates", "candidate_scores")}
+            tokens = [row.pop(key) for key in ("source_tokens", "target_tokens", "attention")]
+            if self.model.design.order:
+                row["alignment"] = _alignment(*tokens)
+        return one_or_all(rows, text)
+
+    def score(self, source: Texts, target: Texts) -> Any:
+        """The natural logarithm of p(target | source). One source beside a list of targets
+        scores each of them, to rerank candidates."""
+        rows = self._call("score", as_columns(source=source, target=target))
+        return one_or_all(
+            [row["score"] for row in _accepted(rows, "source or target")], source, target
+        )
+
+    def align(self, source: Texts, target: Texts | None = None) -> Any:
+        """The `source` and `target` words, and `weights` `[target words, source words]` with
+        which the network writes `target`, or by default its own translation."""
+        target = self.translate(source) if target is None else target
+        graph = self._graph
+        signature = Signature(lambda x: graph.align(**x), text_specs("source", "target"), {})
+        rows = self._call("align", as_columns(source=source, target=target), signature)
+        found = [
+            _alignment(row["source_tokens"], row["target_tokens"], row["attention"])
+            for row in _accepted(rows, "source or target")
+        ]
+        return one_or_all(found, source, target)
+
+    def _search(self, text: Texts, width: int | None = None, explain: bool = False) -> list[Arrays]:
+        width = self.settings.beam_width if width is None else width
+        signature = self._searching(checks.integer("beam_width", width, 1, MAX_BEAM_WIDTH), explain)
+        return self._call(f"{width} {explain}", as_columns(text=text), signature, 640 // width)
+
+    def _searching(self, width: int, explain: bool) -> Signature:
+        graph = self._graph
+        sample = {"text": [self._sample, ""]}
+        return Signature(
+            lambda inputs: graph.translate(inputs["text"], width, explain),
+            text_specs("text"),
+            sample,
+        )
+
+    def _signatures(self) -> dict[str, Signature]:
+        graph, sample = self._graph, dict.fromkeys(["source", "target"], [self._sample, ""])
+        return {
+            "serving_default": self._searching(self.settings.beam_width, False),
+            "explain": self._searching(self.settings.beam_width, True),
+            "score": Signature(lambda x: graph.score(**x), text_specs("source", "target"), sample),
+        }
+
+    @property
+    def _graph(self) -> TranslationGraph:
+        model = self.model
+        ratio, penalty = self._facts["length_ratio"], self.settings.length_penalty
+        return TranslationGraph(model, self._source, self._target, ratio, penalty)
+
+    def _tables(self) -> list[Any]:
+        return [self._source.tokenizer, self._target.tokenizer]
+
+    def _set_up(self, facts: dict[str, Any]) -> None:
+        super()._set_up(facts)
+        self._source, self._target = (Subwords(base64.b64decode(m)) for m in facts["subwords"])
+        self._sample = self._source.join(np.arange(3, len(self._source))[:12]).numpy().decode()
+        self._model = EncoderDecoder(**facts["network"])
+
+    def _evaluate(self, data: Any, encoding: str, options: TranslationEvaluation) -> Arrays:
+        sources, references, places = zip(*as_pairs(data, encoding, keep_empty=True), strict=True)
+        rows = self._search(sources, options.beam_width)
+        for row, place in zip(rows, places, strict=True):
+            if REFUSAL in row["status"]:
+                raise InputError(f"{place}: is over {MAX_SUBWORDS} subwords. Split or remove it.")
+        return translation_metrics(sources, [row["translation"] for row in rows], references)
+
+    def _prepare(self, request: Request) -> Course:
+        train = valid = as_pairs(_training_data(request), request.encoding)
+        if request.validation_data is not None:
+            valid = as_pairs(request.validation_data, request.encoding, "validation_data")
+        elif len(train) >= 50:  # Fewer cannot spare any, and are measured on themselves.
+            order = np.random.default_rng(request.seed).permutation(len(train))
+            parts = np.split(order, [min(len(train) // 10, MAX_HELD_OUT)])
+            valid, train = ([train[i] for i in np.sort(part)] for part in parts)
+
+        size = self.settings.vocabulary_size
+        subwords = [Subwords.train([pair[side] for pair in train], size) for side in (0, 1)]
+        ids, _ = _short_enough(subwords, train)
+        valid = _short_enough(subwords, valid)[1]
+        ratios = (ids[1].row_lengths() / tf.maximum(ids[0].row_lengths(), 1)).numpy()
+        sizes = {"source_size": len(subwords[0]), "target_size": len(subwords[1])}
+        self._set_up(
+            {
+                "subwords": [base64.b64encode(side.model).decode() for side in subwords],
+                "length_ratio": max(float(np.quantile(ratios, 0.99)), 2.0),
+                "network": sizes | self.settings.network(),
+            }
+        )
+        sources, references, _ = zip(*valid, strict=True)
+
+        def validate() -> Logs:
+            rows = self._call("score", as_columns(source=sources, target=references))
+            return {
+                "val_bleu": bleu(self.translate(sources, beam_width=1), references),
+                "val_loss": -sum(r["score"] for r in rows) / sum(r["num_tokens"] for r in rows),
+            }
+
+        course = SequenceCourse(
+            self.model, ids, validate, self.settings, request.epochs, request.seed
+        )
+        course.fingerprint = fingerprint_of([pair[:2] for pair in [*train, *valid]])
+        return course
+
+
+def _training_data(request: Request) -> Any:
+    if request.data is not None and not request.files:
+        return request.data
+    if request.data is None and len(request.files) == 2:
+        return [request.files["source"], request.files["target"]]
+    raise InputError("Give either pairs (--train), or aligned files as both `source` and `target`.")
+
+
+def _short_enough(subwords: Sequence[Subwords], pairs: list[Pair]) -> tuple[Ids, list[Pair]]:
+    """The ids of the pairs within the length limit, and those pairs."""
+    sides = [sentences(subwords[i], tf.constant([pair[i] for pair in pairs])) for i in (0, 1)]
+    is_long = (sides[0].is_long | sides[1].is_long).numpy()
+    if is_long.any():
+        problem = f"over {MAX_SUBWORDS} subwords, the first at {pairs[is_long.argmax()].place}"
+        if is_long.all():
+            raise InputError(f"Every pair is {problem}. Split the text into sentences.")
+        _log.warning("Skipped %d of the pairs, for being %s.", is_long.sum(), problem)
+    rows = np.flatnonzero(~is_long)
+    return (tf.gather(sides[0].ids, rows), tf.gather(sides[1].ids, rows)), [pairs[i] for i in rows]
+
+
+def _accepted(rows: list[Arrays], name: str) -> list[Arrays]:
+    for index, row in enumerate(rows):
+        if REFUSAL in row["status"]:
+            raise InputError(
+                f"The {name} at index {index} is over the limit of {MAX_SUBWORDS} subwords. "
+                "Split it into sentences."
+            )
+    return rows
+
+
+def _alignment(source: np.ndarray, target: np.ndarray, attention: np.ndarray) -> Arrays:
+    return by_word(list(filter(None, source)), list(filter(None, target)), attention)

@@ -1,0 +1,85 @@
+"""Text as a bag of word and character n-grams, which survives typing errors and new words."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from keras_attnmem.text.words import repair, split_words
+
+MAX_CHARACTERS = 2000
+"""Only so much of a text is read."""
+MAX_FEATURES = 50_000
+SPARE_IDS = 1024
+"""The n-grams outside the vocabulary share these ids, by their hash."""
+_CHARACTER_WIDTHS = [2, 3, 4, 5]
+_HASHES = 2**40
+
+
+class Bags(NamedTuple):
+    """`[batch, (n-grams)]`, each distinct n-gram once."""
+
+    hashes: tf.RaggedTensor
+    ids: tf.RaggedTensor
+    weights: tf.RaggedTensor
+    """Sublinear TF-IDF. The words and the characters each make half of a row's squared length."""
+
+
+def counted_ngrams(text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+    """The distinct n-grams of `[batch]` strings as hashes, odd for words and even for characters,
+    and the count of each. Word n-grams have 1 or 2 words. Character n-grams stay inside a word."""
+    words = split_words(tf.strings.substr(repair(text), 0, MAX_CHARACTERS, unit="UTF8_CHAR"))
+    spaced = tf.strings.unicode_split(" " + words.values + " ", "UTF-8")
+    pieces = words.with_values(tf.strings.ngrams(spaced, _CHARACTER_WIDTHS, "")).merge_dims(1, 2)
+    kinds = [
+        2 * tf.strings.to_hash_bucket_fast(grams, _HASHES // 2) + kind
+        for kind, grams in enumerate([pieces, tf.strings.ngrams(words, [1, 2])])
+    ]
+    hashes = tf.concat(kinds, axis=1)
+    found, _, counts = tf.unique_with_counts(hashes.value_rowids() * _HASHES + hashes.values)
+    distinct = tf.RaggedTensor.from_value_rowids(
+        found % _HASHES, found // _HASHES, hashes.nrows(), validate=False
+    )
+    return distinct, counts
+
+
+class NgramFeatures:
+    """Numbers n-grams, and weighs them by their rarity.
+
+    Args:
+        hashes: those of the vocabulary.
+        counts: for each, in how many texts it occurs.
+        num_texts: the number of those texts.
+    """
+
+    def __init__(self, hashes: Sequence[int], counts: Sequence[int], num_texts: int) -> None:
+        self.size = len(hashes) + SPARE_IDS
+        # The table may not be empty, and no hash is negative.
+        keys, ids = tf.constant([-1, *hashes], tf.int64), tf.range(-1, len(hashes), dtype=tf.int64)
+        self.table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(keys, ids), -1)
+        occurrences = np.pad(np.array(counts, "float32"), (0, SPARE_IDS), constant_values=1)
+        self._rarities = (1 + np.log((1 + num_texts) / (1 + occurrences))).astype("float32")
+
+    @staticmethod
+    def survey(batches: Iterable[Sequence[str]]) -> dict:
+        """The constructor's arguments, for the commonest n-grams that occur in two texts."""
+        parts = [counted_ngrams(tf.constant(texts))[0] for texts in batches]
+        hashes, counts = np.unique(np.concatenate([p.values for p in parts]), return_counts=True)
+        kept = np.argsort(-counts, kind="stable")[: min(np.sum(counts > 1), MAX_FEATURES)]
+        num_texts = sum(int(part.nrows()) for part in parts)
+        return {
+            "hashes": hashes[kept].tolist(),
+            "counts": counts[kept].tolist(),
+            "num_texts": num_texts,
+        }
+
+    def __call__(self, text: tf.Tensor) -> Bags:
+        hashes, counts = counted_ngrams(text)
+        ids = self.table.lookup(hashes.values)
+        ids = tf.where(ids < 0, self.size - 1 - hashes.values // 2 % SPARE_IDS, ids)
+        weights = (1 + tf.math.log(tf.cast(counts, tf.float32))) * tf.gather(self._rarities, ids)
+        halves = 2 * hashes.value_rowids() + hashes.values % 2
+        squares = tf.math.unsorted_segment_sum(weights**2, halves, 2 * hashes.nrows())
+        weights *= tf.math.rsqrt(2 * tf.gather(squares, halves))
+        return Bags(hashes, hashes.with_values(tf.cast(ids, tf.int32)), hashes.with_values(weights))

@@ -1,0 +1,95 @@
+"""Subwords: learned with SentencePiece, and run in the graph by tensorflow-text."""
+
+import io
+from collections.abc import Iterable
+
+import numpy as np
+import sentencepiece
+import tensorflow as tf
+
+from keras_attnmem import checks
+from keras_attnmem.errors import InputError
+from keras_attnmem.text.words import repair, tensorflow_text
+
+PAD_ID, UNKNOWN_ID, END_ID = range(3)
+MAX_SUBWORDS = 65_536
+WORD_START = "▁"
+_MAX_TRAINING_SENTENCES = 1_000_000
+
+
+def tidy(text: tf.Tensor) -> tf.Tensor:
+    """`text` in Unicode's NFC, with single spaces for line breaks, tabs and control characters.
+    Case, accents, no-break spaces and forms such as `m²` stay."""
+    composed = tensorflow_text().normalize_utf8(repair(text), "NFC")
+    spaces = rf"[ \p{{Cc}}\p{{Zl}}\p{{Zp}}\x{{FEFF}}{WORD_START}]+"
+    return tf.strings.strip(tf.strings.regex_replace(composed, spaces, " "))
+
+
+class Subwords:
+    """Text to ids and back. Id 0 is padding, 1 a character never seen, and 2 ends a sentence.
+
+    Args:
+        model: a SentencePiece model, as `train` makes it.
+    """
+
+    def __init__(self, model: bytes) -> None:
+        self.model = model
+        processor = sentencepiece.SentencePieceProcessor(model_proto=model)
+        self.pieces = ["", "\ufffd", "", *map(processor.id_to_piece, range(3, len(processor)))]
+        self.tokenizer = tensorflow_text().SentencepieceTokenizer(model)
+
+    @classmethod
+    def train(cls, texts: Iterable[str], size: int = 4000) -> "Subwords":
+        """Learns byte-pair subwords from `texts`, or from an even sample of a million of them.
+
+        A small corpus gives fewer than `size`. Every character gets an id, so a large alphabet
+        gives more.
+        """
+        checks.integer("size", size, high=MAX_SUBWORDS)
+        given = list(texts)
+        given = given[:: 1 + len(given) // _MAX_TRAINING_SENTENCES]
+        lines = [line.decode() for line in tidy(tf.constant(given, tf.string)).numpy() if line]
+        if not lines:
+            raise InputError("Subwords are learned from text, and every text given is empty.")
+        alphabet = set().union(*lines) - {" "}
+        writer = io.BytesIO()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(lines),
+            model_writer=writer,
+            model_type="bpe",
+            vocab_size=max(size, len(alphabet) + min(size, 1000) // 2 + 4),
+            hard_vocab_limit=False,
+            character_coverage=1.0,
+            required_chars="".join(sorted(alphabet)),
+            normalization_rule_name="identity",
+            max_sentence_length=2**20,
+            pad_id=PAD_ID,
+            unk_id=UNKNOWN_ID,
+            eos_id=END_ID,
+            bos_id=-1,
+            # No tidy text holds these, so that a typed "<unk>" or "</s>" is plain text.
+            pad_piece="\x01",
+            unk_piece="\x02",
+            eos_piece="\x03",
+            unk_surface="\ufffd",
+            num_threads=1,
+            minloglevel=2,
+        )
+        return cls(writer.getvalue())
+
+    def __len__(self) -> int:
+        """The number of ids: an `Embedding`'s `input_dim`."""
+        return len(self.pieces)
+
+    def __call__(self, text: tf.Tensor) -> tf.RaggedTensor:
+        """The ids `[batch, (tokens)]` of `[batch]` strings, without an end."""
+        return self.tokenizer.tokenize(tidy(tf.convert_to_tensor(text, tf.string)))
+
+    def spell(self, ids: tf.Tensor | tf.RaggedTensor) -> tf.Tensor | tf.RaggedTensor:
+        """Each id's subword, in which `▁` stands for a space. Padding and the end are empty."""
+        return tf.gather(np.array(self.pieces, object), ids)
+
+    def join(self, ids: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
+        """The text of the ids on the last axis."""
+        joined = tf.strings.reduce_join(self.spell(ids), axis=-1)
+        return tf.strings.strip(tf.strings.regex_replace(joined, f"{WORD_START}+", " "))

@@ -1,0 +1,90 @@
+import contextlib
+import gzip
+import zipfile
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+from keras_attnmem import InputError
+from keras_attnmem.data import read_pairs
+from keras_attnmem.data.length_batches import LengthBatches
+from keras_attnmem.data.pairs import as_pairs
+from tests.helpers import INPUTS
+
+
+def texts(pairs):
+    return [pair[:2] for pair in pairs]
+
+
+def test_quotes_and_null_words_are_text_and_a_third_column_is_ignored():
+    pairs = texts(read_pairs(INPUTS / "pairs-quotes.tsv"))
+    assert len(pairs) == 4 and pairs[0][0] == '"Wait, he said.' and pairs[3] == ("NA", "null")
+    assert texts(read_pairs(INPUTS / "pairs-third-column.tsv")) == [
+        ("Go.", "Va !"),
+        ("Run.", "Cours !"),
+    ]
+
+
+def test_aligned_files_stay_aligned_and_say_what_was_skipped(caplog):
+    pairs = read_pairs(INPUTS / "aligned.en", INPUTS / "aligned.fr")
+    assert [pair.target for pair in pairs] == ["Une ligne.", "Une tabulation.", "La dernière."]
+    assert pairs[1].source == "A tab\there." and "Skipped 1 " in caplog.text
+    with pytest.raises(InputError, match=r"aligned.en has 4 lines and .*aligned-short.fr has 3"):
+        read_pairs(INPUTS / "aligned.en", INPUTS / "aligned-short.fr")
+
+
+def test_every_way_to_give_pairs_gives_the_same(tmp_path):
+    pairs, saved = (
+        [("Tea?", "Thé ?"), ("No.", "Non.")],
+        "\ufeffTea?\tThe\u0301 ?\r\nNo.\tNon.\r\n\r\n",
+    )
+    (tmp_path / "p.gz").write_bytes(gzip.compress(saved.encode()))
+    with zipfile.ZipFile(tmp_path / "p.zip", "w") as archive:
+        archive.writestr("_about.txt", "Credits")
+        archive.writestr("fra.txt", saved)
+    (tmp_path / "en").write_text("Tea?\nNo.")
+    (tmp_path / "fr").write_text("Thé ?\nNon.\n\n", encoding="utf-8")
+    dataset = tf.data.Dataset.from_tensor_slices(tuple(map(list, zip(*pairs, strict=True))))
+    dicts = [{"source": a, "target": b} for a, b in pairs]
+    files = tmp_path / "p.gz", tmp_path / "p.zip", [tmp_path / "en", tmp_path / "fr"]
+    for data in (*files, pairs, dicts, dataset, dataset.batch(2)):
+        assert texts(as_pairs(data)) == pairs
+
+
+def test_mistakes_are_named(tmp_path):
+    (tmp_path / "a").write_text("Go.\tVa !\nNo tab\n")
+    (tmp_path / "b.zip").write_text("not a zip")
+    pairs = INPUTS / "pairs-quotes.tsv"
+    for data, message in [
+        (tmp_path / "a", "line 2: has no tab"),
+        (tmp_path / "b.zip", "Cannot read"),
+        ([pairs, pairs], "Join files of pairs"),
+        ([("a", "b"), ("c",)], r"data\[1\]: expected a source"),
+        ([("a", 3)], "the target must be text"),
+        ([], "no pair"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            as_pairs(data)
+
+
+@given(content=st.binary(max_size=40) | st.text("ab\t\n\r ").map(str.encode))
+def test_any_file_gives_pairs_or_our_own_error(content, tmp_path_factory):
+    file = tmp_path_factory.mktemp("fuzz") / "pairs"
+    file.write_bytes(content)
+    with contextlib.suppress(InputError):
+        assert all(pair.source and pair.target for pair in read_pairs(file))
+
+
+@given(st.integers(0, 99), st.integers(1, 40))
+def test_length_batches_hold_each_row_once_within_the_budget(seed, batch_size):
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(1, 30, (2, 200))
+    dealer = LengthBatches(lengths, batch_size)
+    batches = dealer.deal(rng)
+    assert len(batches) == len(dealer) and sorted(np.concatenate(batches)) == list(range(200))
+    for rows in batches:
+        work = len(rows) * lengths[:, rows].max(axis=1).sum()
+        assert len(rows) == 1 or work <= 1.1 * batch_size * lengths.mean(axis=1).sum()

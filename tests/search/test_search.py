@@ -1,0 +1,108 @@
+"""Search on a model small enough to list every sequence."""
+
+import itertools
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_attnmem as ka
+from keras_attnmem.search import beam_search, greedy_search, sample
+from tests.helpers import assert_close, normal
+
+SIZE, END = 4, 1
+EMBED, MIX, OUT = 1.5 * normal(SIZE, 5), normal(5, 5), normal(5, SIZE)
+IDS = {"start_id": 0, "end_id": END}
+
+
+def step(ids, state):
+    hidden = tf.tanh(tf.gather(EMBED, ids) + state["hidden"] @ MIX)
+    return tf.nn.log_softmax(hidden @ OUT), {"hidden": hidden}
+
+
+def follow(first, tokens):
+    """The log-probability of `tokens` and the end, and the state at each step, in NumPy."""
+    total, states, hidden = 0, [], first
+    for before, token in itertools.pairwise([0, *tokens, END]):
+        hidden = np.tanh(EMBED[before] + hidden @ MIX)
+        logits = hidden @ OUT
+        total += logits[token] - np.log(np.exp(logits).sum())
+        states.append(hidden)
+    return total, np.array(states)
+
+
+def tokens_of(ids, length):
+    assert (ids[length:] == END).all()
+    return tuple(ids[:length])
+
+
+@pytest.mark.parametrize(("alpha", "banned"), [(0, ()), (1.5, ()), (0.6, (2,))])
+def test_a_beam_as_wide_as_the_space_finds_every_sequence_in_order(alpha, banned):
+    first, limits = normal(2, 5), [3, 2]
+    found = beam_search(
+        step,
+        {"hidden": first},
+        **IDS,
+        max_length=limits,
+        beam_width=45,
+        length_penalty=alpha,
+        banned_ids=banned,
+    )
+    for row, limit in enumerate(limits):
+        words = sorted({0, 2, 3} - set(banned))
+        space = [s for n in range(limit + 1) for s in itertools.product(words, repeat=n)]
+        scores = {s: follow(first[row], s)[0] / ((6 + len(s)) / 6) ** alpha for s in space}
+        ranked = sorted(space, key=scores.get, reverse=True)
+        listed = list(map(tokens_of, found.ids[row].numpy(), found.lengths[row].numpy()))
+        assert listed[: len(space)] == ranked
+        assert_close(found.scores[row, : len(space)], np.array([scores[s] for s in ranked]))
+        assert (found.scores[row, len(space) :].numpy() == np.float32(-1e30)).all()
+
+
+@pytest.mark.parametrize("width", [2, 3])
+def test_scores_and_alignments_follow_their_beams_alone_and_in_a_batch(width):
+    first, limits = normal(12, 5), np.arange(12) % 7
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 5]), tf.TensorSpec([None], tf.int64)])
+    def run(first, limits):
+        options = {"max_length": limits, "beam_width": width, "record": lambda s: s["hidden"]}
+        return beam_search(step, {"hidden": first}, **IDS, **options)
+
+    together = tf.nest.map_structure(np.asarray, run(first, limits))
+    for row in range(12):
+        alone = run(first[row : row + 1], limits[row : row + 1])
+        assert (alone.ids[0] == together.ids[row, :, : alone.ids.shape[2]]).numpy().all()
+        for ids, length, log_prob, _, looked in zip(*(x[row] for x in together), strict=True):
+            if log_prob > -1e29:
+                total, states = follow(first[row], tokens_of(ids, length))
+                assert length <= limits[row]
+                assert_close([log_prob, looked[: length + 1]], [total, states])
+                assert not looked[length + 1 :].any()
+
+
+@pytest.mark.parametrize("banned", [(), (0, 3)])
+def test_beam_one_and_the_best_draw_equal_greedy(banned):
+    state, options = {"hidden": normal(30, 5)}, {**IDS, "max_length": 6, "banned_ids": banned}
+    greedy = greedy_search(step, state, **options)
+    assert len(set(greedy.lengths.numpy())) > 1
+    assert_close([x[:, 0] for x in beam_search(step, state, **options, beam_width=1)], greedy)
+    assert_close(sample(step, state, **options, top_k=1), greedy)
+
+
+def test_samples_are_drawn_as_often_as_they_are_probable():
+    first = normal(5)
+    state, options = {"hidden": np.tile(first, (4000, 1))}, {**IDS, "max_length": 3}
+    drawn = sample(step, state, **options, seed=1)
+    sequences = list(map(tokens_of, drawn.ids.numpy(), drawn.lengths.numpy()))
+    for tokens in {s for s in sequences if len(s) < 3}:
+        log_prob = follow(first, tokens)[0]
+        assert sequences.count(tokens) / 4000 == pytest.approx(np.exp(log_prob), abs=0.03)
+        assert_close(drawn.log_probs[sequences.index(tokens)], log_prob)
+    assert_close(sample(step, state, **options, seed=1), drawn)
+    assert not np.array_equal(sample(step, state, **options, seed=2).ids, drawn.ids)
+
+
+@pytest.mark.parametrize("name", ["beam_width", "max_length", "length_penalty"])
+def test_a_wrong_argument_is_named(name):
+    with pytest.raises(ka.InputError, match=f"{name}=-1"):
+        beam_search(step, {"hidden": normal(1, 5)}, **IDS, **{"max_length": 3, name: -1})

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+import keras_attnmem as ka
+from keras_attnmem.cli.main import main
+from keras_attnmem.data import generate_pairs, read_table
+from keras_attnmem.serving.signature import as_rows
+from keras_attnmem.tasks.confidence import Confidence
+from tests.helpers import INPUTS, serve
+
+
+def exchanges(count, seed):
+    """Only the verb decides the response, while the other words make most of the overlap."""
+    verbs = {"sees": "Look.", "follows": "Keep up!", "pushes": "Étonnant.", "avoids": "007"}
+    sentences = [pair.source for pair in generate_pairs(count, seed)]
+    return [(s, response) for s in sentences for verb, response in verbs.items() if verb in s]
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("responder")
+    ka.Responder(units=32).fit(exchanges(400, 0), epochs=4, run_folder=folder, verbose=False)
+    return folder
+
+
+def test_it_learns_what_matters_and_doubts_what_is_unlike_anything(run):
+    responder = ka.load(run)
+    assert responder.is_calibrated and responder.evaluate(exchanges(100, 1))["accuracy"] == 1
+    mistyped, strange = responder.explain(["teh dog folows the goat", "Zzyzx qwq жук"])
+    assert mistyped["response"] == "Keep up!" and "follows" in mistyped["messages"][0]
+    assert mistyped["attention"] == sorted(mistyped["attention"], reverse=True)
+    assert strange["confidence"] < 0.1 < 0.4 < mistyped["confidence"]
+
+
+def test_edits_count_at_once_and_reach_the_export(run, tmp_path):
+    responder = ka.load(run)
+    (corrected, _), gone = responder.pairs[:2]
+    added = [("When do you open?", "At nine."), (corrected, "Corrected.")]
+    stored = len(responder.pairs)
+    assert responder.add(added) == {"added": 2, "removed": 1, "stored": stored + 1}
+    with pytest.raises(ka.InputError, match="Nothing was removed, since .*'never'"):
+        responder.remove([gone, ("never", "stored")])
+    assert responder.remove([gone])["stored"] == stored
+    responder.threshold = 0.2
+    messages = ["when are you open", corrected, gone.message, "", "cat " * 600]
+    request = {"message": [*(m.encode() for m in messages), b"\xff"]}
+    (reply,) = serve([(responder.export(tmp_path), "explain", request)], tmp_path)
+    rows = as_rows(reply)
+    assert [row["response"] for row in rows[:2]] == ["At nine.", "Corrected."]
+    assert gone.message not in rows[2]["messages"]
+    assert rows[3]["response"] == "" and rows[3]["status"].startswith("declined")
+    assert "cut" in rows[4]["status"] and "invalid" in rows[5]["status"]
+    for row, expected in zip(rows, responder.predict(messages), strict=False):
+        assert {key: row[key] for key in expected} == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_small_table_works_and_says_that_it_is_uncalibrated(tmp_path, caplog, capsys):
+    train = ["train", "respond", "--train", str(INPUTS / "faq-clean.csv"), "--epochs", "1"]
+    assert main([*train, "--out", str(tmp_path)]) == 0 and "uncalibrated" in caplog.text
+    assert main(["add", str(tmp_path), str(INPUTS / "faq-markup.csv")]) == 0
+    assert "stored: 6" in capsys.readouterr().out
+    assert main([*train, "--out", str(tmp_path)]) == 1 and "undo" in capsys.readouterr().err
+    responder = ka.load(tmp_path)
+    assert responder.evaluate(read_table(INPUTS / "faq-markup.csv"))["accuracy"] == 1
+    assert responder.predict("the code for the door?")["response"] == "007"
+
+
+def test_calibration_recovers_the_true_chances():
+    rng = np.random.default_rng(0)
+    evidence = np.column_stack([np.ones(5000), rng.normal(2, 3, 5000), rng.random(5000)])
+    chances = 1 / (1 + np.exp(-evidence @ [-2, 0.5, 3]))
+    judge = Confidence.fit(evidence, np.ones(5000), rng.random(5000) < chances)
+    found = judge(evidence.astype("float32"), np.ones(5000, "float32"))
+    assert np.abs(found - chances).max() < 0.06
+
+
+@pytest.mark.slow
+def test_responses_can_be_written_word_by_word(tmp_path):
+    responder = ka.Responder(mode="generate", units=32)
+    responder.fit(exchanges(200, 0), epochs=10, verbose=False)
+    messages, responses = zip(*exchanges(20, 1), strict=True)
+    loaded = ka.load(responder.save(tmp_path / "responder.keras"))
+    request = loaded.export(tmp_path), "serving_default", {"message": list(messages)}
+    assert tuple(row["response"] for row in as_rows(*serve([request], tmp_path))) == responses
