@@ -20,11 +20,14 @@ from keras_attnmem.layers.memn2n_hop import MemN2NHop
 from keras_attnmem.layers.ntm import NTM
 from keras_attnmem.layers.ntm_cell import NTMCell
 from keras_attnmem.layers.sentence_encoder import SentenceEncoder
+from keras_attnmem.layers.window_attention import WindowAttention
 
 if TYPE_CHECKING:
     from keras_attnmem import data, plots, search, text
     from keras_attnmem.serving.user_model import export
     from keras_attnmem.tasks.algorithm_learner import AlgorithmLearner
+    from keras_attnmem.tasks.dialog_agent import DialogAgent
+    from keras_attnmem.tasks.language_model import LanguageModel
     from keras_attnmem.tasks.question_answerer import QuestionAnswerer
     from keras_attnmem.tasks.registry import load
     from keras_attnmem.tasks.responder import Responder
@@ -40,8 +43,10 @@ __all__ = [
     "AttentionPooling",
     "BahdanauAttention",
     "DNCCell",
+    "DialogAgent",
     "InputError",
     "KeyValueMemory",
+    "LanguageModel",
     "LuongAttention",
     "MemN2NHop",
     "NTMCell",
@@ -49,6 +54,7 @@ __all__ = [
     "Responder",
     "SentenceEncoder",
     "Translator",
+    "WindowAttention",
     "data",
     "export",
     "load",
@@ -60,6 +66,8 @@ __all__ = [
 
 _LAZY = {
     "AlgorithmLearner": "tasks.algorithm_learner",
+    "DialogAgent": "tasks.dialog_agent",
+    "LanguageModel": "tasks.language_model",
     "QuestionAnswerer": "tasks.question_answerer",
     "Responder": "tasks.responder",
     "Translator": "tasks.translator",

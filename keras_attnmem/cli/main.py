@@ -4,9 +4,11 @@ import argparse
 import dataclasses
 import io
 import json
+import math
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from keras_attnmem import __version__
@@ -64,7 +66,8 @@ def _evaluate(args: argparse.Namespace) -> None:
     options = _given(args, *(known.EvaluationOptions for known in TASKS.values()))
     metrics = task.evaluate(args.data, encoding=args.encoding, **options)
     if args.json:
-        print(json.dumps(metrics))
+        # JSON has no infinity, which is the perplexity of a text that has probability 0.
+        print(json.dumps({k: None if v == math.inf else v for k, v in metrics.items()}))
     else:
         _print_metrics(metrics)
 
@@ -156,7 +159,7 @@ def _add_files(
     parser: argparse.ArgumentParser, flag: str, help: str, required: bool = False
 ) -> None:
     parser.add_argument(
-        flag, nargs="+", action="extend", metavar="FILE", help=help, required=required
+        flag, nargs="+", type=Path, action="extend", metavar="FILE", help=help, required=required
     )
 
 

@@ -3,9 +3,10 @@
 import json
 import re
 import sys
+from collections.abc import Iterator
 from typing import Any
 
-from keras_attnmem.cli.display import print_hops
+from keras_attnmem.cli.display import print_hops, printable
 from keras_attnmem.data.lines import line_error
 from keras_attnmem.errors import InputError
 from keras_attnmem.tasks.task import Task
@@ -39,17 +40,26 @@ def _as_input(value: Any) -> Any:
     return "\n".join(value) if is_lines else value
 
 
-def _ask_about_stories(task: Any) -> None:
-    print(
-        "Type a story, then a question that ends in '?'. "
-        "An empty line starts a new story, and Ctrl-D ends."
-    )
-    story: list[str] = []
+def _typed(greeting: str) -> Iterator[str]:
+    print(greeting)
     while True:
         try:
-            line = input("> ").strip()
+            yield input("> ").strip()
         except EOFError:
             return print()
+
+
+def _show(text: str, reply: dict[str, Any], number: str) -> None:
+    note = "" if reply["status"] == "ok" else f"; {reply['status']}"
+    print(f"{printable(text)}  ({number} {reply[number]:.2f}{note})")
+
+
+def _ask_about_stories(task: Any) -> None:
+    story: list[str] = []
+    for line in _typed(
+        "Type a story, then a question that ends in '?'. "
+        "An empty line starts a new story, and Ctrl-D ends."
+    ):
         if not line:
             story.clear()
         elif line.endswith(("?", "？", "؟")):
@@ -60,4 +70,44 @@ def _ask_about_stories(task: Any) -> None:
             story.append(line)
 
 
-_PROMPTS = {"qa": _ask_about_stories}
+def _translate(task: Any) -> None:
+    for reply in map(task.predict, _typed("Type a sentence to translate. Ctrl-D ends.")):
+        _show(reply["translation"], reply, "score")
+
+
+def _respond(task: Any) -> None:
+    for reply in map(task.predict, _typed("Type a message. Ctrl-D ends.")):
+        _show(reply["response"], reply, "confidence")
+
+
+def _chat(task: Any) -> None:
+    history: list[str] = []
+    for line in _typed(
+        "Type a message, or nothing to stay silent. A line that starts with + is an API result, "
+        "/new starts a new dialog, and Ctrl-D ends."
+    ):
+        message = " ".join(line.split()) or "<SILENCE>"
+        if message == "/new":
+            history.clear()
+        elif message.startswith("+"):
+            history.append(message[1:])
+        else:
+            reply = task.predict("\n".join(history), message)
+            history.append(f"{message}\t{' '.join(reply['response'].split())}")
+            _show(reply["response"], reply, "confidence")
+
+
+def _go_on(task: Any) -> None:
+    for line in _typed("Type the start of a sentence, to see the next words. Ctrl-D ends."):
+        chances = task.next_words(line, 8).items()
+        print(printable("  ".join(f"{word} ({chance:.2f})" for word, chance in chances)))
+        print(printable(f"{line} {task.generate(line)}".strip()))
+
+
+_PROMPTS = {
+    "lm": _go_on,
+    "qa": _ask_about_stories,
+    "translate": _translate,
+    "respond": _respond,
+    "dialog": _chat,
+}

@@ -16,11 +16,15 @@ AVERAGED_SHARE = 0.1
 
 
 class AveragingTrainer(keras.Model):
-    """Trains `learner` on the mean of `losses`, and keeps `average` as its running average."""
+    """Trains `learner` on the mean of `losses`, and keeps `average` as its running average, or
+    as its copy if not `is_averaged`."""
 
-    def __init__(self, average: keras.Model, learner: keras.Model, losses: Losses) -> None:
+    def __init__(
+        self, average: keras.Model, learner: keras.Model, losses: Losses, is_averaged: bool
+    ) -> None:
         super().__init__(name="trainer")
         self.average, self.learner, self._losses_of = average, learner, losses
+        self._share = AVERAGED_SHARE if is_averaged else 0.0
         self.built = True
 
     def save(self, *args: Any, **kwargs: Any) -> None:
@@ -45,7 +49,7 @@ class AveragingTrainer(keras.Model):
 
     def _update(self, gradients: list[tf.Tensor]) -> None:
         self.optimizer.apply(gradients, self.trainable_variables)
-        rate = 1 / (1 + AVERAGED_SHARE * tf.cast(self.optimizer.iterations - 1, tf.float32))
+        rate = 1 / (1 + self._share * tf.cast(self.optimizer.iterations - 1, tf.float32))
         pairs = zip(self.average.trainable_variables, self.trainable_variables, strict=True)
         for mean, weight in pairs:
             mean.assign_add(rate * (weight - mean))

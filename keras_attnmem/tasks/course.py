@@ -55,3 +55,12 @@ class Course:
     def is_learned(self) -> bool:
         """Whether nothing is left to learn, so that training can stop."""
         return False
+
+
+class Estimate(Course):
+    """Stands for the course of a model that is worked out at once, and so needs no training."""
+
+    epochs = 0
+
+    def __init__(self, logs: Logs, fingerprint: str) -> None:
+        self.logs, self.fingerprint = logs, fingerprint

@@ -6,6 +6,8 @@ from typing import Any
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError
 from keras_attnmem.tasks.algorithm_learner import AlgorithmLearner
+from keras_attnmem.tasks.dialog_agent import DialogAgent
+from keras_attnmem.tasks.language_model import LanguageModel
 from keras_attnmem.tasks.question_answerer import QuestionAnswerer
 from keras_attnmem.tasks.responder import Responder
 from keras_attnmem.tasks.run_folder import TASK_FILE
@@ -14,7 +16,15 @@ from keras_attnmem.tasks.task_file import read_description, read_weights
 from keras_attnmem.tasks.translator import Translator
 
 TASKS: dict[str, type[Task]] = {
-    task.name: task for task in (QuestionAnswerer, Translator, Responder, AlgorithmLearner)
+    task.name: task
+    for task in (
+        QuestionAnswerer,
+        Translator,
+        Responder,
+        DialogAgent,
+        LanguageModel,
+        AlgorithmLearner,
+    )
 }
 
 
@@ -36,5 +46,5 @@ def load(path: FilePath) -> Any:
         task._set_up(description["facts"])
     except (KeyError, TypeError) as error:
         raise InputError(f"{file} is damaged or from a newer release: unknown {error}.") from error
-    read_weights(file, task.model)
+    read_weights(file, task._stored())
     return task

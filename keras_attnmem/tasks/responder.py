@@ -13,13 +13,13 @@ import tensorflow as tf
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
 from keras_attnmem.data.tables import Exchange, as_exchanges
 from keras_attnmem.errors import InputError
-from keras_attnmem.models import ResponseNetwork
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
 from keras_attnmem.tasks.confidence import Confidence
 from keras_attnmem.tasks.course import Course, fingerprint_of
 from keras_attnmem.tasks.response_course import Encoded, ResponseCourse
 from keras_attnmem.tasks.response_graph import ResponseGraph
 from keras_attnmem.tasks.response_memory import in_batches
+from keras_attnmem.tasks.response_network import ResponseNetwork
 from keras_attnmem.tasks.response_settings import ResponseSettings, TableOptions
 from keras_attnmem.tasks.task import Request, Task
 from keras_attnmem.tasks.translation_graph import MAX_SUBWORDS
@@ -64,7 +64,7 @@ class Responder(Task):
     @property
     def pairs(self) -> list[Exchange]:
         """The stored pairs."""
-        self.model  # noqa: B018  (refuses an untrained responder)
+        self._stored()
         return [Exchange(*pair) for pair in self._facts["pairs"]]
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.data.tables import Exchange
-from keras_attnmem.models import ResponseNetwork
+from keras_attnmem.tasks.response_network import ResponseNetwork
 from keras_attnmem.text.ngram_features import Bags, NgramFeatures
 
 SHORTLIST = 128
@@ -18,12 +18,6 @@ SAME_WORDS_BONUS = 20.0
 """Added to the score of a stored message that has exactly the words of the one asked."""
 _BUCKETS = 2**16
 _ENCODE_BATCH_SIZE = 256
-
-
-def network_inputs(ids: tf.RaggedTensor, weights: tf.RaggedTensor) -> dict[str, tf.Tensor]:
-    """Bags of features as a `ResponseNetwork` takes them."""
-    rows = {"rows": ids.value_rowids(), "num_rows": ids.nrows()}
-    return {"ids": ids.values, "weights": weights.values, **rows}
 
 
 def in_batches(texts: Sequence[str]) -> list[Sequence[str]]:
@@ -80,7 +74,7 @@ class ResponseMemory(tf.Module):
     ) -> None:
         def read(text: tf.Tensor) -> tuple[Bags, tf.Tensor]:
             bags = features(text)
-            return bags, tf.cast(network(network_inputs(bags.ids, bags.weights)), tf.float32)
+            return bags, network(network.sparse(bags.ids, bags.weights))
 
         @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
         def encode(text: tf.Tensor) -> list[tf.Tensor]:

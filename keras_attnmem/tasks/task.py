@@ -15,7 +15,7 @@ from keras_attnmem.errors import InputError
 from keras_attnmem.serving.signature import Arrays, Signature, as_rows
 from keras_attnmem.serving.versions import publish
 from keras_attnmem.tasks.allocator import keep_freed_memory
-from keras_attnmem.tasks.course import Course
+from keras_attnmem.tasks.course import Course, Estimate
 from keras_attnmem.tasks.options import Options
 from keras_attnmem.tasks.run_folder import RunFolder
 from keras_attnmem.tasks.task_file import refuse_if_edited, write_task
@@ -61,6 +61,10 @@ class Task:
     @property
     def model(self) -> keras.Model:
         """The Keras network."""
+        return self._stored()
+
+    def _stored(self) -> Any:
+        """The Keras model that holds every weight to save."""
         if self._model is None:
             raise InputError(f"This {type(self).__name__} is not trained. Call `fit` first.")
         return self._model
@@ -128,6 +132,12 @@ class Task:
         except InputError:
             vars(self).update(before)  # A refused call leaves a trained task as it was.
             raise
+        if isinstance(course, Estimate):
+            row = {"seconds": round(time.monotonic() - started, 1), **course.logs}
+            if folder:
+                self.save(folder.task_file)
+                folder.write({"log": [row]}, {})
+            return {"best": row, "log": [row], "finished": True}
         keep_freed_memory()
         training = Training(course, folder, self.save, started)
         progress = training.run(seed, restarts, max_minutes, callbacks or [], bool(verbose))
@@ -151,12 +161,12 @@ class Task:
         if Path(path).suffix != ".keras":
             raise checks.refuse("path", "a file name that ends in .keras", str(path))
         description = {"task": self.name, "settings": self.settings.given(), "facts": self._facts}
-        write_task(Path(path), description, self.model)
+        write_task(Path(path), description, self._stored())
         return Path(path)
 
     def export(self, directory: FilePath) -> Path:
         """Writes a SavedModel as the next numbered version in `directory`; returns its folder."""
-        return publish(self._signatures(), [self.model, *self._tables()], directory)
+        return publish(self._signatures(), [self._stored(), *self._tables()], directory)
 
     def _set_up(self, facts: dict[str, Any]) -> None:
         """Builds the network from `facts`: what else a saved task needs, such as its words."""

@@ -19,7 +19,7 @@ class TranslationSettings(Options):
     units: int = option(int, "width of the recurrent layers", 256, high=4096)
     embedding_size: int = option(int, "width of the embeddings", 256, high=4096)
     vocabulary_size: int = option(int, "subwords in each language", 4000)
-    dropout: float = option(float, "the share of units dropped", 0.2, below=1)
+    dropout: float = option(float, "the share of units dropped", 0.3, below=1)
     label_smoothing: float = option(float, "the share of a label spread out", 0.1, below=1)
     learning_rate: float = option(float, "Adam's highest learning rate", 0.003)
     batch_size: int = option(int, "sentences of average length in a batch", 96, high=4096)

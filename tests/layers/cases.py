@@ -124,12 +124,18 @@ CASES = {
         {"query": "bd", "key": "bsd", "value": "bsd"},
         "key_mask",
     ),
+    "window": Case(
+        ka.WindowAttention,
+        {"window": 3, "mode": "key-value"},
+        {"sequences": "bsd"},
+        "sequences_mask",
+    ),
     "dnc-cell": _memory(ka.DNCCell, **PAPER, controller="gru"),
     "dnc": _memory(ka.DNC, **ALL_ON),
     "ntm-cell": _memory(ka.NTMCell, controller="feedforward"),
     "ntm": _memory(ka.NTM, num_writes=2),
 }
-RECURRENT = {name: case for name, case in CASES.items() if [*case.inputs] == ["sequences"]}
+RECURRENT = {name: case for name, case in CASES.items() if "memory_size" in case.arguments}
 
 
 def results(case):

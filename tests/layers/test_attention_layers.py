@@ -84,6 +84,14 @@ def test_key_value_memory(num_hops, width):
     assert_close(layer(query, *shared, copied[2]), layer(query, *(x[mask] for x in shared)))
 
 
+@pytest.mark.parametrize("mode", ["attention", "key-value", "key-value-predict"])
+def test_window_attention_whole_and_in_pieces(mode):
+    layer, x = ka.WindowAttention(3, mode), normal(2, 7, 6)
+    check(layer, [x], lambda *values: paper.window(mode, 3, *values), return_attention_scores=True)
+    assert_close(layer(x[:, 2:], past=x[:, :2]), layer(x)[:, 2:])
+    assert_close(layer(x[:, 5:], past=x[:, 2:5]), layer(x)[:, 5:])
+
+
 def test_embedding_masks_reach_every_layer():
     story, question = keras.Input((None, None), dtype="int32"), keras.Input((None,), dtype="int32")
     embed = keras.layers.Embedding(9, 4, mask_zero=True)

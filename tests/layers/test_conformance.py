@@ -90,6 +90,8 @@ def test_result_depends_on_neither_batch_nor_padding(case):
                 data[name], widths, constant_values=0 if name == case.mask else 50
             )
     output, *weights = arrays(model(padded))
+    if case.mask == "sequences_mask":  # Then every result has a row for each step.
+        return assert_close([y[:, 2:-3] for y in (output, *weights)], together)
     assert_close([output, *(w[..., 2:-3] for w in weights)], together)
     assert not any(w[..., :2].any() or w[..., -3:].any() for w in weights)
 

@@ -61,6 +61,20 @@ def key_value(q, keys, values, rs, projection=None):
     return o, np.array(hops)
 
 
+def window(mode, size, states, w_h, w_y, w, w_r, w_x):
+    """Daniluk et al. 2017."""
+    parts = np.split(states, states.shape[1] // len(w), axis=1)
+    k, v, p = {"attention": parts * 3, "key-value": [*parts, parts[-1]]}.get(mode, parts)
+    outputs, alphas = [], np.zeros((len(states), size))
+    for t in range(len(states)):
+        before = list(range(t - 1, max(t - size, 0) - 1, -1))
+        if before:
+            energies = [w @ np.tanh(w_y.T @ k[i] + w_h.T @ k[t]) for i in before]
+            alphas[t, : len(before)] = softmax(np.array(energies))
+        outputs.append(np.tanh(w_r.T @ (alphas[t, : len(before)] @ v[before]) + w_x.T @ p[t]))
+    return outputs, alphas
+
+
 def memn2n(story, question, hops, b, w, h, encoding, linear, min_slots):
     """`hops` holds (A, T_A, C, T_C) for each hop; `story` is a list of lists of ids."""
 

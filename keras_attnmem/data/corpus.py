@@ -1,0 +1,27 @@
+"""Running text: one sentence or paragraph a line."""
+
+import os
+from typing import Any
+
+from keras_attnmem.data.given import as_text, rows_of
+from keras_attnmem.data.lines import read_lines
+from keras_attnmem.errors import InputError
+
+
+def as_lines(data: Any, encoding: str = "utf-8", argument: str = "data") -> list[str]:
+    """The lines that are not blank in a file, a list of sentences, or a `tf.data.Dataset`.
+
+    In a list, a string is a sentence, and a `pathlib.Path` is a file.
+    """
+    lines = []
+    for index, row in enumerate(rows_of(data, argument)):
+        if isinstance(row, os.PathLike) or isinstance(data, str):
+            lines += [line for _, line in read_lines(row, encoding)]
+            continue
+        try:
+            lines += as_text("sentence", row).split("\n")
+        except ValueError as error:
+            raise InputError(f"{argument}[{index}]: {error}") from None
+    if not (lines := [line for line in lines if line.strip()]):
+        raise InputError(f"There is no text in `{argument}`: {data!s:.200}")
+    return lines

@@ -1,0 +1,135 @@
+"""Dialogs, candidate responses and knowledge bases, in the format of dialog bAbI."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from keras_attnmem.data.given import as_text, rows_of
+from keras_attnmem.data.lines import FilePath, line_error, read_lines
+from keras_attnmem.errors import InputError
+
+MAX_DIALOG_CHARACTERS = 200_000
+_NUMBERED = re.compile(r"\s*(\d{1,9})(?:[ ]+|$)(.*)", re.DOTALL)
+
+
+class Turn(NamedTuple):
+    """What the user said, and the response to it."""
+
+    history: str
+    """The dialog before: a line `user<TAB>bot` for each turn, and a line for each API result."""
+    message: str
+    response: str
+    opens_dialog: bool = False
+
+
+class Fact(NamedTuple):
+    """A row of a knowledge base, such as `prezzo R_cuisine italian`."""
+
+    subject: str
+    relation: str
+    value: str
+
+
+def read_dialogs(path: FilePath, encoding: str = "utf-8") -> list[Turn]:
+    """The turns in a file of numbered lines `user<TAB>bot`. A line without a tab is an API
+    result, and the number 1 starts a dialog."""
+    turns: list[Turn] = []
+    history, previous, opens = "", 0, True
+    for number, line in read_lines(path, encoding):
+        if not line.strip():
+            continue
+        match = _NUMBERED.fullmatch(line)
+        if not match:
+            raise line_error(path, number, f"expected a number and a space, found {line!r:.60}.")
+        if int(match[1]) == 1:
+            history, opens = "", True
+        elif int(match[1]) <= previous or not previous:
+            problem = f"is numbered {match[1]}. A dialog starts at 1, and its numbers must rise."
+            raise line_error(path, number, problem)
+        previous, parts = int(match[1]), [as_text("text", part) for part in match[2].split("\t")]
+        if len(parts) > 1:
+            if not parts[1] or any(parts[2:]):
+                raise line_error(path, number, "expected the user's words, a tab and a response.")
+            turns.append(Turn(history, parts[0], parts[1], opens))
+            opens = False
+        history += "\n" * bool(history) + "\t".join(parts[:2])
+        if len(history) > MAX_DIALOG_CHARACTERS:
+            raise line_error(
+                path, number, f"the dialog is over {MAX_DIALOG_CHARACTERS:,} characters."
+            )
+    if not turns:
+        raise InputError(f"{path} holds no turn. Expected lines such as '1 hi<TAB>hello'.")
+    return turns
+
+
+def as_turns(data: Any, encoding: str = "utf-8", argument: str = "data") -> list[Turn]:
+    """The turns in files, or in `(history, message, response)` triples or dicts. Among those, an
+    empty history opens a dialog."""
+    turns, names = [], Turn._fields[:3]
+    for index, row in enumerate(rows_of(data, argument)):
+        if isinstance(row, str | os.PathLike):
+            turns += read_dialogs(row, encoding)
+            continue
+        try:
+            if isinstance(row, Mapping) and {*names} <= row.keys():
+                row = [row[name] for name in names]
+            elif not isinstance(row, Turn) and not (
+                isinstance(row, tuple | list) and len(row) == 3
+            ):
+                raise ValueError(
+                    f"expected a history, a message and a response, found {row!r:.60}."
+                )
+            lines = row[0] if isinstance(row[0], list | tuple) else [row[0]]
+            history = "\n".join(as_text("history", line) for line in lines)
+            message, response = map(as_text, names[1:], row[1:3])
+            if not response:
+                raise ValueError("the response is empty.")
+        except ValueError as error:
+            raise InputError(f"{argument}[{index}]: {error}") from None
+        turns.append(
+            row if isinstance(row, Turn) else Turn(history, message, response, not history)
+        )
+    if not turns:
+        raise InputError(f"There is no turn in `{argument}`.")
+    return turns
+
+
+def as_candidates(data: Any, encoding: str = "utf-8") -> list[str]:
+    """The responses in a list, or in a file of one a line."""
+    if isinstance(data, str | os.PathLike):
+        return [text for _, text in _entries(data, encoding)]
+    try:
+        return list(filter(None, (as_text("candidate", x) for x in rows_of(data, "candidates"))))
+    except ValueError as error:
+        raise InputError(f"`candidates`: {error}") from None
+
+
+def as_facts(data: Any, encoding: str = "utf-8") -> list[Fact]:
+    """The facts in a list of triples, or in a file of lines `subject relation value`."""
+    facts = []
+    if isinstance(data, str | os.PathLike):
+        for number, text in _entries(data, encoding):
+            fields = text.split("\t") if text.count("\t") == 2 else text.split(maxsplit=2)
+            if len(fields) != 3:
+                problem = f"expected a subject, a relation and a value, found {text!r:.60}."
+                raise line_error(data, number, problem)
+            facts.append(Fact(*fields))
+        return facts
+    for index, row in enumerate(rows_of(data, "kb")):
+        try:
+            if not isinstance(row, tuple | list) or len(row) != 3:
+                raise ValueError(f"expected a subject, a relation and a value, found {row!r:.60}.")
+            facts.append(Fact(*map(as_text, Fact._fields, row)))
+        except ValueError as error:
+            raise InputError(f"kb[{index}]: {error}") from None
+    return facts
+
+
+def _entries(path: FilePath, encoding: str) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, without the `1 ` that dialog bAbI puts before all of them."""
+    lines = [(n, as_text("text", line)) for n, line in read_lines(path, encoding) if line.strip()]
+    if not lines:
+        raise InputError(f"{path} is empty.")
+    skipped = 2 if all(text.startswith("1 ") for _, text in lines) else 0
+    return ((number, text[skipped:].strip()) for number, text in lines)

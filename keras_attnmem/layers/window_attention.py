@@ -1,0 +1,118 @@
+"""Attention over a sliding window of a sequence's own past."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_attnmem import checks
+from keras_attnmem.layers.registry import register
+from keras_attnmem.ops import Tensor
+from keras_attnmem.ops.attention import drop_masked, masked_softmax
+from keras_attnmem.ops.windows import windows
+
+PARTS = {"attention": 1, "key-value": 2, "key-value-predict": 3}
+MAX_WINDOW = 1000
+
+
+@register
+class WindowAttention(keras.Layer):
+    """Daniluk et al. 2017, "Frustratingly Short Attention Spans in Neural Language Modeling".
+
+    Each step t attends to the `window` steps before it, and all steps are computed at once:
+
+        α_i = softmax(wᵀ tanh(W_Y k_i + W_h k_t))        h*_t = tanh(W_r Σ α_i v_i + W_x p_t)
+
+    Args:
+        window: how many earlier steps are seen, at most 1,000.
+        mode: how a step's vector is shared out. With `"attention"` all of it is k, v and p. With
+            `"key-value"` its halves are k and v, and p = v. With `"key-value-predict"` its thirds
+            are k, v and p.
+
+    Call arguments:
+        sequences: `[batch, steps, d]`, usually a recurrent layer's outputs.
+        sequences_mask: `[batch, steps]`. A masked step is not attended to, and gives zeros.
+        past: `[batch, earlier, d]`, the steps before `sequences`. Pass the end of one batch with
+            the next to carry the window across.
+        past_mask: `[batch, earlier]`.
+        return_attention_scores: whether to return α too.
+
+    Returns:
+        h* `[batch, steps, d / parts]`, and on request α `[batch, steps, window]`, nearest first.
+    """
+
+    def __init__(self, window: int, mode: str = "attention", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.window = checks.integer("window", window, high=MAX_WINDOW)
+        self.mode = checks.choice("mode", mode, PARTS)
+        self.supports_masking = True
+
+    def build(self, sequences_shape: checks.Shape) -> None:
+        _check(sequences_shape)
+        self.units, rest = divmod(sequences_shape[-1], PARTS[self.mode])
+        if rest:
+            expected = f"of a width that divides by {PARTS[self.mode]} for the mode {self.mode!r}"
+            raise checks.refuse("sequences", expected, tuple(sequences_shape))
+        square = (self.units, self.units)
+        self.query_kernel = self.add_weight(square, name="query_kernel")
+        self.key_kernel = self.add_weight(square, name="key_kernel")
+        self.score_vector = self.add_weight((self.units,), name="score_vector")
+        self.read_kernel = self.add_weight(square, name="read_kernel")
+        self.predict_kernel = self.add_weight(square, name="predict_kernel")
+
+    def call(
+        self,
+        sequences: Tensor,
+        sequences_mask: Tensor | None = None,
+        past: Tensor | None = None,
+        past_mask: Tensor | None = None,
+        return_attention_scores: bool = False,
+    ) -> Tensor:
+        _check(*map(checks.shape_of, (sequences, sequences_mask, past, past_mask)))
+        given = [(past, past_mask), (sequences, sequences_mask)][past is None :]
+        masks = [ops.ones_like(x[:, :, 0], "bool") if m is None else m for x, m in given]
+        mask, steps = ops.concatenate(masks, axis=1), ops.shape(sequences)[1]
+        whole = drop_masked(ops.concatenate([x for x, _ in given], axis=1), mask)
+        parts, now = (
+            ops.split(x, PARTS[self.mode], axis=-1)
+            for x in (whole, drop_masked(sequences, masks[-1]))
+        )
+        keys = windows(ops.matmul(parts[0], self.key_kernel), self.window, steps)
+        hidden = ops.tanh(keys + ops.matmul(now[0], self.query_kernel)[:, :, None])
+        is_open = (windows(ops.cast(mask, "int32"), self.window, steps) > 0) & masks[-1][:, :, None]
+        weights = masked_softmax(ops.matmul(hidden, self.score_vector), is_open)
+        values = windows(parts[:2][-1], self.window, steps)
+        read = ops.einsum("btw,btwd->btd", weights, values)
+        outputs = ops.tanh(
+            ops.matmul(read, self.read_kernel) + ops.matmul(now[-1], self.predict_kernel)
+        )
+        return (outputs, weights) if return_attention_scores else outputs
+
+    def compute_output_spec(
+        self,
+        sequences: Tensor,
+        sequences_mask: Tensor | None = None,
+        past: Tensor | None = None,
+        past_mask: Tensor | None = None,
+        return_attention_scores: bool = False,
+    ) -> Tensor:
+        _check(*map(checks.shape_of, (sequences, sequences_mask, past, past_mask)))
+        outputs, weights = (
+            keras.KerasTensor((*sequences.shape[:2], width), self.compute_dtype)
+            for width in (self.units, self.window)
+        )
+        return (outputs, weights) if return_attention_scores else outputs
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "window": self.window, "mode": self.mode}
+
+
+def _check(
+    sequences: Any, sequences_mask: Any = None, past: Any = None, past_mask: Any = None
+) -> None:
+    checks.shapes(
+        sequences=(sequences, "batch, steps, d"),
+        sequences_mask=(sequences_mask, "batch, steps"),
+        past=(past, "batch, earlier, d"),
+        past_mask=(past_mask, "batch, earlier"),
+    )

@@ -1,0 +1,187 @@
+"""The neural language models."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_attnmem import checks
+from keras_attnmem.layers.memn2n_hop import MemN2NHop
+from keras_attnmem.layers.registry import register
+from keras_attnmem.layers.window_attention import MAX_WINDOW, PARTS, WindowAttention
+from keras_attnmem.models.recurrence import CELLS, Recurrence
+from keras_attnmem.ops import Tensor, Tensors
+from keras_attnmem.ops.windows import windows
+
+DESIGNS = (*CELLS, *PARTS, "ngram-rnn", "memn2n")
+
+
+@register
+class LanguageNetwork(keras.Model):
+    """Maps ids `[batch, steps]` to the logits of each next id, `[batch, steps, size]`.
+
+    | `design` | After the embedding |
+    |---|---|
+    | `lstm`, `gru` | recurrent layers |
+    | `attention`, `key-value`, `key-value-predict` | an LSTM, then `WindowAttention` in that mode |
+    | `ngram-rnn` | an LSTM whose output has `window` parts, of which part i is used i steps later |
+    | `memn2n` | no recurrence: hops over the last `window` words (Sukhbaatar et al. 2015) |
+
+    Args:
+        size: the number of ids.
+        design: a row of the table.
+        units: the width of the recurrent layers. The last is rounded down to whole parts.
+        embedding_size: the width of the embeddings. The output is projected to it if need be.
+        num_layers: recurrent layers, or hops.
+        window: see the table.
+        dropout: on the embeddings and after each layer, never on a recurrent connection.
+        use_tying: whether the output layer is the embedding.
+        uniform_init: if given, every weight starts within ± this, as in Zaremba et al. 2014.
+        unused_id: an id that gets no probability.
+    """
+
+    def __init__(
+        self,
+        size: int,
+        design: str = "lstm",
+        *,
+        units: int = 400,
+        embedding_size: int = 256,
+        num_layers: int = 1,
+        window: int = 5,
+        dropout: float = 0.0,
+        use_tying: bool = True,
+        uniform_init: float | None = None,
+        unused_id: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.design = checks.choice("design", design, DESIGNS)
+        self.window = checks.integer("window", window, high=MAX_WINDOW)
+        self._arguments = {
+            "size": checks.integer("size", size),
+            "design": design,
+            "units": checks.integer("units", units),
+            "embedding_size": checks.integer("embedding_size", embedding_size),
+            "num_layers": checks.integer("num_layers", num_layers),
+            "window": window,
+            "dropout": checks.fraction("dropout", dropout),
+            "use_tying": checks.flag("use_tying", use_tying),
+            "uniform_init": uniform_init,
+            "unused_id": unused_id,
+        }
+        self.dropout = keras.layers.Dropout(dropout)
+        self.vectors = self._matrix("vectors", size, embedding_size)
+        self.output_vectors = None if use_tying else self._matrix("output", size, embedding_size)
+        self.output_bias = self.add_weight((size,), "zeros", name="output_bias")
+        self.stack: list[Recurrence] = []
+        self.projection = None
+        if design == "memn2n":
+            self._build_memory(size, embedding_size)
+        else:
+            self._build_recurrent(units, embedding_size, num_layers)
+        for weight in self.trainable_weights if uniform_init else ():
+            weight.assign(keras.random.uniform(weight.shape, -uniform_init, uniform_init))
+        self.built = True
+
+    def _matrix(self, name: str, *shape: int) -> keras.Variable:
+        return self.add_weight(shape, keras.initializers.RandomNormal(stddev=0.06), name=name)
+
+    def _build_recurrent(self, units: int, embedding_size: int, num_layers: int) -> None:
+        parts = self.window if self.design == "ngram-rnn" else PARTS.get(self.design, 1)
+        part = checks.integer("units", units, low=parts) // parts
+        widths = [embedding_size, *[units] * (num_layers - 1), part * parts]
+        for inputs, outputs in zip(widths, widths[1:], strict=False):
+            self.stack.append(Recurrence("gru" if self.design == "gru" else "lstm", outputs))
+            self.stack[-1].build((None, None, inputs))
+        self._past_width = 0 if self.design in CELLS else widths[-1]
+        if self.design in PARTS:
+            self.attention = WindowAttention(self.window, self.design)
+            self.attention.build((None, None, widths[-1]))
+        if self.design == "ngram-rnn":
+            self.joiner = keras.layers.Dense(part, "tanh", use_bias=False)
+            self.joiner.build((None, None, widths[-1]))
+        if part != embedding_size:
+            self.projection = self.add_weight((part, embedding_size), name="projection")
+
+    def _build_memory(self, size: int, width: int) -> None:
+        self._past_width = 2 * width
+        self.key_vectors = self._matrix("key_vectors", size, width)
+        self.time_vectors = self._matrix("time_vectors", self.window, 2 * width)
+        self.hop = MemN2NHop(use_query_kernel=True)
+        self.hop.build((None, width))
+
+    def output_weights(self) -> tuple[Tensor, Tensor]:
+        """The vector `[size, n]` and the bias of each id, to meet `features`."""
+        vectors = self.vectors if self.output_vectors is None else self.output_vectors
+        bias, unused = ops.cast(self.output_bias, self.compute_dtype), self._arguments["unused_id"]
+        if unused is not None:
+            bias = ops.where(ops.arange(bias.shape[0]) == unused, -50.0, bias)
+        return ops.cast(vectors, self.compute_dtype), bias
+
+    def get_initial_state(self, batch_size: Any) -> Tensors:
+        """Zeros: the last `window` steps, a 1 for each that is real, and each layer's state."""
+        shapes = [(batch_size, self.window, self._past_width), (batch_size, self.window)]
+        inner = [x for layer in self.stack for x in layer.cell.get_initial_state(batch_size)]
+        return [*(ops.zeros(shape, self.compute_dtype) for shape in shapes), *inner]
+
+    def features(
+        self, ids: Tensor, state: Tensors | None = None, training: bool = False
+    ) -> tuple[Tensor, Tensor, Tensors]:
+        """All but the product with the vocabulary; the attention `[batch, steps, window]`, nearest
+        first and without slots if the design has none; and the state to go on from."""
+        past, is_real, *inner = state or self.get_initial_state(ops.shape(ids)[0])
+        tables = [self.key_vectors, self.vectors] if self.design == "memn2n" else [self.vectors]
+        x = ops.concatenate([ops.take(table, ids, axis=0) for table in tables], axis=-1)
+        x, after = self.dropout(ops.cast(x, self.compute_dtype), training=training), []
+        for layer in self.stack:
+            count = len(inner) // len(self.stack)
+            x, last = layer(x, inner[len(after) : len(after) + count], training=training)
+            x, after = self.dropout(x, training=training), [*after, *last]
+        weights = x[:, :, :0]
+        if self.design not in CELLS:
+            whole = ops.concatenate([past, x], axis=1)
+            real = ops.concatenate([is_real, ops.ones_like(x[:, :, 0])], axis=1)
+            if self.design in PARTS:
+                x, weights = self.attention(
+                    x, past=past, past_mask=is_real > 0, return_attention_scores=True
+                )
+            elif self.design == "ngram-rnn":
+                parts = enumerate(ops.split(whole, self.window, axis=-1))
+                x = self.joiner(
+                    ops.concatenate([ops.roll(p, i, 1)[:, self.window :] for i, p in parts], -1)
+                )
+            else:
+                x, weights = self._hops(whole, real, ops.shape(ids)[1])
+            past, is_real = whole[:, -self.window :], real[:, -self.window :]
+        if self.projection is not None:
+            x = ops.matmul(x, ops.cast(self.projection, self.compute_dtype))
+        return x, weights, [past, is_real, *after]
+
+    def _hops(self, words: Tensor, is_real: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
+        """The memory includes the current word. The weights are the mean over the hops."""
+
+        def recent(x: Tensor) -> Tensor:
+            found = windows(ops.concatenate([x, x[:, -1:]], axis=1), self.window, steps)
+            return ops.reshape(found, (-1, self.window, *x.shape[2:]))
+
+        keys, values = ops.split(
+            recent(words) + ops.cast(self.time_vectors, words.dtype), 2, axis=-1
+        )
+        query, mask, hops = ops.ones_like(keys[:, 0]) * 0.1, recent(is_real) > 0, []
+        half = query.shape[1] // 2
+        for _ in range(self._arguments["num_layers"]):
+            query, weights = self.hop(query, keys, values, mask, return_attention_scores=True)
+            query = ops.concatenate([query[:, :half], ops.relu(query[:, half:])], axis=-1)
+            hops.append(weights)
+        mean = ops.mean(ops.stack(hops), axis=0)
+        return ops.reshape(query, (-1, steps, query.shape[1])), ops.reshape(
+            mean, (-1, steps, self.window)
+        )
+
+    def call(self, ids: Tensor, training: bool = False) -> Tensor:
+        vectors, bias = self.output_weights()
+        return ops.matmul(self.features(ids, None, training)[0], ops.transpose(vectors)) + bias
+
+    def get_config(self) -> dict[str, Any]:
+        return {**keras.Layer.get_config(self), **self._arguments}

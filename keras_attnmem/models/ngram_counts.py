@@ -1,0 +1,102 @@
+"""Estimating an n-gram model from counts, in NumPy.
+
+The model is a trie of sorted arrays. An n-gram's key is the place of its first n - 1 words in the
+level below, times the size of the vocabulary, plus its last word. The first level has every id.
+"""
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+
+END_ID, START_ID = 1, 2
+SMOOTHINGS = ("kneser-ney", "add-k", "mle")
+LOG_ZERO = -99.0
+"""How ARPA files write the log10 of 0."""
+_FALLBACK_DISCOUNTS = (0, 0.5, 1, 1.5)
+_log = logging.getLogger(__name__)
+
+
+class Level(NamedTuple):
+    """The n-grams of one order, with the log10 values of an ARPA file."""
+
+    keys: np.ndarray
+    log_probs: np.ndarray
+    backoffs: np.ndarray
+
+
+class _Counts(NamedTuple):
+    keys: np.ndarray
+    counts: np.ndarray
+    suffixes: np.ndarray
+    """The place of each n-gram's last n - 1 words in the level below."""
+    opens: np.ndarray
+    """Whether it begins with the start of a sentence."""
+
+
+def estimate(ids: np.ndarray, size: int, order: int, smoothing: str, k: float = 1.0) -> list[Level]:
+    """The model of a stream of `ids` below `size`, in which each sentence is followed by the end.
+
+    Every smoothing has the form p(w | h) = share(hw) + b(h) p(w | h without its oldest word), and
+    ends in the uniform distribution. `"kneser-ney"` is interpolated and modified, as in KenLM.
+    """
+    found = _count(ids, size, order)
+    levels: list[Level] = []
+    lower, fallbacks = np.array([1 / (size - 1)]), []
+    for n, (keys, counts, suffixes, opens) in enumerate(found, 1):
+        if n < order and smoothing != "mle":
+            left_words = np.bincount(found[n].suffixes, minlength=len(keys))
+            counts = np.where(opens, counts, left_words if smoothing == "kneser-ney" else 0)
+        taken = np.zeros(len(keys))
+        if smoothing == "kneser-ney":
+            discounts = _discounts(counts)
+            fallbacks += [n] if discounts is None and len(keys) else []
+            taken = np.take(discounts or _FALLBACK_DISCOUNTS, np.minimum(counts, 3))
+        contexts, added = keys // size, k * (size - 1) if smoothing == "add-k" else 0
+        totals = np.bincount(contexts, counts, len(lower)) + added
+        freed = np.bincount(contexts, taken, len(lower)) + added
+        backoffs = np.divide(freed, totals, out=np.ones(len(lower)), where=totals > 0)
+        lower = (counts - taken) / totals[contexts] + backoffs[contexts] * lower[suffixes]
+        if levels:
+            levels[-1] = levels[-1]._replace(backoffs=_log10(backoffs))
+        levels.append(Level(keys, _log10(lower), np.zeros(len(keys), "float32")))
+    levels[0].log_probs[START_ID] = LOG_ZERO
+    if fallbacks:
+        _log.warning(
+            "The text is too small to estimate the discounts of order %s, which use the fallback "
+            "0.5, 1 and 1.5.",
+            ", ".join(map(str, fallbacks)),
+        )
+    return levels
+
+
+def _count(ids: np.ndarray, size: int, order: int) -> list[_Counts]:
+    stream = np.insert(ids, np.flatnonzero(np.roll(ids, 1) == END_ID), START_ID).astype("int64")
+    words = np.arange(size)
+    found = [_Counts(words, np.bincount(ids, minlength=size), words * 0, words == START_ID)]
+    ends, places = np.arange(len(stream)), stream  # Where each n-gram ends, and which it is.
+    for _ in range(1, order):
+        goes_on = np.flatnonzero(stream[ends] != END_ID)
+        ends = ends[goes_on] + 1
+        keys, inverse, counts = np.unique(
+            places[goes_on] * size + stream[ends], return_inverse=True, return_counts=True
+        )
+        suffixes = np.empty(len(keys), "int64")
+        suffixes[inverse] = places[goes_on + 1]
+        found.append(_Counts(keys, counts, suffixes, found[-1].opens[keys // size]))
+        places = inverse
+    return found
+
+
+def _discounts(counts: np.ndarray) -> list[float] | None:
+    """Chen and Goodman's D for the counts 0, 1, 2, and 3 or more, if the text allows them."""
+    t = np.bincount(np.minimum(counts, 5), minlength=5)
+    if not t[1:4].all():
+        return None
+    y = t[1] / (t[1] + 2 * t[2])
+    discounts = [c - (c + 1) * y * t[c + 1] / t[c] for c in (1, 2, 3)]
+    return [0, *discounts] if min(discounts) > 0 else None
+
+
+def _log10(values: np.ndarray) -> np.ndarray:
+    return np.log10(np.maximum(values, 10**LOG_ZERO)).astype("float32")

@@ -1,0 +1,70 @@
+"""What the courses share that train with Adam and keep the running average of the weights."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_attnmem.data.pipelines import without_autotuning
+from keras_attnmem.tasks.averaging_trainer import AveragingTrainer
+from keras_attnmem.tasks.course import Course
+from keras_attnmem.tasks.schedule import Trapezoid
+
+MIN_STEPS_PER_EPOCH = 30
+"""A small data set is passed over several times in an epoch."""
+
+
+class AveragedCourse(Course):
+    """A subclass says how rows are dealt, what batch they make, and what its losses are."""
+
+    has_long_epochs = True
+
+    def __init__(
+        self,
+        network: keras.Model,
+        num_batches: int,
+        epochs: int,
+        seed: int,
+        is_averaged: bool = True,
+    ) -> None:
+        self.epochs, self._seed = epochs, seed
+        self.steps_per_epoch = num_batches * -(-MIN_STEPS_PER_EPOCH // num_batches)
+
+        def copy() -> keras.Model:
+            return type(network).from_config({**network.get_config(), "name": None})
+
+        self.build = lambda: AveragingTrainer(copy(), copy(), self.losses, is_averaged)
+        self.model = AveragingTrainer(network, copy(), self.losses, is_averaged)
+
+    def compile(self, learning_rate: float, warm_up: int, **options: Any) -> None:
+        """Gives the model Adam, with a rate that rises, stays, and falls to 0 at the end."""
+        steps = self.epochs * self.steps_per_epoch
+        rate = Trapezoid(learning_rate, min(warm_up, steps // 4), steps)
+        optimizer = keras.optimizers.Adam(rate, epsilon=1e-8, **options)
+        self.model.compile(optimizer, jit_compile=False, auto_scale_loss=False)
+
+    def deal(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """The rows of each batch of one pass over the data."""
+        raise NotImplementedError
+
+    def batch(self, rows: tf.Tensor) -> Any:
+        """The batch of these rows, in TensorFlow ops."""
+        raise NotImplementedError
+
+    def losses(self, network: keras.Model, batch: Any) -> tf.Tensor:
+        """One loss for each item of the batch, such as a token. Their mean is minimised."""
+        raise NotImplementedError
+
+    def batches(self, restart: int, first_epoch: int) -> tf.data.Dataset:
+        def rows() -> Iterator[np.ndarray]:
+            for epoch in range(first_epoch, self.epochs):
+                rng = np.random.default_rng([self._seed, restart, epoch])
+                passes = itertools.chain.from_iterable(map(self.deal, itertools.repeat(rng)))
+                yield from itertools.islice(passes, self.steps_per_epoch)
+
+        spec = tf.TensorSpec([None], tf.int64)
+        dataset = tf.data.Dataset.from_generator(rows, output_signature=spec)
+        return without_autotuning(dataset.map(self.batch).prefetch(2))

@@ -1,0 +1,96 @@
+"""How a dialog agent is trained."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_attnmem.data.length_batches import LengthBatches
+from keras_attnmem.models import DialogNetwork
+from keras_attnmem.tasks.averaged_course import AveragedCourse
+from keras_attnmem.tasks.course import Logs
+
+DEFAULT_EPOCHS = 12
+_MEASURE_BATCH_SIZE = 128
+
+
+class Encoded(NamedTuple):
+    """Turns as slots, with the number of each one's response, or -1 if it is no candidate."""
+
+    features: tf.RaggedTensor
+    entities: tf.RaggedTensor
+    labels: tf.Tensor
+
+    def take(self, rows: Any) -> "Encoded":
+        """The turns at these rows."""
+        return Encoded(*(tf.gather(part, rows) for part in self))
+
+
+class DialogCourse(AveragedCourse):
+    """Cross-entropy over the candidates. `inputs` makes the network's from features and entities.
+
+    Candidates that are not `is_fair` take no part. They name an entity that no training dialog
+    does, and would only teach the network that unknown names are wrong.
+    """
+
+    def __init__(
+        self,
+        network: DialogNetwork,
+        inputs: Callable[[tf.RaggedTensor, tf.RaggedTensor], dict],
+        train: Encoded,
+        valid: Encoded,
+        is_fair: np.ndarray,
+        settings: Any,
+        epochs: int | None,
+        seed: int,
+    ) -> None:
+        self._inputs, self._train, self._is_fair = inputs, train, is_fair
+        # Rows of one length would all be the same turn of their dialogs, so lengths are blurred.
+        lengths = (train.features.row_lengths().numpy()[None] // 32 + 1) * 32
+        self._dealer = LengthBatches(lengths, settings.batch_size)
+        super().__init__(network, len(self._dealer), epochs or DEFAULT_EPOCHS, seed)
+        self.compile(settings.learning_rate, warm_up=50, global_clipnorm=1.0)
+        order = np.argsort(valid.features.row_lengths())
+        parts = np.array_split(order, len(order) // _MEASURE_BATCH_SIZE + 1)
+        self._valid = [self._batch_of(valid.take(rows)) for rows in parts]
+        self._is_solved = False
+
+        @tf.function(reduce_retracing=True, autograph=False)
+        def totals(inputs: dict, labels: tf.Tensor) -> tf.Tensor:
+            logits = tf.cast(network(inputs)[0], tf.float32)
+            losses = -tf.nn.log_softmax(logits) * tf.one_hot(labels, tf.shape(logits)[1])
+            right = tf.cast(tf.argmax(logits, -1, tf.int32) == labels, tf.float32)
+            return tf.stack([tf.reduce_sum(x) for x in (losses, right, tf.ones_like(right))])
+
+        self._totals = totals
+
+    def deal(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        return iter(self._dealer.deal(rng))
+
+    def batch(self, rows: tf.Tensor) -> Any:
+        return self._batch_of(self._train.take(rows))
+
+    def _batch_of(self, turns: Encoded) -> tuple[dict, tf.Tensor]:
+        return self._inputs(turns.features, turns.entities), turns.labels
+
+    def losses(self, network: keras.Model, batch: Any) -> tf.Tensor:
+        logits = tf.cast(network(batch[0], training=True)[0], tf.float32)
+        log_probs = tf.nn.log_softmax(logits + np.where(self._is_fair, 0, -1e9).astype("float32"))
+        return -tf.reduce_sum(log_probs * tf.one_hot(batch[1], len(self._is_fair)), axis=-1)
+
+    def measure(self) -> Logs:
+        loss, right, count = np.sum([self._totals(*batch) for batch in self._valid], axis=0)
+        return {"val_loss": float(loss / count), "val_accuracy": float(right) / float(count)}
+
+    def review(self, log: Sequence[dict[str, Any]]) -> None:
+        self._is_solved = (
+            sum(row["val_accuracy"] == 1 and row["loss"] < 0.01 for row in log[-2:]) == 2
+        )
+
+    def is_learned(self) -> bool:
+        return self._is_solved
+
+    def rank(self, logs: Logs, epoch: int | None) -> list[float] | None:
+        return [-logs["val_accuracy"], logs["val_loss"]]

@@ -1,0 +1,98 @@
+"""How a neural language model is trained: on one stream cut into rows, with its state carried."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_attnmem.models import LanguageNetwork
+from keras_attnmem.tasks.averaged_course import AveragedCourse
+from keras_attnmem.tasks.course import Logs
+from keras_attnmem.tasks.language_settings import Recipe
+from keras_attnmem.tasks.token_loss import token_losses
+from keras_attnmem.text.corpus_tokens import END_ID
+
+PATIENCE = 4
+"""Training ends after this many epochs without a better validation perplexity."""
+
+
+def _in_rows(ids: np.ndarray, count: int) -> tf.Tensor:
+    """`[2, rows, steps]`: the id before each, and the ids. What is left over is dropped."""
+    rows = max(min(count, len(ids) // 16), 1)
+    both = np.stack([np.concatenate([[END_ID], ids[:-1]]), ids]).astype("int32")
+    return tf.constant(both[:, : len(ids) // rows * rows].reshape(2, rows, -1))
+
+
+def _losses(network: LanguageNetwork, pairs: tf.Tensor, state: list, training: bool) -> Any:
+    features, _, state = network.features(pairs[0], state, training)
+    flat = tf.reshape(features, [-1, features.shape[-1]])
+    return token_losses(flat, *network.output_weights(), tf.reshape(pairs[1], [-1])), state
+
+
+class LanguageCourse(AveragedCourse):
+    """Truncated back-propagation through time. Each pass starts from a blank state."""
+
+    def __init__(
+        self,
+        network: LanguageNetwork,
+        train: np.ndarray,
+        valid: np.ndarray,
+        recipe: Recipe,
+        seed: int,
+    ) -> None:
+        self._train, self._valid = (_in_rows(ids, recipe.batch_size) for ids in (train, valid))
+        self._unroll, self._has_stalled = recipe.unroll, False
+        self._starts = np.arange(0, self._train.shape[2], recipe.unroll)
+        self._state = [tf.Variable(x) for x in network.get_initial_state(self._train.shape[1])]
+        is_averaged = recipe.sgd_halves_after is None
+        super().__init__(network, len(self._starts), recipe.epochs, seed, is_averaged)
+        if recipe.sgd_halves_after is None:
+            self.compile(recipe.learning_rate, warm_up=100, global_clipnorm=0.5, weight_decay=0.05)
+        else:
+            # The paper's loss is `unroll` times ours, which is the mean over tokens.
+            ends = self.steps_per_epoch * (recipe.sgd_halves_after + np.arange(self.epochs)) - 1
+            rates = recipe.learning_rate * recipe.unroll / 2.0 ** np.arange(self.epochs + 1)
+            rate = keras.optimizers.schedules.PiecewiseConstantDecay(ends.tolist(), rates.tolist())
+            optimizer = keras.optimizers.SGD(rate, global_clipnorm=5 / recipe.unroll)
+            self.model.compile(optimizer, jit_compile=False, auto_scale_loss=False)
+        self._network = network
+        self._score = tf.function(
+            lambda pairs, state: _losses(network, pairs, state, False),
+            reduce_retracing=True,
+            autograph=False,
+        )
+
+    def deal(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        return iter(self._starts[:, None])
+
+    def batch(self, rows: tf.Tensor) -> Any:
+        pairs = self._train[:, :, rows[0] : rows[0] + self._unroll]
+        return tf.ensure_shape(pairs, [2, self._train.shape[1], None]), rows[0] == 0
+
+    def losses(self, network: keras.Model, batch: Any) -> tf.Tensor:
+        state = [tf.where(batch[1], tf.zeros_like(x), x) for x in self._state]
+        losses, state = _losses(network, batch[0], state, True)
+        for variable, value in zip(self._state, state, strict=True):
+            variable.assign(value)
+        return losses
+
+    def measure(self) -> Logs:
+        state, total = self._network.get_initial_state(self._valid.shape[1]), 0.0
+        for start in range(0, self._valid.shape[2], self._unroll):
+            losses, state = self._score(self._valid[:, :, start : start + self._unroll], state)
+            total += float(tf.reduce_sum(losses))
+        loss = total / math.prod(self._valid.shape[1:])
+        return {"val_loss": loss, "val_perplexity": math.exp(min(loss, 700))}
+
+    def review(self, log: Sequence[dict[str, Any]]) -> None:
+        losses = [row["val_loss"] for row in log]
+        self._has_stalled = bool(log) and len(log) - 1 - int(np.argmin(losses)) >= PATIENCE
+
+    def is_learned(self) -> bool:
+        return self._has_stalled
+
+    def rank(self, logs: Logs, epoch: int | None) -> list[float] | None:
+        return [logs["val_loss"]]

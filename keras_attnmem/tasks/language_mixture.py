@@ -1,0 +1,149 @@
+"""A network, a neural cache and an n-gram model as one distribution."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_attnmem.models import LanguageNetwork, NgramModel
+from keras_attnmem.models.ngram_model import LOG_FLOOR
+from keras_attnmem.ops.attention import masked_softmax
+from keras_attnmem.serving.signature import Arrays
+from keras_attnmem.tasks.token_loss import token_losses
+from keras_attnmem.text.corpus_tokens import END_ID
+
+CHUNK_STEPS = 512
+_SHARPNESSES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.6, 1.0)
+
+
+class LanguageMixture(keras.Model):
+    """p = λ₁ p_network + λ₂ p_cache + λ₃ p_ngram, of the parts that are present.
+
+    The cache is that of Grave et al. 2017: p_cache(w) ∝ Σ [x_{i+1} = w] exp(θ h_tᵀh_i), over the
+    last `cache` steps. While it is empty, the network stands in for it.
+    """
+
+    def __init__(
+        self, network: LanguageNetwork | None, ngram: NgramModel | None, cache: int
+    ) -> None:
+        super().__init__(name="language_model")
+        self.network, self.ngram, self._cache = network, ngram, cache
+        self.shares = self.add_weight((3,), "zeros", "float32", trainable=False, name="shares")
+        self.shares.assign(np.eye(3)[0 if network else 2])
+        self.sharpness = self.add_weight((), "zeros", "float32", trainable=False, name="sharpness")
+        self.built = True
+        self._chunk = _Hidden(tf.function(self._neural, reduce_retracing=True, autograph=False))
+
+    def _start(self, batch: tf.Tensor) -> list[tf.Tensor]:
+        """The id before, the cache's states and ids, and the network's own state."""
+        assert self.network
+        width = self.network.output_weights()[0].shape[1]
+        cached = tf.zeros([batch, self._cache, width]), tf.fill([batch, self._cache], -1)
+        return [tf.fill([batch, 1], END_ID), *cached, *self.network.get_initial_state(batch)]
+
+    def _read(self, ids: tf.Tensor, state: Sequence[tf.Tensor], sharpness: Any) -> Any:
+        """The features, the attention, the cache's weights `[θs, batch, steps, slots]` with the
+        ids in those slots, and the next state."""
+        assert self.network
+        last, hidden, cached, *inner = state
+        features, attention, inner = self.network.features(tf.concat([last, ids[:, :-1]], 1), inner)
+        features, weights = tf.cast(features, tf.float32), None
+        if self._cache:
+            hidden, cached = tf.concat([hidden, features], 1), tf.concat([cached, ids], 1)
+            ages = tf.range(tf.shape(ids)[1])[:, None] + self._cache - tf.range(tf.shape(cached)[1])
+            is_open = (ages > 0) & (ages <= self._cache) & (cached[:, None] >= 0)
+            scores = tf.matmul(features, hidden, transpose_b=True)
+            weights = masked_softmax(tf.reshape(sharpness, [-1, 1, 1, 1]) * scores, is_open)
+        kept = [x[:, tf.shape(x)[1] - self._cache :] for x in (hidden, cached)]
+        return features, attention, weights, cached, [ids[:, -1:], *kept, *inner]
+
+    def _neural(self, ids: tf.Tensor, state: Sequence[tf.Tensor], sharpness: Any) -> Any:
+        """The network's log-probabilities, the cache's for each θ, the attention and the state."""
+        assert self.network
+        features, attention, weights, cached, state = self._read(ids, state, sharpness)
+        flat = tf.reshape(features, [-1, features.shape[-1]]), *self.network.output_weights()
+        own = -tf.reshape(token_losses(*flat, tf.reshape(ids, [-1])), tf.shape(ids))
+        remembered = own[None]
+        if weights is not None:
+            hits = tf.reduce_sum(
+                weights * tf.cast(cached[:, None] == ids[:, :, None], tf.float32), -1
+            )
+            is_empty = tf.reduce_sum(weights, axis=-1) == 0
+            remembered = tf.where(is_empty, own, tf.maximum(tf.math.log(hits), LOG_FLOOR))
+        return own, remembered, tf.cast(attention, tf.float32), state
+
+    def mix(self, own: Any, remembered: Any, counted: Any) -> tf.Tensor:
+        """The log-probability of the mixture, from those of its parts."""
+        parts = tf.stack([own, remembered, counted], axis=-1)
+        return tf.reduce_logsumexp(parts + tf.math.log(self.shares), axis=-1)
+
+    def call(self, ids: tf.Tensor) -> Arrays:
+        """`log_probs` of each of the ids `[batch, steps]`, each row afresh, and `attention`."""
+        if not self.network:
+            assert self.ngram
+            return {
+                "log_probs": self.ngram(ids)[0],
+                "attention": tf.zeros([*tf.unstack(tf.shape(ids)), 0]),
+            }
+        own, remembered, attention, _ = self._neural(
+            ids, self._start(tf.shape(ids)[0]), self.sharpness.value
+        )
+        counted = self.ngram(ids)[0] if self.ngram else own
+        return {"log_probs": self.mix(own, remembered[0], counted), "attention": attention}
+
+    def stream(self, ids: np.ndarray, sharpness: Any = None) -> tuple[np.ndarray, ...]:
+        """The parts' log-probabilities of one long stream; the cache's has a row for each θ."""
+        counted = self.ngram(ids[None])[0][0].numpy() if self.ngram else None
+        if not self.network:
+            return counted, counted[None], counted  # type: ignore[index, return-value]
+        sharpness = tf.constant(self.sharpness.numpy() if sharpness is None else sharpness)
+        state, found = self._start(tf.constant(1)), []
+        for start in range(0, len(ids), CHUNK_STEPS):
+            chunk = tf.constant(ids[None, start : start + CHUNK_STEPS])
+            own, remembered, _, state = self._chunk.function(chunk, state, sharpness)
+            found.append(np.concatenate([own, remembered[:, 0]]))
+        own, *remembered = np.concatenate(found, axis=1)
+        return own, np.array(remembered), own if counted is None else counted
+
+    def distribution(self, ids: tf.Tensor, size: int) -> tf.Tensor:
+        """The probability of each of the `size` ids after `ids` `[steps]`."""
+        total = tf.zeros([size])
+        if self.ngram:
+            context = tf.tile(ids[None, -len(self.ngram.sizes) :], [size, 1])
+            counted = self.ngram(tf.concat([context, tf.range(size)[:, None]], axis=1))[0][:, -1]
+            total += self.shares[2] * tf.exp(counted)
+        if self.network:
+            asked = tf.pad(ids, [[0, 1]])[None]
+            features, _, weights, cached, _ = self._read(
+                asked, self._start(1), self.sharpness.value
+            )
+            vectors, bias = (tf.cast(x, tf.float32) for x in self.network.output_weights())
+            own = remembered = tf.nn.softmax(tf.linalg.matvec(vectors, features[0, -1]) + bias)
+            if weights is not None:
+                hits = tf.math.unsorted_segment_sum(weights[0, 0, -1], cached[0], size)
+                remembered = tf.where(tf.size(ids) > 0, hits, own)
+            total += self.shares[0] * own + self.shares[1] * remembered
+        return total
+
+    def tune(self, ids: np.ndarray) -> None:
+        """Chooses θ from a grid, and the shares by expectation-maximisation, on held-out text."""
+        own, remembered, counted = self.stream(ids, _SHARPNESSES)
+        trials = []
+        for sharpness, cache in zip(_SHARPNESSES, remembered, strict=False):
+            chances = np.exp(np.stack([own, cache, counted], axis=1), dtype="float64")
+            shares = np.array([1, bool(self._cache), bool(self.ngram)], "float64")
+            for _ in range(50):
+                shares = np.mean(shares * chances / (chances @ shares)[:, None], axis=0)
+            trials.append((np.log(chances @ shares).sum(), sharpness, shares.tolist()))
+        _, sharpness, best = max(trials)
+        self.sharpness.assign(sharpness)
+        self.shares.assign(best)
+
+
+class _Hidden:
+    """Keeps a traced function out of the exporter's sight."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function

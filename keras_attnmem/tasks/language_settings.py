@@ -1,0 +1,119 @@
+"""The settings of language models, and the recipes that fill them in."""
+
+import dataclasses
+from typing import Any
+
+from keras_attnmem.errors import InputError
+from keras_attnmem.layers.window_attention import MAX_WINDOW
+from keras_attnmem.models.arpa import MAX_ORDER
+from keras_attnmem.models.language_network import DESIGNS
+from keras_attnmem.models.ngram_counts import SMOOTHINGS
+from keras_attnmem.tasks.options import Options, option
+from keras_attnmem.text.corpus_tokens import TOKENS
+from keras_attnmem.text.vocabulary import MAX_WORDS
+
+NEURAL_VOCABULARY = 20_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """The network's arguments, then how it is trained."""
+
+    units: int = 512
+    embedding_size: int = 256
+    num_layers: int = 1
+    window: int = 5
+    dropout: float = 0.35
+    use_tying: bool = True
+    uniform_init: float | None = None
+    learning_rate: float = 0.004
+    batch_size: int = 64
+    unroll: int = 32
+    epochs: int = 16
+    sgd_halves_after: int | None = None
+    """If given, plain SGD on the loss summed over time, halved in each epoch after this one.
+    Otherwise Adam, with the weights averaged."""
+
+    def network(self) -> dict[str, Any]:
+        """The arguments of `LanguageNetwork`, but for its size and design."""
+        return dict(list(dataclasses.asdict(self).items())[:7])
+
+
+RECIPES = {
+    "default": Recipe(),
+    "zaremba-small": Recipe(
+        units=200,
+        embedding_size=200,
+        num_layers=2,
+        dropout=0,
+        use_tying=False,
+        uniform_init=0.1,
+        learning_rate=1.0,
+        batch_size=20,
+        unroll=20,
+        epochs=13,
+        sgd_halves_after=4,
+    ),
+}
+_BY_MODEL: dict[str, dict[str, Any]] = {
+    "ngram-rnn": {"window": 3},
+    "memn2n": {
+        "embedding_size": 150,
+        "num_layers": 3,
+        "window": 25,
+        "dropout": 0.1,
+        "use_tying": False,
+    },
+}
+_OF_COUNTS = ("order", "smoothing", "k")
+_OF_ALL = ("model", "tokens", "vocabulary_size")
+
+
+@dataclasses.dataclass(frozen=True)
+class LanguageSettings(Options):
+    """The keyword arguments of `LanguageModel`."""
+
+    model: str = option(str, "the model", "lstm", ("ngram", *DESIGNS))
+    tokens: str = option(
+        str, "keep what spaces separate, or find lower-case words", "spaces", TOKENS
+    )
+    vocabulary_size: int | None = option(
+        int, "the commonest words to keep (default: 20,000, or all for ngram)", high=MAX_WORDS - 2
+    )
+    order: int | None = option(
+        int, "of ngram (default: 5), or of one to interpolate a network with", high=MAX_ORDER
+    )
+    smoothing: str | None = option(str, "of the n-grams (default: kneser-ney)", None, SMOOTHINGS)
+    k: float | None = option(float, "what add-k adds to each count (default: 1)")
+    cache: int | None = option(
+        int, "words that a neural cache remembers (default: none)", high=10_000
+    )
+    recipe: str | None = option(str, "how to train a network", None, RECIPES)
+    units: int | None = option(int, "width of the recurrent layers", high=8192)
+    embedding_size: int | None = option(int, "width of the embeddings", high=4096)
+    num_layers: int | None = option(int, "recurrent layers, or hops", high=16)
+    window: int | None = option(int, "earlier steps that attention sees", high=MAX_WINDOW)
+    dropout: float | None = option(float, "the share of units dropped", below=1)
+    learning_rate: float | None = option(float, "the highest learning rate")
+    batch_size: int | None = option(int, "rows that the text is cut into", high=4096)
+    unroll: int | None = option(int, "steps in a batch", high=1000)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model == "ngram":
+            for name in sorted(self.given().keys() - {*_OF_COUNTS, *_OF_ALL}):
+                raise InputError(f"`{name}` belongs to the neural models, not to 'ngram'. Omit it.")
+        elif self.smoothing and not self.order:
+            raise InputError("`smoothing` belongs to n-grams. Give model='ngram', or an `order`.")
+        if self.k and self.smoothing != "add-k":
+            raise InputError("`k` belongs to the smoothing 'add-k'. Name that, or omit `k`.")
+
+    def to_recipe(self, epochs: int | None) -> Recipe:
+        """The named recipe, changed by the settings that were given."""
+        given = (
+            _BY_MODEL.get(self.model, {}) | self.given() | ({"epochs": epochs} if epochs else {})
+        )
+        names = {field.name for field in dataclasses.fields(Recipe)} & given.keys()
+        return dataclasses.replace(
+            RECIPES[self.recipe or "default"], **{n: given[n] for n in names}
+        )

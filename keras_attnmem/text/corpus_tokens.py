@@ -1,0 +1,54 @@
+"""Running text as the ids of a language model."""
+
+from collections.abc import Iterable, Sequence
+
+import tensorflow as tf
+
+from keras_attnmem.text.vocabulary import Vocabulary
+from keras_attnmem.text.words import repair, split_words, tensorflow_text
+
+UNKNOWN_ID, END_ID, START_ID = range(3)
+"""`models.ngram_counts`, which loads without TensorFlow, has the same numbers."""
+SYMBOLS = ("<unk>", "</s>", "<s>")
+TOKENS = ("spaces", "words")
+
+
+def split_tokens(lines: tf.Tensor, tokens: str) -> tf.RaggedTensor:
+    """`[lines, (tokens)]`: what stands between spaces, or the words of `split_words`."""
+    if tokens == "words":
+        return split_words(lines)
+    return tf.strings.split(tensorflow_text().normalize_utf8(repair(lines), "NFC"))
+
+
+class CorpusTokens:
+    """Numbers `words` after the three `SYMBOLS`. In text, each of those is the unknown word."""
+
+    def __init__(self, words: Sequence[str], tokens: str) -> None:
+        self.names, self._tokens = [*SYMBOLS, *words], tokens
+        # The vocabulary counts from 1, and no token is white space.
+        self._vocabulary = Vocabulary(["\n", " ", *words])
+        self.table = self._vocabulary.table
+
+    @staticmethod
+    def survey(tokens: Iterable[tf.RaggedTensor], size: int) -> list[str]:
+        """The commonest words, so many that with the symbols there are at most `size`."""
+        ranked = Vocabulary.ranked(tokens)
+        return [word for word in ranked if word not in SYMBOLS][: max(size - len(SYMBOLS), 1)]
+
+    def ended(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
+        """The ids of each line's tokens, and then the end."""
+        return tf.concat([self._vocabulary(tokens), tf.fill([tokens.nrows(), 1], END_ID)], axis=1)
+
+    def __call__(self, text: tf.Tensor) -> tf.RaggedTensor:
+        """`[batch, (ids)]`. Each line that has a token is followed by the end, as is empty text."""
+        lines = tf.strings.split(repair(text), "\n")
+        tokens = split_tokens(lines.values, self._tokens)
+        is_first = (
+            lines.value_rowids() != tf.pad(lines.value_rowids(), [[1, 0]], constant_values=-1)[:-1]
+        )
+        totals = tf.reduce_sum(lines.with_values(tokens.row_lengths()), axis=1)
+        counts = (tokens.row_lengths() > 0) | (
+            is_first & tf.gather(totals == 0, lines.value_rowids())
+        )
+        ids = lines.with_values(self.ended(tokens))
+        return tf.ragged.boolean_mask(ids, lines.with_values(counts)).merge_dims(1, 2)

@@ -1,0 +1,58 @@
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from keras_attnmem import InputError
+from keras_attnmem.data import read_dialogs
+from keras_attnmem.data.dialogs import as_candidates, as_facts, as_turns
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(text):
+        (tmp_path / "file").write_bytes(text.encode())
+        return tmp_path / "file"
+
+    return saved
+
+
+def test_turns_hold_their_history_with_its_api_results(saved):
+    text = "1 hi\t hello\n2 inn R_price low\n3 book it\tdone\n\n1 inn R_price low\n2 hi\thello\n"
+    expected = [
+        ("", "hi", "hello", True),
+        ("hi\thello\ninn R_price low", "book it", "done", False),
+        ("inn R_price low", "hi", "hello", True),
+    ]
+    assert read_dialogs(saved(text)) == expected
+    assert read_dialogs(saved("\ufeff" + text.replace("\n", "\r\n"))) == expected
+    assert as_turns([(["hi\thello", "inn R_price low"], "book it", "done")]) == expected[1:2]
+
+
+def test_candidates_and_facts_with_or_without_their_numbers(saved):
+    assert as_candidates(saved("1 yes\n1 1 more\n")) == as_candidates(saved("yes\n1 more\n"))
+    for text in ("1 inn R_price\tvery low\n", "inn R_price very low\n", "inn\tR_price\tvery low"):
+        assert as_facts(saved(text)) == [("inn", "R_price", "very low")]
+
+
+def test_mistakes_are_named(saved):
+    for read, text, message in [
+        (read_dialogs, "hi\thello", "line 1: expected a number"),
+        (read_dialogs, "1 hi\thello\n2 bye\t", "line 2: expected the user's words"),
+        (read_dialogs, "2 hi\thello", "starts at 1"),
+        (read_dialogs, "1 hi hello", "holds no turn"),
+        (as_facts, "a b c\na b", "line 2: expected a subject"),
+        (as_candidates, "\n", "is empty"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read(saved(text))
+
+
+@given(text=st.text("12 a\t\n") | st.text(max_size=30))
+def test_any_file_gives_rows_or_our_own_error(text, tmp_path_factory):
+    file = tmp_path_factory.mktemp("fuzz") / "file"
+    file.write_text(text, encoding="utf-8")
+    for read in (read_dialogs, as_facts, as_candidates):
+        with contextlib.suppress(InputError):
+            assert read(file)

@@ -1,0 +1,120 @@
+import contextlib
+import json
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import keras_attnmem as ka
+from keras_attnmem.cli.main import main
+from keras_attnmem.models.arpa import read_arpa
+from keras_attnmem.serving.signature import as_rows
+from keras_attnmem.text.corpus_tokens import SYMBOLS
+from tests.helpers import DATA, INPUTS, serve
+from tests.reference.kneser_ney import kneser_ney
+
+TEXT = ["a b a", "a c"]
+ARPA = (
+    "\\data\\\nngram 1=3\nngram 2=1\n\n\\1-grams:\n-99\t<s>\t-0.5\n-0.3\t</s>\n-0.4\tx\t-0.2\n\n"
+    "\\2-grams:\n-0.1\t<s> x\n\n\\end\\\n"
+)
+
+
+def counted(data, **settings):
+    model = ka.LanguageModel(model="ngram", **settings)
+    model.fit(data)
+    return model
+
+
+def test_values_worked_by_hand():
+    unigram, bigram = (counted(TEXT, order=n, smoothing="mle") for n in (1, 2))
+    assert unigram.score("a b") == pytest.approx(math.log(3 / 7 * 1 / 7 * 2 / 7))
+    assert bigram.score(["a b a", "a a"]) == pytest.approx([math.log(1 / 3 * 1 / 3), -math.inf])
+    assert bigram.predict("a a") == pytest.approx(
+        {"log_prob": math.log(1e-99 / 3), "num_tokens": 3, "status": "zero probability"}
+    )
+    scores = bigram.evaluate(["a a", "a c"])
+    assert (scores["perplexity"], scores["num_zero_probability"]) == (math.inf, 1)
+    assert scores["unseen"] == pytest.approx({"1-grams": 0, "2-grams": 1 / 6})
+    added = counted(TEXT, order=2, smoothing="add-k", k=0.5)  # Over a, b, c, <unk> and </s>.
+    assert added.next_words("a")["b"] == pytest.approx(1.5 / 5.5)
+    assert added.next_words("a")["<unk>"] == pytest.approx(0.5 / 5.5)
+
+
+@pytest.mark.parametrize("smoothing", ["kneser-ney", "add-k", "mle"])
+def test_every_context_of_a_tiny_corpus_sums_to_one(smoothing, caplog):
+    model = counted(INPUTS / "corpus-tiny.txt", order=5, smoothing=smoothing)
+    assert ("fallback" in caplog.text) == (smoothing == "kneser-ney")
+    lines = [s.split() for s in ("the cat sat", "the <unk> sat", "the cat ran <unk> off")]
+    paper = kneser_ney(lines, 5, {"</s>", *sum(lines, [])})
+    for words in [*lines, ["off", "the", "cat", "sat", "sat", "the"]]:
+        for end in range(len(words) + 1):
+            chances = model.next_words(" ".join(words[:end]))
+            assert sum(chances.values()) == pytest.approx(1, abs=1e-5)
+            if smoothing == "kneser-ney":
+                context = ("<s>", *words[:end])[-4:]
+                assert chances == pytest.approx({w: paper(w, context) for w in chances}, rel=1e-4)
+
+
+def test_arpa_files_and_exports_score_as_the_model_does(tmp_path, capsys):
+    run, arpa, corpus = (
+        str(x) for x in (tmp_path / "run", tmp_path / "x.arpa", INPUTS / "corpus-tiny.txt")
+    )
+    assert (
+        main(["train", "lm", "--model", "ngram", "--order", "3", "--train", corpus, "--out", run])
+        == 0
+    )
+    assert (
+        main(["export", run, arpa]) == 0
+        and main(["evaluate", run, "--data", corpus, "--json"]) == 0
+    )
+    model, texts = ka.load(run), ["the cat sat", "the dog ran\n\noff", "", "the " * 1000]
+    assert json.loads(capsys.readouterr().out.splitlines()[-1])["num_tokens"] == 14
+    assert counted(arpa).score(texts[:3]) == pytest.approx(model.score(texts[:3]))
+    assert model.score(texts[1]) == pytest.approx(sum(model.score(["the dog ran", "off"])))
+    served = as_rows(
+        *serve([(model.export(tmp_path), "serving_default", {"text": texts})], tmp_path)
+    )
+    assert served == [pytest.approx(row) for row in model.predict(texts)]
+    assert [row["num_tokens"] for row in served] == [4, 6, 1, 0] and "refused" in served[3][
+        "status"
+    ]
+    assert set(model.generate("the", seed=0).split()) <= {"the", "cat", "sat", "ran", "off"}
+
+
+def test_a_foreign_arpa_file(tmp_path):
+    file = tmp_path / "x.arpa"
+    file.write_text(ARPA)
+    assert counted(file).score(["x", ""]) == pytest.approx(
+        [-0.6 * math.log(10), -0.8 * math.log(10)]
+    )
+    for old, new, message in [
+        ("\\end\\", "", "cut short"),
+        ("1=3", "1=4", "3 1-grams end here, of 4"),
+        ("<s> x", "<s> y", "line 11: its last word"),
+        ("-0.3", "0.3", "line 7: expected a log10"),
+    ]:
+        file.write_text(ARPA.replace(old, new))
+        with pytest.raises(ka.InputError, match=message):
+            counted(file)
+
+
+@given(
+    start=st.integers(0, len(ARPA)), cut=st.integers(0, 12), text=st.text("0x-\t\n\\ ", max_size=4)
+)
+def test_any_damage_to_an_arpa_file_gives_levels_or_our_own_error(
+    start, cut, text, tmp_path_factory
+):
+    file = tmp_path_factory.mktemp("fuzz") / "x.arpa"
+    file.write_text(ARPA[:start] + text + ARPA[start + cut :])
+    with contextlib.suppress(ka.InputError):
+        assert read_arpa(file, SYMBOLS, "utf-8")[0]
+
+
+@pytest.mark.skipif(not (DATA / "ptb").exists(), reason="needs PTB in $KERAS_ATTNMEM_DATA/ptb")
+@pytest.mark.parametrize(("order", "kenlm"), [(2, 185.705), (3, 148.281), (5, 141.186)])
+def test_penn_treebank_gives_kenlm_perplexity(order, kenlm):
+    model = counted(DATA / "ptb" / "ptb.train.txt.gz", order=order)
+    scores = model.evaluate(DATA / "ptb" / "ptb.test.txt.gz")
+    assert scores["num_tokens"] == 82_430 and scores["perplexity"] == pytest.approx(kenlm, rel=1e-3)
