@@ -65,7 +65,12 @@ def report(args, name, translator, log):
         published,
         *(m(found, [references]) for m in (sacrebleu.corpus_bleu, sacrebleu.corpus_chrf)),
     )
-    cells = [name, len(log), f"{log[-1]['seconds'] / 60:.0f}", *(f"{s.score:.1f}" for s in scores)]
+    cells = [
+        name,
+        f"{log[-1]['epoch']:.1f}",
+        f"{log[-1]['seconds'] / 60:.0f}",
+        *(f"{s.score:.1f}" for s in scores),
+    ]
     print(
         "|", " | ".join(map(str, cells)), f"| ({published.ref_len:,} reference tokens)", flush=True
     )
@@ -76,6 +81,8 @@ def default(args):
     translator, log = train(args, f"default-{args.target}", read(args, "train"))
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
     sources, found = report(args, f"en→{args.target}", translator, log)
+    found_words = translator.align("A girl in a red dress throws a yellow ball to a black dog.")
+    plots.alignment(**found_words).savefig(args.out / f"alignment-{args.target}.png")
     with tempfile.TemporaryDirectory() as folder:
         request = {"serving_default": {"text": [source.encode() for source in sources]}}
         reply = run_in_session(translator.export(folder), request)["serving_default"]

@@ -16,12 +16,13 @@ import tensorflow as tf
 
 from keras_attnmem import data, models, search, text
 from keras_attnmem.data.length_batches import LengthBatches
+from keras_attnmem.data.pipelines import without_autotuning
 from keras_attnmem.tasks.allocator import keep_freed_memory
 from keras_attnmem.tasks.sequence_course import SequenceCourse, ended
 from keras_attnmem.tasks.translation_settings import TranslationSettings
 from keras_attnmem.text.subwords import END_ID
 
-VOCABULARY, UNITS, EMBEDDING, DROPOUT, BATCH, STEPS = 6000, 256, 256, 0.2, 64, 12
+VOCABULARY, UNITS, EMBEDDING, DROPOUT, BATCH, STEPS = 6000, 256, 256, 0.2, 64, 8
 
 
 def seconds(function, *args, **kwargs):
@@ -57,7 +58,7 @@ def training(network, ids, theirs, rounds):
         spec = (tf.TensorSpec([None, None], tf.int32),) * 2
         dataset = tf.data.Dataset.from_generator(lambda: made, output_signature=spec)
         options = {"steps_per_epoch": len(made), "shuffle": False, "verbose": 0}
-        return seconds(trainer.fit, dataset, **options)
+        return seconds(trainer.fit, without_autotuning(dataset), **options)
 
     def peer(batches):
         return theirs("train", [[tf.gather(s, rows).to_list() for s in ids] for rows in batches])
@@ -72,7 +73,7 @@ def training(network, ids, theirs, rounds):
         rates.append(
             [tokens / took, count(ids[1], mixed) / peer(mixed), tokens / peer(alike), share]
         )
-    row("Target tokens trained a second", [r[:2] for r in rates])
+    row("Target tokens trained a second, each with its own batching", [r[:2] for r in rates])
     row("The same, the peer given our batches of like length", [r[:3:2] for r in rates])
     return statistics.median(r[3] for r in rates)
 
@@ -89,7 +90,7 @@ def decoding(network, sources, theirs, rounds):
         return search.beam_search(*network.start(source), **options).lengths
 
     order = np.argsort(sources.row_lengths())
-    parts = [tf.gather(sources, order[i : i + BATCH]) for i in range(0, len(order), 3 * BATCH)]
+    parts = [tf.gather(sources, order[i : i + BATCH]) for i in range(0, len(order), 5 * BATCH)]
     batches = [(part, round(1.1 * np.mean(part.row_lengths()))) for part in parts]
     listed, total = [[p.to_list(), n] for p, n in batches], sum(int(p.nrows()) for p in parts)
 
@@ -124,7 +125,6 @@ def main():
     network = models.EncoderDecoder(
         VOCABULARY, VOCABULARY, "bidirectional-luong", attention="additive", **sizes
     )
-    keep_freed_memory()  # As `Translator.fit` does.
     command = [args.peer, Path(__file__).with_name("translation_peer.py")]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
@@ -136,8 +136,9 @@ def main():
 
         weights = theirs(VOCABULARY, UNITS, EMBEDDING, DROPOUT)
         print(f"Weights: {network.count_params():,} here, {weights:,.0f} in the peer")
-        share = training(network, ids, theirs, args.rounds)
         decoding(network, subwords[0]([pair.source for pair in test]), theirs, args.rounds)
+        keep_freed_memory()  # As `Translator.fit` does.
+        share = training(network, ids, theirs, args.rounds)
     print(f"Training's share of the rate of a large matrix product: {share:.0%}")
 
 

@@ -26,7 +26,9 @@ def test_python_in_the_docs_runs(page, tmp_path, monkeypatch):
 def test_example_learns(script, capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", [str(script)])
     runpy.run_path(str(script), run_name="__main__")
-    assert float(capsys.readouterr().out.splitlines()[0].split(": ")[1]) >= 0.9
+    assert float(capsys.readouterr().out.splitlines()[0].split(": ")[1]) >= (
+        0.95 if "captions" in script.name else 0.9
+    )
 
 
 @needs_babi

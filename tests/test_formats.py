@@ -26,7 +26,14 @@ def test_algorithm_learners(name):
     assert_close(ka.load(FORMAT_1 / name).predict(INPUTS)["outputs"], np.array(EXPECTED[name]))
 
 
-def test_a_users_model_with_every_layer():
+@pytest.mark.parametrize("name", ["translate", "respond", "dialog", "lm-ngram", "lm-attention"])
+def test_the_other_text_tasks(name):
+    task = ka.load(FORMAT_1 / f"{name}.keras")
+    reply = task.predict(*["The café opens."] * len(task.input_names))
+    assert reply == pytest.approx(EXPECTED[f"{name}.keras"], abs=1e-3)
+
+
+def test_a_users_model_with_our_layers():
     model = keras.saving.load_model(FORMAT_1 / "layers.keras")
     assert_close(model(INPUTS[None]), np.array(EXPECTED["layers.keras"]))
 

@@ -1,6 +1,5 @@
 """Showing results on a terminal."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,12 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """`text` with the characters that would steer a terminal spelled out."""
-    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+from keras_attnmem.printable import printable
 
 
 def print_hops(question: str, explanation: Mapping[str, Any]) -> None:

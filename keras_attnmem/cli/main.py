@@ -13,9 +13,9 @@ from typing import Any
 
 from keras_attnmem import __version__
 from keras_attnmem.cli.demo import demo
-from keras_attnmem.cli.display import printable
 from keras_attnmem.cli.predict import predict
 from keras_attnmem.errors import InputError
+from keras_attnmem.printable import printable
 from keras_attnmem.tasks.options import Options
 from keras_attnmem.tasks.registry import TASKS, load, task_file
 from keras_attnmem.tasks.response_settings import TableOptions
@@ -82,6 +82,16 @@ def _edit(args: argparse.Namespace) -> None:
     _print_metrics(counts)
 
 
+def _explain(args: argparse.Namespace) -> None:
+    from keras_attnmem import plots  # The other commands need not wait for matplotlib.
+
+    if args.curves:
+        report = plots.learning_curves(args.run)
+    else:
+        report = plots.explain(load(args.run), args.data, limit=args.limit, encoding=args.encoding)
+    print(plots.save(report, args.out))
+
+
 def _print_metrics(metrics: dict[str, Any], indent: str = "") -> None:
     for name, value in metrics.items():
         if isinstance(value, dict):
@@ -127,6 +137,15 @@ def _parser() -> argparse.ArgumentParser:
 
     summary = "answer JSON Lines on standard input, or ask at a prompt on a terminal"
     add("predict", summary, lambda a: predict(load(a.run)))
+
+    sub = add("explain", "draw what a trained task attends to", _explain)
+    _add_files(sub, "--data", "examples to draw, in the format of training")
+    _add_encoding(sub)
+    sub.add_argument("--out", metavar="FILE", required=True, help="a .png, .svg or .html file")
+    sub.add_argument(
+        "--limit", type=int, default=200, metavar="N", help="examples on a page (default: 200)"
+    )
+    sub.add_argument("--curves", action="store_true", help="draw the run's learning curves instead")
 
     sub = add("export", "write a SavedModel", lambda a: print(load(a.run).export(a.directory)))
     sub.add_argument("directory", metavar="DIR", help="the export goes to DIR/<next number>/")

@@ -6,9 +6,10 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from keras_attnmem.cli.display import print_hops, printable
+from keras_attnmem.cli.display import print_hops
 from keras_attnmem.data.lines import line_error
 from keras_attnmem.errors import InputError
+from keras_attnmem.printable import printable
 from keras_attnmem.tasks.task import Task
 
 

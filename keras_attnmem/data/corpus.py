@@ -11,11 +11,12 @@ from keras_attnmem.errors import InputError
 def as_lines(data: Any, encoding: str = "utf-8", argument: str = "data") -> list[str]:
     """The lines that are not blank in a file, a list of sentences, or a `tf.data.Dataset`.
 
-    In a list, a string is a sentence, and a `pathlib.Path` is a file.
+    A list is of files if it holds a `pathlib.Path`, or if each of its strings names a file.
     """
-    lines = []
-    for index, row in enumerate(rows_of(data, argument)):
-        if isinstance(row, os.PathLike) or isinstance(data, str):
+    lines, rows = [], list(rows_of(data, argument, has_fields=False))
+    are_files = all(isinstance(row, str) and os.path.isfile(row) for row in rows)
+    for index, row in enumerate(rows):
+        if isinstance(row, os.PathLike) or isinstance(data, str) or are_files:
             lines += [line for _, line in read_lines(row, encoding)]
             continue
         try:

@@ -100,7 +100,9 @@ def as_candidates(data: Any, encoding: str = "utf-8") -> list[str]:
     if isinstance(data, str | os.PathLike):
         return [text for _, text in _entries(data, encoding)]
     try:
-        return list(filter(None, (as_text("candidate", x) for x in rows_of(data, "candidates"))))
+        return list(
+            filter(None, (as_text("candidate", x) for x in rows_of(data, "candidates", False)))
+        )
     except ValueError as error:
         raise InputError(f"`candidates`: {error}") from None
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from keras_attnmem import checks
@@ -13,20 +14,21 @@ from keras_attnmem.errors import InputError
 Texts = str | Iterable[str]
 
 
-def rows_of(data: Any, argument: str) -> Iterable[Any]:
-    """The paths or examples in `data`, one by one."""
+def rows_of(data: Any, argument: str, has_fields: bool = True) -> Iterable[Any]:
+    """The paths or examples in `data`, one by one. One that `has_fields` may be an array."""
     if isinstance(data, str | os.PathLike):
         return [data]
     if isinstance(data, tf.data.Dataset):
         if data.cardinality() == tf.data.INFINITE_CARDINALITY:
             raise checks.refuse(argument, "a dataset that ends; remove its repeat()", data)
-        if all(spec.shape.rank for spec in tf.nest.flatten(data.element_spec)):
+        own_axes = has_fields and not tf.nest.is_nested(data.element_spec)
+        if all((spec.shape.rank or 0) > own_axes for spec in tf.nest.flatten(data.element_spec)):
             data = data.unbatch()
-        return data.as_numpy_iterator()
-    if isinstance(data, Mapping) or not isinstance(data, Iterable):
+        data = data.as_numpy_iterator()
+    elif isinstance(data, Mapping) or not isinstance(data, Iterable):
         expected = "a path, a list of paths or examples, or a tf.data.Dataset"
         raise checks.refuse(argument, expected, type(data))
-    return data
+    return (row.tolist() if isinstance(row, np.ndarray) else row for row in data)
 
 
 def as_text(name: str, value: Any) -> str:

@@ -12,7 +12,7 @@ from keras_attnmem.data.given import as_text, rows_of
 from keras_attnmem.data.lines import FilePath, line_error, read_lines
 from keras_attnmem.errors import InputError
 
-_SEPARATORS = ",\t;|"
+_SEPARATORS = "\t;|,"
 _SNIFFED_LINES = 50
 _log = logging.getLogger(__name__)
 
@@ -41,45 +41,56 @@ def read_table(
     two, unless others are named. Rows with an empty side are skipped, with a warning.
     """
     rows = _rows(path, encoding)
-    number, headings = next(rows, (1, []))
-    names = [heading.strip().casefold() for heading in headings]
-    wanted = (message_column or "message", response_column or "response")
-    if len([name for name in names if name]) < 2:
+    start = list(itertools.islice(rows, 5))
+    number, headings = start[0] if start else (1, [])
+    usual = [{*Exchange._fields} <= {cell.strip().casefold() for cell in row} for _, row in start]
+    if sum(map(bool, headings)) < 2 or (any(usual) and not usual[0]):
         problem = f"the first row must be two headings or more, found {headings!r:.80}."
         raise line_error(path, number, f"{problem} If it is a title row, remove it.")
-    found: dict[int, int] = {}
-    for side, (name, given) in enumerate(
-        zip(wanted, (message_column, response_column), strict=True)
-    ):
-        if name.strip().casefold() in names:
-            found[side] = names.index(name.strip().casefold())
-        elif given:
-            raise line_error(path, number, f"no column is headed {given!r}. Found: {headings}")
-    spare = (i for i, name in enumerate(names) if name and i not in found.values())
-    columns = [found[side] if side in found else next(spare) for side in (0, 1)]
+    try:
+        columns = _find(headings, (message_column, response_column))
+    except ValueError as error:
+        raise line_error(path, number, f"{error} The headings are {headings!r:.200}.") from None
+    if not (usual[0] or message_column or response_column):
+        names = (headings[column] for column in columns)
+        _log.warning("Reading %s with its first row as headings: %r, then %r.", path, *names)
 
     exchanges = []
-    for number, row in rows:
-        if any(cell.strip() for cell in row[len(names) :]):
-            problem = f"has {len(row)} cells under {len(names)} headings."
+    for number, row in itertools.chain(start[1:], rows):
+        if any(cell.strip() for cell in row[len(headings) :]):
+            problem = f"has {len(row)} cells under {len(headings)} headings."
             raise line_error(
                 path, number, f"{problem} Put a text that holds the separator in quotes."
             )
-        cells = [*row, *[""] * len(names)]
+        cells = [*row, *[""] * len(headings)]
         exchanges.append(Exchange(*(as_text("cell", cells[column]) for column in columns)))
     return _complete(exchanges, str(path))
+
+
+def _find(headings: list[str], given: Columns) -> list[int]:
+    names = [heading.strip().casefold() for heading in headings]
+    found: dict[int, int] = {}
+    for side, (name, default) in enumerate(zip(given, Exchange._fields, strict=True)):
+        if (wanted := (name or default).strip().casefold()) in names:
+            found[side] = names.index(wanted)
+        elif name:
+            raise ValueError(f"no column is headed {name!r}.")
+    spare = [i for i, name in enumerate(names) if name and i not in found.values()]
+    is_clear = len(spare) == 1 if len(found) == 1 else len({*found.values(), *spare[:2]}) > 1
+    if not is_clear or (len(found) == 2 and found[0] == found[1]):
+        raise ValueError("name both `message_column` and `response_column`.")
+    return [found[side] if side in found else spare.pop(0) for side in (0, 1)]
 
 
 def _rows(path: FilePath, encoding: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not blank, each with the number of its first line."""
     lines = (line + "\n" for _, line in read_lines(path, encoding))
     start = list(itertools.islice(lines, _SNIFFED_LINES))
-    separator = ","
+    # The headings alone show the separator, while the texts may be full of commas.
+    sniffer, separator = csv.Sniffer(), ","
+    sniffer.preferred = list(_SEPARATORS)
     with contextlib.suppress(csv.Error, StopIteration):
-        # The headings alone show the separator, while the texts may be full of commas.
-        separator = (
-            csv.Sniffer().sniff(next(filter(str.strip, start))[:2000], _SEPARATORS).delimiter
-        )
+        separator = sniffer.sniff(next(filter(str.strip, start))[:2000], _SEPARATORS).delimiter
     reader = csv.reader(itertools.chain(start, lines), delimiter=separator, strict=True)
     number = 1
     try:

@@ -94,6 +94,8 @@ class AttentionDecoder(keras.Layer):
         """
         if not self.built:
             raise InputError("This decoder is not built. Call it once, or its `build`, first.")
+        if memory_mask is None:  # Keras fills in an implicit mask for `call` alone.
+            memory_mask = getattr(memory, "_keras_mask", None)
         return self._bind(memory, memory_mask, initial_state)[:2]
 
     def _bind(
@@ -107,13 +109,15 @@ class AttentionDecoder(keras.Layer):
         own = [ops.cast(self.kernel, self.compute_dtype)] if self.order == "luong" else []
 
         def attend(query: Tensor) -> tuple[Tensor, Tensor]:
-            context, weights = read(ops.reshape(query, (batch, -1, query.shape[-1])))
+            found = read(ops.reshape(query, (batch, -1, query.shape[-1])))
+            context, weights = (ops.cast(x, self.compute_dtype) for x in found)
             return ops.reshape(context, (-1, memory.shape[-1])), ops.reshape(weights, (-1, slots))
 
         def advance(parts: Tensors, state: Tensors, training: bool) -> Tensors:
             inputs = ops.concatenate(parts, axis=-1)
             hidden, state = step_cell(inputs, state, training)
-            return [ops.cast(x, self.compute_dtype) for x in (hidden, *state)]
+            state = [ops.cast(x, self.cell.compute_dtype) for x in state]
+            return [ops.cast(hidden, self.compute_dtype), *state]
 
         def step(inputs: Tensor, state: Tensors, training: bool = False) -> tuple[Tensor, Tensors]:
             inputs, (_, last, *inner) = ops.cast(inputs, self.compute_dtype), state
@@ -138,13 +142,16 @@ class AttentionDecoder(keras.Layer):
             given = self.cell.get_initial_state(batch)
         elif given is None:
             given = [ops.zeros((batch, size)) for size in sizes]
-        state = [ops.cast(x, self.compute_dtype) for x in keras.tree.flatten(given)]
+        state = [ops.cast(x, self.cell.compute_dtype) for x in keras.tree.flatten(given)]
         shapes = [tuple(x.shape) for x in state]
         if [shape[1:] for shape in shapes] != [(size,) for size in sizes]:
             raise checks.refuse("initial_state", f"[batch, n] tensors with n = {sizes}", shapes)
         top = state[-len(cells.state_sizes(getattr(self.cell, "cells", [self.cell])[-1]))]
         asks_first = self.order == "bahdanau" and top.shape[-1] == units
-        return [top if asks_first else ops.zeros((batch, units), self.compute_dtype), *state]
+        return [
+            ops.cast(top if asks_first else ops.zeros((batch, units)), self.compute_dtype),
+            *state,
+        ]
 
     def call(
         self,

@@ -48,7 +48,8 @@ DESIGNS = {
 @register
 class EncoderDecoder(keras.Model):
     """Maps `{"source": [batch, slots], "previous": [batch, steps]}` to the logits of each next
-    token, `[batch, steps, target_size]`. Id 0 is padding, which follows the tokens.
+    token, `[batch, steps, target_size]`. Id 0 is padding, which follows the tokens. The
+    logits are masked where `previous` is 0, so that losses and metrics leave padding out.
 
     | `design` | Encoder | Decoder | Output |
     |---|---|---|---|
@@ -164,8 +165,11 @@ class EncoderDecoder(keras.Model):
 
     def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
         vectors, bias = self.output_weights()
-        features = self.features(inputs["source"], inputs["previous"], training)
+        features = self.features(ops.cast(inputs["source"], "int32"), inputs["previous"], training)
         return ops.matmul(features, ops.transpose(vectors)) + bias
+
+    def compute_mask(self, inputs: dict[str, Tensor], mask: Any = None) -> Tensor:
+        return ops.not_equal(inputs["previous"], 0)
 
     def attention(self, source: Tensor, previous: Tensor) -> Tensor:
         """The weights `[batch, steps, slots]` with which each next token is predicted."""

@@ -9,6 +9,7 @@ from keras_attnmem import checks
 from keras_attnmem.search.hypotheses import IMPOSSIBLE, Beams, Hypotheses, Record, Step, extend
 
 MAX_BEAM_WIDTH = 1024
+_BLOCK = 32
 
 
 def beam_search(
@@ -26,8 +27,9 @@ def beam_search(
     """The `beam_width` best hypotheses that it finds for each example, best first.
 
     A hypothesis that has ended keeps its place in the beam, unchanged, for as long as it is among
-    the most probable. An example's result does not depend on the rest of its batch. If fewer
-    sequences exist than there are beams, the spare ones have a log-probability of -1e30.
+    the most probable or is the best that has ended. An example's result does not depend on the
+    rest of its batch. If fewer sequences exist than there are beams, the spare ones have a
+    log-probability of -1e30.
 
     Args:
         step: `step(ids, state) -> (log_probs, state)`. It is given `beam_width` rows for each
@@ -45,10 +47,14 @@ def beam_search(
     width = checks.integer("beam_width", beam_width, high=MAX_BEAM_WIDTH)
     alpha = checks.positive("length_penalty", length_penalty, or_zero=True)
 
+    def scored(log_probs: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
+        penalty = (tf.cast(lengths + 6, tf.float32) / 6) ** alpha
+        return tf.where(log_probs > IMPOSSIBLE, log_probs / penalty, IMPOSSIBLE)
+
     def choose(log_probs: tf.Tensor, beams: Beams, must_end: tf.Tensor) -> Any:
         # Only a row's best few tokens can make the beam, so the vocabulary is passed over once.
         count = tf.minimum(width + len(banned_ids) + 1, tf.shape(log_probs)[1])
-        gains, ids = tf.math.top_k(log_probs, count)
+        gains, ids = _top_k(log_probs, count)
         is_closed = tf.reduce_any(ids[:, :, None] == [end_id, *banned_ids], axis=-1)
         is_closed |= tf.reshape(beams.has_ended | must_end[:, None], [-1, 1])
         ending = tf.where(tf.reshape(beams.has_ended, [-1]), 0.0, log_probs[:, end_id])
@@ -56,11 +62,30 @@ def beam_search(
         ids = tf.pad(ids, [[0, 0], [1, 0]], constant_values=end_id)
         shape = [tf.shape(must_end)[0], width * (count + 1)]
         totals = tf.reshape(gains + tf.reshape(beams.log_probs, [-1, 1]), shape)
-        totals, best = tf.math.top_k(totals, width)
+        # The best hypothesis that has ended is safe, even from more probable ones that have not.
+        lengths = tf.reduce_sum(tf.cast(beams.ids[:, :, 1:] != end_id, tf.int32), axis=2)
+        ended = tf.where(beams.has_ended, scored(beams.log_probs, lengths), IMPOSSIBLE)
+        is_safe = tf.one_hot(tf.argmax(ended, 1, tf.int32) * (count + 1), shape[1], True, False)
+        is_safe &= tf.reduce_max(ended, axis=1, keepdims=True) > IMPOSSIBLE
+        best = tf.math.top_k(tf.where(is_safe, 1.0, totals), width).indices
+        totals = tf.gather(totals, best, batch_dims=1)
         return best // (count + 1), tf.gather(tf.reshape(ids, shape), best, batch_dims=1), totals
 
     found = extend(step, state, choose, width, start_id, end_id, max_length, record)
-    penalty = (tf.cast(found.lengths + 6, tf.float32) / 6) ** alpha
-    scores = tf.where(found.log_probs > IMPOSSIBLE, found.log_probs / penalty, IMPOSSIBLE)
+    scores = scored(found.log_probs, found.lengths)
     order = tf.math.top_k(scores, width).indices
     return Hypotheses(*(tf.gather(x, order, batch_dims=1) for x in found._replace(scores=scores)))
+
+
+def _top_k(values: tf.Tensor, count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """`tf.math.top_k` of `[rows, n]`, several times faster: a maximum is much cheaper, and the
+    best `count` values lie in the `count` blocks with the highest maxima."""
+    rows, size = tf.unstack(tf.shape(values))
+    padded = tf.pad(values, [[0, 0], [0, -size % _BLOCK]], constant_values=-float("inf"))
+    blocks = tf.reshape(padded, [rows, (size + _BLOCK - 1) // _BLOCK, _BLOCK])
+    kept = tf.math.top_k(tf.reduce_max(blocks, -1), tf.minimum(count, tf.shape(blocks)[1])).indices
+    finalists = tf.reshape(
+        tf.gather(blocks, kept, batch_dims=1), [rows, tf.shape(kept)[1] * _BLOCK]
+    )
+    best, places = tf.math.top_k(finalists, count)
+    return best, tf.gather(kept, places // _BLOCK, batch_dims=1) * _BLOCK + places % _BLOCK

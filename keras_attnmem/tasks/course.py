@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,6 +17,15 @@ def fingerprint_of(*examples: Any) -> str:
     return hashlib.sha256(json.dumps(examples).encode()).hexdigest()
 
 
+def warn_if_none_held_out(count: int) -> None:
+    """Says so when `count` examples were held out, and that is none."""
+    if not count:
+        logging.getLogger(__name__).warning(
+            "There is too little data to hold any out, so the validation figures are those of "
+            "the training data. Give validation data to measure properly."
+        )
+
+
 class Course:
     """The data, the schedule and the yardstick of one training run."""
 
@@ -28,7 +38,7 @@ class Course:
     fingerprint: str = ""
     """Tells this course's data from any other."""
     has_long_epochs: bool = False
-    """Whether a time limit cuts an epoch short. That epoch then counts as done."""
+    """Whether a time limit cuts an epoch short. Resuming then finishes it."""
     finish: Callable[[], None] | None = None
     """Called when the weights to keep are in place, before they are saved: to calibrate, say."""
 

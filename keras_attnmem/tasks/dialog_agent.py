@@ -12,7 +12,7 @@ from keras_attnmem.data.given import Texts, as_columns, one_or_all
 from keras_attnmem.errors import InputError
 from keras_attnmem.models import DialogNetwork
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
-from keras_attnmem.tasks.course import Course, fingerprint_of
+from keras_attnmem.tasks.course import Course, fingerprint_of, warn_if_none_held_out
 from keras_attnmem.tasks.dialog_course import DialogCourse, Encoded
 from keras_attnmem.tasks.options import Options, option
 from keras_attnmem.tasks.task import Request, Task
@@ -80,6 +80,9 @@ class DialogAgent(Task):
             row["attention"] = row["attention"][:, :count].tolist()
         return one_or_all(rows, history, message)
 
+    def _examples(self, data: Any, encoding: str) -> list[Any]:
+        return as_turns(data, encoding)
+
     def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
         histories, messages, responses, opens = zip(*as_turns(data, encoding), strict=True)
         rows = self.predict(histories, messages)
@@ -104,6 +107,7 @@ class DialogAgent(Task):
                 [t for t, d in zip(turns, dialogs, strict=True) if is_held[d] == h]
                 for h in (False, True)
             )
+        warn_if_none_held_out(valid is not train)
         given = as_candidates(request.files.get("candidates", []), request.encoding)
         candidates = list(dict.fromkeys([*(turn.response for turn in turns), *given]))
         if len(candidates) > MAX_CANDIDATES:

@@ -22,7 +22,7 @@ class LanguageMixture(keras.Model):
     """p = λ₁ p_network + λ₂ p_cache + λ₃ p_ngram, of the parts that are present.
 
     The cache is that of Grave et al. 2017: p_cache(w) ∝ Σ [x_{i+1} = w] exp(θ h_tᵀh_i), over the
-    last `cache` steps. While it is empty, the network stands in for it.
+    last `cache` steps. The network stands in for the share of it that is still empty.
     """
 
     def __init__(
@@ -48,7 +48,9 @@ class LanguageMixture(keras.Model):
         ids in those slots, and the next state."""
         assert self.network
         last, hidden, cached, *inner = state
-        features, attention, inner = self.network.features(tf.concat([last, ids[:, :-1]], 1), inner)
+        features, attention, inner = self.network.features(
+            tf.concat([last, tf.maximum(ids[:, :-1], 0)], 1), inner
+        )
         features, weights = tf.cast(features, tf.float32), None
         if self._cache:
             hidden, cached = tf.concat([hidden, features], 1), tf.concat([cached, ids], 1)
@@ -56,6 +58,7 @@ class LanguageMixture(keras.Model):
             is_open = (ages > 0) & (ages <= self._cache) & (cached[:, None] >= 0)
             scores = tf.matmul(features, hidden, transpose_b=True)
             weights = masked_softmax(tf.reshape(sharpness, [-1, 1, 1, 1]) * scores, is_open)
+            weights *= tf.reduce_sum(tf.cast(is_open, tf.float32), -1, keepdims=True) / self._cache
         kept = [x[:, tf.shape(x)[1] - self._cache :] for x in (hidden, cached)]
         return features, attention, weights, cached, [ids[:, -1:], *kept, *inner]
 
@@ -63,15 +66,14 @@ class LanguageMixture(keras.Model):
         """The network's log-probabilities, the cache's for each θ, the attention and the state."""
         assert self.network
         features, attention, weights, cached, state = self._read(ids, state, sharpness)
-        flat = tf.reshape(features, [-1, features.shape[-1]]), *self.network.output_weights()
-        own = -tf.reshape(token_losses(*flat, tf.reshape(ids, [-1])), tf.shape(ids))
+        own = _log_probs(features, *self.network.output_weights(), ids)
         remembered = own[None]
         if weights is not None:
             hits = tf.reduce_sum(
                 weights * tf.cast(cached[:, None] == ids[:, :, None], tf.float32), -1
             )
-            is_empty = tf.reduce_sum(weights, axis=-1) == 0
-            remembered = tf.where(is_empty, own, tf.maximum(tf.math.log(hits), LOG_FLOOR))
+            rest = tf.nn.relu(1 - tf.reduce_sum(weights, axis=-1)) * tf.exp(own)
+            remembered = tf.maximum(tf.math.log(hits + rest), LOG_FLOOR)
         return own, remembered, tf.cast(attention, tf.float32), state
 
     def mix(self, own: Any, remembered: Any, counted: Any) -> tf.Tensor:
@@ -80,17 +82,18 @@ class LanguageMixture(keras.Model):
         return tf.reduce_logsumexp(parts + tf.math.log(self.shares), axis=-1)
 
     def call(self, ids: tf.Tensor) -> Arrays:
-        """`log_probs` of each of the ids `[batch, steps]`, each row afresh, and `attention`."""
+        """`log_probs` of each of the ids `[batch, steps]`, each row afresh, and `attention`.
+        Rows are padded with -1."""
+        counted = self.ngram(tf.maximum(ids, 0))[0] if self.ngram else None
         if not self.network:
-            assert self.ngram
             return {
-                "log_probs": self.ngram(ids)[0],
+                "log_probs": counted,
                 "attention": tf.zeros([*tf.unstack(tf.shape(ids)), 0]),
             }
         own, remembered, attention, _ = self._neural(
             ids, self._start(tf.shape(ids)[0]), self.sharpness.value
         )
-        counted = self.ngram(ids)[0] if self.ngram else own
+        counted = own if counted is None else counted
         return {"log_probs": self.mix(own, remembered[0], counted), "attention": attention}
 
     def stream(self, ids: np.ndarray, sharpness: Any = None) -> tuple[np.ndarray, ...]:
@@ -123,7 +126,7 @@ class LanguageMixture(keras.Model):
             own = remembered = tf.nn.softmax(tf.linalg.matvec(vectors, features[0, -1]) + bias)
             if weights is not None:
                 hits = tf.math.unsorted_segment_sum(weights[0, 0, -1], cached[0], size)
-                remembered = tf.where(tf.size(ids) > 0, hits, own)
+                remembered = hits + tf.nn.relu(1 - tf.reduce_sum(hits)) * own
             total += self.shares[0] * own + self.shares[1] * remembered
         return total
 
@@ -140,6 +143,26 @@ class LanguageMixture(keras.Model):
         _, sharpness, best = max(trials)
         self.sharpness.assign(sharpness)
         self.shares.assign(best)
+
+
+def _log_probs(
+    features: tf.Tensor, vectors: tf.Tensor, bias: tf.Tensor, ids: tf.Tensor
+) -> tf.Tensor:
+    """`[batch, steps]`, a chunk of tokens at a time, and 0 for padding, which is the id -1."""
+    places = tf.where(ids >= 0)
+    real = tf.gather_nd(features, places), tf.gather_nd(ids, places)
+
+    def body(start: tf.Tensor, losses: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        seen, wanted = (x[start : start + CHUNK_STEPS] for x in real)
+        return start + CHUNK_STEPS, tf.concat(
+            [losses, token_losses(seen, vectors, bias, wanted)], 0
+        )
+
+    shapes = tf.TensorShape([]), tf.TensorShape([None])
+    _, losses = tf.while_loop(
+        lambda start, _: start < tf.size(real[1]), body, (0, tf.zeros([0])), shapes, 1
+    )
+    return tf.scatter_nd(places, -losses, tf.shape(ids, tf.int64))
 
 
 class _Hidden:

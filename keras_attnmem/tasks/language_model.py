@@ -20,7 +20,7 @@ from keras_attnmem.models.arpa import arpa_lines, read_arpa
 from keras_attnmem.models.ngram_counts import Level, estimate
 from keras_attnmem.models.ngram_model import LOG_FLOOR
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
-from keras_attnmem.tasks.course import Course, Estimate
+from keras_attnmem.tasks.course import Course, Estimate, warn_if_none_held_out
 from keras_attnmem.tasks.language_course import LanguageCourse
 from keras_attnmem.tasks.language_mixture import LanguageMixture
 from keras_attnmem.tasks.language_settings import NEURAL_VOCABULARY, LanguageSettings
@@ -50,8 +50,8 @@ _ZERO = "zero probability"
 class LanguageModel(Task):
     """Gives text a probability, predicts the next word, and writes.
 
-    Data is a text file or a list of sentences; in a list, a file is a `pathlib.Path`. Each line is
-    a sentence, followed by `</s>`. With `model="ngram"`, `fit` also reads a file named `*.arpa`.
+    Data is text files, or a list of sentences. Each line is a sentence, followed by `</s>`.
+    With `model="ngram"`, `fit` also reads a file named `*.arpa`.
 
     Args:
         model: `"ngram"`, or a design of `models.LanguageNetwork`, such as `"lstm"`.
@@ -167,6 +167,9 @@ class LanguageModel(Task):
             "chances"
         ].numpy()
 
+    def _examples(self, data: Any, encoding: str) -> list[Any]:
+        return as_lines(data, encoding)
+
     def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
         mixture = self._stored()
         ids = self._stream(self._split(as_lines(data, encoding)))
@@ -206,13 +209,16 @@ class LanguageModel(Task):
         valid = None
         if request.validation_data is not None:
             valid = as_lines(request.validation_data, request.encoding, "validation_data")
-        if not is_neural and (path := _arpa_file(request.data)):
+        if path := _arpa_file(request.data):
+            if is_neural:
+                raise InputError(f"{path} holds an n-gram model. Give model='ngram' to read it.")
             levels, names = read_arpa(path, SYMBOLS, request.encoding)
             return self._counted(names[len(SYMBOLS) :], levels, valid)
         lines = as_lines(request.data, request.encoding)
         if is_neural and not valid:
             held = min(len(lines) // 10, MAX_HELD_OUT) if len(lines) >= 50 else 0
             lines, valid = lines[: len(lines) - held], lines[-held:]
+            warn_if_none_held_out(held)
         parts = self._split(lines)
         size = settings.vocabulary_size or (NEURAL_VOCABULARY if is_neural else MAX_WORDS - 2)
         words = CorpusTokens.survey(parts, size)
@@ -242,7 +248,9 @@ class LanguageModel(Task):
             levels,
         )
         held_out = self._stream(self._split(valid or []))
-        course = LanguageCourse(self.model, ids, held_out, recipe, request.seed)
+        course = LanguageCourse(
+            self.model, _with_unknowns(ids, request.seed), held_out, recipe, request.seed
+        )
         course.fingerprint = _fingerprint(words, ids, held_out)
         if settings.cache or settings.order:
             course.finish = lambda: self._stored().tune(held_out)
@@ -279,10 +287,10 @@ class LanguageModel(Task):
             ragged = self._tokens(text)
             is_long = is_huge | (ragged.row_lengths() > MAX_TOKENS)
             counts = tf.where(is_long, tf.constant(0, tf.int64), ragged.row_lengths())
-            ids = ragged[:, : tf.reduce_max(tf.pad(counts, [[0, 1]], constant_values=1))].to_tensor(
-                END_ID
-            )
-            found, is_real = mixture(ids), tf.sequence_mask(counts, tf.shape(ids)[1])
+            steps = tf.reduce_max(tf.pad(counts, [[0, 1]], constant_values=1))
+            is_real = tf.sequence_mask(counts, steps)
+            ids = ragged.to_tensor(shape=tf.stack([ragged.nrows(), steps]))
+            found = mixture(tf.where(is_real, ids, -1))
             log_probs = tf.where(is_real, found["log_probs"], 0.0)
             notes = {
                 _REFUSAL: is_long,
@@ -315,6 +323,14 @@ def _arpa_file(data: Any) -> Any:
         data[0] if isinstance(data, list) and len(data) == 1 and isinstance(data[0], Path) else data
     )
     return path if isinstance(path, str | os.PathLike) and ".arpa" in Path(path).suffixes else None
+
+
+def _with_unknowns(ids: np.ndarray, seed: int) -> np.ndarray:
+    """A network must meet the unknown word. If no word is, half of those seen once become it."""
+    if UNKNOWN_ID in ids:
+        return ids
+    is_chosen = (np.bincount(ids)[ids] == 1) & (np.random.default_rng(seed).random(len(ids)) < 0.5)
+    return np.where(is_chosen & (ids != END_ID), UNKNOWN_ID, ids)
 
 
 def _is_zero(log_probs: Any) -> Any:

@@ -55,6 +55,9 @@ class QuestionAnswerer(Task):
         rows = self._call(signature, as_columns(story=story, question=question))
         return one_or_all([unpadded(row) for row in rows], story, question)
 
+    def _examples(self, data: Any, encoding: str) -> list[Any]:
+        return as_examples(data, encoding)
+
     def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
         stories, questions, answers, _ = zip(*as_examples(data, encoding), strict=True)
         rows = self.predict(stories, questions)

@@ -18,13 +18,13 @@ from keras_attnmem.tasks.confidence import Confidence
 from keras_attnmem.tasks.course import Course, fingerprint_of
 from keras_attnmem.tasks.response_course import Encoded, ResponseCourse
 from keras_attnmem.tasks.response_graph import ResponseGraph
-from keras_attnmem.tasks.response_memory import in_batches
+from keras_attnmem.tasks.response_memory import ResponseMemory, in_batches
 from keras_attnmem.tasks.response_network import ResponseNetwork
 from keras_attnmem.tasks.response_settings import ResponseSettings, TableOptions
 from keras_attnmem.tasks.task import Request, Task
 from keras_attnmem.tasks.translation_graph import MAX_SUBWORDS
 from keras_attnmem.text import Subwords
-from keras_attnmem.text.ngram_features import NgramFeatures
+from keras_attnmem.text.ngram_features import NgramFeatures, words_of
 
 MAX_PAIRS = 1_000_000
 HELD_OUT = (30, 500)
@@ -82,13 +82,17 @@ class Responder(Task):
         self.settings, self._functions = dataclasses.replace(self.settings, threshold=value), {}
 
     def add(self, data: Any, *, encoding: str = "utf-8", **columns: str) -> dict[str, int]:
-        """Stores more pairs. One whose message is already stored replaces that pair.
+        """Stores more pairs. One replaces any whose message has the same words.
 
         Returns the numbers of pairs `added`, `removed` and now `stored`.
         """
         new = dict.fromkeys(self._read(data, encoding, TableOptions.of(columns)))
-        messages = {pair.message for pair in new}
-        kept = [pair for pair in self.pairs if pair in new or pair.message not in messages]
+        pairs = self.pairs
+        read = tf.strings.reduce_join(
+            words_of([p.message for p in [*pairs, *new]]), 1, separator=" "
+        )
+        old, asked = read.numpy()[: len(pairs)], set(read.numpy()[len(pairs) :])
+        kept = [p for p, words in zip(pairs, old, strict=True) if p in new or words not in asked]
         return self._edit(list(dict.fromkeys([*kept, *new])))
 
     def remove(self, data: Any, *, encoding: str = "utf-8", **columns: str) -> dict[str, int]:
@@ -104,7 +108,7 @@ class Responder(Task):
     def _edit(self, pairs: list[Exchange]) -> dict[str, int]:
         before, after = set(self.pairs), set(_within_limit(pairs))
         self._facts = {**self._facts, "pairs": pairs, "is_edited": True}
-        self._forget()
+        self._functions, self._graph = {}, self._graph and self._graph_of(pairs)
         return {"added": len(after - before), "removed": len(before - after), "stored": len(after)}
 
     def _read(
@@ -113,6 +117,9 @@ class Responder(Task):
         names = self.settings.given() | (given.given() if given else {})
         columns = names.get("message_column"), names.get("response_column")
         return as_exchanges(data, columns, encoding, argument)
+
+    def _examples(self, data: Any, encoding: str) -> list[Any]:
+        return self._read(data, encoding)
 
     def _evaluate(self, data: Any, encoding: str, options: TableOptions) -> Arrays:
         messages, responses = zip(*self._read(data, encoding, options), strict=True)
@@ -144,6 +151,7 @@ class Responder(Task):
         }
         if self.settings.mode == "generate":
             facts["subwords"] = base64.b64encode(Subwords.train(counts, 2000).model).decode()
+            facts["written"] = list(counts)
         self._set_up(facts)
 
         numbers = {response: number for number, response in enumerate(counts)}
@@ -209,9 +217,11 @@ class Responder(Task):
         self._graph: ResponseGraph | None = None
 
     def _graph_of(self, pairs: list[Exchange]) -> ResponseGraph:
-        return ResponseGraph(
-            pairs, self._features, self.model, self._subwords, self._facts["scales"]
+        memory = ResponseMemory(
+            pairs, self._features, self.model, self._graph and self._graph.memory
         )
+        written = self._facts.get("written", [])
+        return ResponseGraph(memory, self.model, self._subwords, written, self._facts["scales"])
 
     def _signatures(self) -> dict[str, Signature]:
         graph = self._graph = self._graph or self._graph_of(self.pairs)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from keras_attnmem import search
-from keras_attnmem.data.tables import Exchange
 from keras_attnmem.serving.signature import Arrays
 from keras_attnmem.tasks.confidence import Confidence, choose
 from keras_attnmem.tasks.response_memory import Found, ResponseMemory, in_batches
@@ -13,7 +12,7 @@ from keras_attnmem.tasks.response_network import ResponseNetwork
 from keras_attnmem.tasks.sequence_course import ended
 from keras_attnmem.tasks.translation_graph import MAX_SUBWORDS
 from keras_attnmem.text import Subwords
-from keras_attnmem.text.ngram_features import MAX_CHARACTERS, NgramFeatures
+from keras_attnmem.text.ngram_features import MAX_CHARACTERS
 from keras_attnmem.text.status import status_of
 from keras_attnmem.text.subwords import END_ID, PAD_ID, UNKNOWN_ID
 from keras_attnmem.text.words import repair
@@ -22,20 +21,26 @@ EXPLAINED_PAIRS = 10
 
 
 class ResponseGraph(tf.Module):
-    """The one path that calibration, `predict` and the export share."""
+    """The one path that calibration, `predict` and the export share.
+
+    With `subwords`, a response is written, unless the one chosen is not among those `written` in
+    training. That is returned as stored.
+    """
 
     def __init__(
         self,
-        pairs: Sequence[Exchange],
-        features: NgramFeatures,
+        memory: ResponseMemory,
         network: ResponseNetwork,
         subwords: Subwords | None,
+        written: Sequence[str],
         scales: Sequence[float],
     ) -> None:
-        self._memory, self._scales = ResponseMemory(pairs, features, network), tuple(scales)
-        self._write = None
+        self.memory, self._scales, self._write = memory, tuple(scales), None
         if subwords:
-            parts = in_batches(self._memory.responses.numpy())
+            responses, learned = memory.responses.numpy(), {text.encode() for text in written}
+            fits = subwords(responses).row_lengths().numpy() <= MAX_SUBWORDS
+            can_write = fits & [response in learned for response in responses]
+            self._can_write, parts = tf.Variable(can_write, trainable=False), in_batches(responses)
             values = [network.writer.summarize(ended(subwords(p)[:, :MAX_SUBWORDS])) for p in parts]
             self._values = tf.Variable(tf.concat(values, axis=0), trainable=False)
 
@@ -53,15 +58,15 @@ class ResponseGraph(tf.Module):
 
     def evidence(self, message: tf.Tensor) -> Arrays:
         """The `response`, and what `Confidence` judges it by."""
-        return self._decide(self._memory.look_up(message, self._scales))
+        return self._decide(self.memory.look_up(message, self._scales))
 
     def _decide(self, found: Found) -> Arrays:
         label, evidence = choose(found)
+        response = tf.gather(self.memory.responses, label)
         if self._write:
             values = tf.gather(self._values, found.labels)
-            response = self._write(tf.einsum("bs,bsv->bv", found.weights, values))
-        else:
-            response = tf.gather(self._memory.responses, label)
+            written = self._write(tf.einsum("bs,bsv->bv", found.weights, values))
+            response = tf.where(tf.gather(self._can_write, label), written, response)
         overlap = tf.reduce_max(found.overlap, axis=1)
         return {"response": response, "evidence": evidence, "overlap": overlap}
 
@@ -69,7 +74,7 @@ class ResponseGraph(tf.Module):
         self, message: tf.Tensor, judge: Confidence, threshold: float, explain: bool
     ) -> Arrays:
         """The signatures `serving_default` and `explain`."""
-        found = self._memory.look_up(message, self._scales)
+        found = self.memory.look_up(message, self._scales)
         decided, valid = self._decide(found), repair(message)
         confidence = judge(decided["evidence"], decided["overlap"])
         is_long = tf.strings.length(valid, unit="UTF8_CHAR") > MAX_CHARACTERS
@@ -84,9 +89,9 @@ class ResponseGraph(tf.Module):
             "status": status_of(notes),
         }
         if explain:
-            count = min(EXPLAINED_PAIRS, self._memory.keys.shape[0])
+            count = min(EXPLAINED_PAIRS, self.memory.keys.shape[0])
             outputs["attention"], best = tf.math.top_k(found.weights, count)
             pairs, labels = (tf.gather(x, best, batch_dims=1) for x in found[:2])
-            outputs["messages"] = tf.gather(self._memory.messages, pairs)
-            outputs["responses"] = tf.gather(self._memory.responses, labels)
+            outputs["messages"] = tf.gather(self.memory.messages, pairs)
+            outputs["responses"] = tf.gather(self.memory.responses, labels)
         return outputs

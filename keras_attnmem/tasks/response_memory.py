@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.data.tables import Exchange
@@ -14,6 +13,8 @@ SHORTLIST = 128
 """So many pairs, those with the nearest keys, are compared with the message n-gram by n-gram."""
 RESPONSE_SHARE = 0.3
 """How much it counts that a message has the words of a response, beside those of its message."""
+RESPONSE_CHARACTERS = 100
+"""So much of a response counts for that."""
 SAME_WORDS_BONUS = 20.0
 """Added to the score of a stored message that has exactly the words of the one asked."""
 _BUCKETS = 2**16
@@ -39,19 +40,29 @@ class Found(NamedTuple):
     """The cosine of the n-grams alone."""
 
 
-class _StoredBags(tf.Module):
-    """Texts' n-grams, kept so that a few of them can be compared with a message."""
+class _Stored(tf.Module):
+    """Texts' keys and n-grams. Texts that `earlier` holds are not encoded again."""
 
-    def __init__(self, parts: list[Sequence[np.ndarray]]) -> None:
-        lengths, buckets, weights = map(np.concatenate, zip(*parts, strict=True))
-        self.splits = tf.Variable(np.pad(np.cumsum(lengths), (1, 0)), trainable=False)
-        self.buckets = tf.Variable(buckets, trainable=False)
-        self.weights = tf.Variable(weights, trainable=False)
-
-    @staticmethod
-    def part(bags: Bags) -> list[tf.Tensor]:
-        buckets = tf.cast(bags.hashes.values % _BUCKETS, tf.int32)
-        return [bags.hashes.row_lengths(), buckets, bags.weights.values]
+    def __init__(self, texts: list[str], encode: Callable, earlier: "_Stored | None") -> None:
+        known = [text.decode() for text in earlier.texts.numpy()] if earlier else []
+        places = {text: place for place, text in enumerate(known)}
+        new = [text for text in dict.fromkeys(texts) if text not in places]
+        places |= {text: place for place, text in enumerate(new, len(known))}
+        parts = [encode(tf.constant(batch)) for batch in in_batches(new)]
+        if earlier:
+            bags = (
+                tf.RaggedTensor.from_row_splits(x, earlier.splits)
+                for x in (earlier.buckets, earlier.weights)
+            )
+            parts.insert(0, [earlier.keys, *bags])
+        order = [places[text] for text in texts]
+        keys, buckets, weights = (
+            tf.gather(tf.concat(c, 0), order) for c in zip(*parts, strict=True)
+        )
+        self.texts, self.keys, self.splits, self.buckets, self.weights = (
+            tf.Variable(x, trainable=False)
+            for x in (texts, keys, buckets.row_splits, buckets.values, weights.values)
+        )
 
     def cosines(self, asked: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
         """Between dense bags `[batch, buckets]` and the stored `rows` `[batch, slots]`."""
@@ -70,7 +81,11 @@ class ResponseMemory(tf.Module):
     """The keys and n-grams of `pairs`, as variables, so that an export holds them."""
 
     def __init__(
-        self, pairs: Sequence[Exchange], features: NgramFeatures, network: ResponseNetwork
+        self,
+        pairs: Sequence[Exchange],
+        features: NgramFeatures,
+        network: ResponseNetwork,
+        earlier: "ResponseMemory | None" = None,
     ) -> None:
         def read(text: tf.Tensor) -> tuple[Bags, tf.Tensor]:
             bags = features(text)
@@ -79,20 +94,25 @@ class ResponseMemory(tf.Module):
         @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
         def encode(text: tf.Tensor) -> list[tf.Tensor]:
             bags, keys = read(text)
-            return [keys, *_StoredBags.part(bags)]
+            return [keys, tf.cast(bags.hashes % _BUCKETS, tf.int32), bags.weights]
 
-        def store(texts: Sequence[str]) -> tuple[np.ndarray, _StoredBags]:
-            parts = [[x.numpy() for x in encode(tf.constant(batch))] for batch in in_batches(texts)]
-            return np.concatenate([p[0] for p in parts]), _StoredBags([p[1:] for p in parts])
+        def encode_start(text: tf.Tensor) -> list[tf.Tensor]:
+            keys, *bags = encode(tf.strings.substr(text, 0, RESPONSE_CHARACTERS, unit="UTF8_CHAR"))
+            return [keys[:, :0], *bags]
 
         self._read: Callable[[tf.Tensor], tuple[Bags, tf.Tensor]] = read
         numbers: dict[str, int] = {}
         labels = [numbers.setdefault(pair.response, len(numbers)) for pair in pairs]
-        messages, responses = [pair.message for pair in pairs], list(numbers)
-        keys, self._message_bags = store(messages)
-        _, self._response_bags = store(responses)
-        self.keys, self.labels, self.messages, self.responses = (
-            tf.Variable(x, trainable=False) for x in (keys, labels, messages, responses)
+        self.labels = tf.Variable(labels, trainable=False)
+        messages = [pair.message for pair in pairs]
+        self._asked: _Stored = _Stored(messages, encode, earlier._asked if earlier else None)
+        self._said: _Stored = _Stored(
+            list(numbers), encode_start, earlier._said if earlier else None
+        )
+        self.keys, self.messages, self.responses = (
+            self._asked.keys,
+            self._asked.texts,
+            self._said.texts,
         )
 
     def look_up(self, message: tf.Tensor, scales: Sequence[float]) -> Found:
@@ -103,8 +123,8 @@ class ResponseMemory(tf.Module):
         cells = tf.stack([bags.hashes.value_rowids(), bags.hashes.values % _BUCKETS], axis=1)
         asked = tf.scatter_nd(cells, bags.weights.values, [bags.hashes.nrows(), _BUCKETS])
         labels = tf.gather(self.labels, pairs)
-        overlap = self._message_bags.cosines(asked, pairs)
-        lexical = overlap + RESPONSE_SHARE * self._response_bags.cosines(asked, labels)
+        overlap = self._asked.cosines(asked, pairs)
+        lexical = overlap + RESPONSE_SHARE * self._said.cosines(asked, labels)
         scores = scales[0] * learned + scales[1] * lexical
         weights = tf.nn.softmax(scores + tf.where(overlap > 0.999, SAME_WORDS_BONUS, 0.0))
         return Found(pairs, labels, weights, scores / sum(scales), overlap)

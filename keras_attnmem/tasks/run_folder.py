@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError
@@ -28,8 +29,10 @@ def replacing(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield draft
         draft.replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    except (OSError, tf.errors.OpError) as error:
+        raise InputError(
+            f"Cannot write {path}: {getattr(error, 'strerror', 0) or error}."
+        ) from error
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
@@ -72,6 +75,16 @@ class RunFolder:
             np.savez(draft, progress=json.dumps(progress).encode(), **arrays)
         with replacing(self.path / "metrics.jsonl") as draft:
             draft.write_text("".join(json.dumps(row) + "\n" for row in progress["log"]))
+        with (
+            replacing(self.path / "events.out.tfevents.0") as draft,
+            tf.io.TFRecordWriter(str(draft)) as events,
+        ):
+            for step, row in enumerate(progress["log"], 1):
+                values = [{"tag": name, "simple_value": value} for name, value in row.items()]
+                event = tf.compat.v1.Event(
+                    step=step, wall_time=row["seconds"], summary={"value": values}
+                )
+                events.write(event.SerializeToString())
 
     def read(self) -> tuple[dict[str, Any], dict[str, Weights]] | None:
         """What `write` last stored, if anything."""

@@ -25,7 +25,8 @@ Ids = tuple[tf.RaggedTensor, tf.RaggedTensor]
 
 def ended(ids: tf.RaggedTensor) -> tf.Tensor:
     """`ids`, each row followed by the end and then by padding."""
-    return tf.concat([ids, tf.fill([ids.nrows(), 1], END_ID)], axis=1).to_tensor()
+    rows = tf.concat([ids, tf.fill([ids.nrows(), 1], END_ID)], axis=1)
+    return rows.to_tensor(shape=tf.maximum(rows.bounding_shape(), [0, 1]))
 
 
 def previous(target: tf.Tensor) -> tf.Tensor:

@@ -20,10 +20,11 @@ SECONDS_BETWEEN_CHECKPOINTS = 20
 
 @dataclasses.dataclass
 class Progress:
-    """How far a run has come. `restart` and `epoch` are the next to train, from 0."""
+    """How far a run has come. `restart`, `epoch` and `step` are the next to train, from 0."""
 
     restart: int = 0
     epoch: int = 0
+    step: int = 0
     seconds: float = 0.0
     best_rank: list[float] | None = None
     best_logs: Logs = dataclasses.field(default_factory=dict)
@@ -60,6 +61,7 @@ class Training(keras.callbacks.Callback):
     ) -> Progress:
         """Trains until every restart has ended or the time is up."""
         course, model = self._course, self._course.model
+        _refuse_rate_callbacks(model.optimizer, callbacks)
         self._deadline = self._clock + 60 * (max_minutes or math.inf)
         model.optimizer.build(model.trainable_variables)
         fresh_optimizer = _values(model.optimizer.variables)
@@ -67,7 +69,7 @@ class Training(keras.callbacks.Callback):
         progress = self.progress
         try:
             while progress.restart < restarts and not self._is_cut:
-                if progress.epoch == 0:
+                if progress.epoch == progress.step == 0:
                     keras.utils.set_random_seed(_seed_of(seed, progress.restart))
                     _assign(model.variables, _values(course.build().variables))
                     _assign(model.optimizer.variables, fresh_optimizer)
@@ -113,23 +115,29 @@ class Training(keras.callbacks.Callback):
         logs = self._course.measure()
         if _are_finite(logs):
             self._consider(self._logs(logs), None)
-        self.progress.restart, self.progress.epoch = self.progress.restart + 1, 0
+        self.progress.restart += 1
+        self.progress.epoch = self.progress.step = 0
 
     def _fit(self, callbacks: Sequence[keras.callbacks.Callback]) -> None:
         course, progress = self._course, self.progress
         self._review()
-        if progress.epoch < course.epochs and not course.is_learned():
-            course.model.fit(
-                course.batches(progress.restart, progress.epoch),
-                initial_epoch=progress.epoch,
-                epochs=course.epochs,
-                steps_per_epoch=course.steps_per_epoch,
-                callbacks=[*course.callbacks(), self, *callbacks],
-                shuffle=False,
-                verbose=0,
-            )
+        # The rest of an epoch that a time limit cut short is a `fit` of its own.
+        for end in [progress.epoch + 1] * bool(progress.step) + [course.epochs]:
+            if progress.epoch < end and not course.is_learned():
+                course.model.fit(
+                    course.batches(progress.restart, progress.epoch).skip(progress.step),
+                    initial_epoch=progress.epoch,
+                    epochs=end,
+                    steps_per_epoch=course.steps_per_epoch - progress.step,
+                    callbacks=[*course.callbacks(), self, *callbacks],
+                    shuffle=False,
+                    verbose=0,
+                )
+                if course.model.stop_training:
+                    break
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.progress.step += 1
         if self._course.has_long_epochs:
             self.model.stop_training |= self._is_late()
 
@@ -146,30 +154,34 @@ class Training(keras.callbacks.Callback):
             self._bar.set_postfix_str("the loss is not finite")
             self.model.stop_training = True
             return
-        self.progress.epoch = epoch + 1
+        is_whole = self.progress.step >= self._course.steps_per_epoch
+        if is_whole:
+            self.progress.epoch, self.progress.step = epoch + 1, 0
         row = self._logs(logs)
         self.progress.log.append(row)
         self._consider(row, epoch)
         self._review()
-        has_ended = self._course.is_learned() or epoch + 1 == self._course.epochs
+        has_ended = self._course.is_learned() or self.progress.epoch == self._course.epochs
         self._is_cut = not has_ended and self._is_late()
         self.model.stop_training |= has_ended or self._is_cut
         self._bar.set_postfix(
             {k: v for k, v in logs.items() if k != "learning_rate"}, refresh=False
         )
-        self._bar.update()
+        self._bar.update(is_whole)
         if time.monotonic() - self._saved_at > SECONDS_BETWEEN_CHECKPOINTS:
             self._checkpoint()
 
     def _logs(self, logs: Logs) -> Logs:
         progress, now = self.progress, time.monotonic()
         progress.seconds, self._clock = progress.seconds + now - self._clock, now
-        place = {"restart": progress.restart + 1, "epoch": progress.epoch}
+        part = progress.step and progress.step / self._course.steps_per_epoch
+        place = {"restart": progress.restart + 1, "epoch": progress.epoch + part}
         return {**place, "seconds": round(progress.seconds, 1), **logs}
 
     def _review(self) -> None:
         restart = self.progress.restart + 1
-        self._course.review([row for row in self.progress.log if row["restart"] == restart])
+        whole = [row for row in self.progress.log if row["epoch"] % 1 == 0]
+        self._course.review([row for row in whole if row["restart"] == restart])
 
     def _consider(self, logs: Logs, epoch: int | None) -> None:
         rank, progress = self._course.rank(logs, epoch), self.progress
@@ -200,6 +212,20 @@ class Training(keras.callbacks.Callback):
             self.progress, self._best = Progress(**progress), groups.get("best", [])
             _assign(self._course.model.variables, groups["model"])
             _assign(self._course.model.optimizer.variables, groups["optimizer"])
+
+
+def _refuse_rate_callbacks(
+    optimizer: keras.optimizers.Optimizer, callbacks: Sequence[keras.callbacks.Callback]
+) -> None:
+    setters = keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau
+    for callback in callbacks:
+        if isinstance(callback, setters) and not isinstance(
+            optimizer.learning_rate, keras.Variable
+        ):
+            raise InputError(
+                f"This task follows its own schedule, so {type(callback).__name__} cannot set its "
+                "rate. Give `learning_rate` and `epochs` instead."
+            )
 
 
 def _are_finite(logs: Logs) -> bool:

@@ -85,11 +85,12 @@ class TranslationGraph(NamedTuple):
         sides = sentences(self.source, source), sentences(self.target, target)
         ids = ended(sides[1].ids)
         losses = target_losses(self.network, ended(sides[0].ids), ids)
+        has_unknown = tf.reduce_any(ids == UNKNOWN_ID, axis=1)
         totals = tf.math.segment_sum(losses, tf.where(ids > 0)[:, 0])
         return {
             "score": tf.where(sides[0].is_long | sides[1].is_long, IMPOSSIBLE, -totals),
             "num_tokens": sides[1].ids.row_lengths() + 1,
-            "status": _status(*sides),
+            "status": _status(*sides, notes={"the target has unknown characters": has_unknown}),
         }
 
     def align(self, source: tf.Tensor, target: tf.Tensor) -> Arrays:

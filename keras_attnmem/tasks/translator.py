@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from keras_attnmem.errors import InputError
 from keras_attnmem.models import EncoderDecoder
 from keras_attnmem.search.hypotheses import IMPOSSIBLE
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
-from keras_attnmem.tasks.course import Course, Logs, fingerprint_of
+from keras_attnmem.tasks.course import Course, Logs, fingerprint_of, warn_if_none_held_out
 from keras_attnmem.tasks.sequence_course import Ids, SequenceCourse
 from keras_attnmem.tasks.task import Request, Task
 from keras_attnmem.tasks.translation_graph import MAX_SUBWORDS, REFUSAL, TranslationGraph, sentences
@@ -69,8 +70,9 @@ class Translator(Task):
         return one_or_all(self._search(text), text)
 
     def explain(self, text: Texts) -> Any:
-        """As `predict`, with the n-best list as `candidates` and `candidate_scores`. A model with
-        attention adds the best translation's `alignment`, as `align` gives it."""
+        """As `predict`, with the n-best list as `candidates` and their log-probabilities as
+        `candidate_scores`. Its order is after the length penalty. A model with attention adds
+        the best translation's `alignment`, as `align` gives it."""
         rows = self._search(text, explain=True)
         for row in rows:
             count = sum(score > IMPOSSIBLE / 2 for score in row["candidate_scores"])
@@ -138,6 +140,9 @@ class Translator(Task):
         self._sample = self._source.join(np.arange(3, len(self._source))[:12]).numpy().decode()
         self._model = EncoderDecoder(**facts["network"])
 
+    def _examples(self, data: Any, encoding: str) -> list[Any]:
+        return as_pairs(data, encoding, keep_empty=True)
+
     def _evaluate(self, data: Any, encoding: str, options: TranslationEvaluation) -> Arrays:
         sources, references, places = zip(*as_pairs(data, encoding, keep_empty=True), strict=True)
         rows = self._search(sources, options.beam_width)
@@ -154,6 +159,7 @@ class Translator(Task):
             order = np.random.default_rng(request.seed).permutation(len(train))
             parts = np.split(order, [min(len(train) // 10, MAX_HELD_OUT)])
             valid, train = ([train[i] for i in np.sort(part)] for part in parts)
+        warn_if_none_held_out(valid is not train)
 
         size = self.settings.vocabulary_size
         subwords = [Subwords.train([pair[side] for pair in train], size) for side in (0, 1)]
@@ -188,7 +194,12 @@ def _training_data(request: Request) -> Any:
     if request.data is not None and not request.files:
         return request.data
     if request.data is None and len(request.files) == 2:
-        return [request.files["source"], request.files["target"]]
+        sides = [request.files["source"], request.files["target"]]
+        if not all(isinstance(side, str | os.PathLike) for side in sides):
+            raise InputError(
+                "`source` and `target` are files. Give lists as zip(sources, targets)."
+            )
+        return sides
     raise InputError("Give either pairs (--train), or aligned files as both `source` and `target`.")
 
 

@@ -39,7 +39,7 @@ class DialogFeatures:
         words: the vocabulary. Its first `num_entities` are the entities seen in training.
         entities: all the entities.
         types: the type of each, numbered from 1.
-        relations: the words that mark a line of three words as an API result.
+        relations: a line that starts with an entity and one of these is an API result.
     """
 
     def __init__(
@@ -126,8 +126,10 @@ class DialogFeatures:
         )
         distinct, places = tf.unique(lines.values)
         words = split_words(distinct)
-        second = words[:, 1:2].to_tensor(shape=[None, 1])
-        is_fact = (words.row_lengths() == 3) & tf.reduce_any(second == self._relations, axis=1)
+        first, second = tf.split(words.to_tensor(shape=[None, 2]), 2, axis=1)
+        is_fact = (self.entities(first[:, 0]) > 0) & tf.reduce_any(
+            second == self._relations, axis=1
+        )
         is_spoken = ~uses_tabs & ~tf.gather(is_fact, places)
         alone = tf.where(is_spoken, BOT - _later(lines.with_values(is_spoken)) % 2, RESULT)
         line = halves.value_rowids()

@@ -26,10 +26,19 @@ class Bags(NamedTuple):
     """Sublinear TF-IDF. The words and the characters each make half of a row's squared length."""
 
 
+def words_of(text: tf.Tensor) -> tf.RaggedTensor:
+    """The words of `[batch]` strings. One without any, such as `:)`, is split at its spaces."""
+    text = tf.strings.substr(repair(text), 0, MAX_CHARACTERS, unit="UTF8_CHAR")
+    words = split_words(text)
+    return tf.concat(
+        [words, tf.strings.split(tf.where(words.row_lengths() == 0, text, ""))], axis=1
+    )
+
+
 def counted_ngrams(text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
     """The distinct n-grams of `[batch]` strings as hashes, odd for words and even for characters,
     and the count of each. Word n-grams have 1 or 2 words. Character n-grams stay inside a word."""
-    words = split_words(tf.strings.substr(repair(text), 0, MAX_CHARACTERS, unit="UTF8_CHAR"))
+    words = words_of(text)
     spaced = tf.strings.unicode_split(" " + words.values + " ", "UTF-8")
     pieces = words.with_values(tf.strings.ngrams(spaced, _CHARACTER_WIDTHS, "")).merge_dims(1, 2)
     kinds = [

@@ -1,7 +1,9 @@
 """Subwords: learned with SentencePiece, and run in the graph by tensorflow-text."""
 
 import io
+import tempfile
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import sentencepiece
@@ -15,6 +17,23 @@ PAD_ID, UNKNOWN_ID, END_ID = range(3)
 MAX_SUBWORDS = 65_536
 WORD_START = "▁"
 _MAX_TRAINING_SENTENCES = 1_000_000
+_MAX_CHARACTERS = 20_000
+_TRAINING = {
+    "model_type": "bpe",
+    "hard_vocab_limit": False,
+    "character_coverage": 1.0,
+    "max_sentence_length": 2**20,
+    "pad_id": PAD_ID,
+    "unk_id": UNKNOWN_ID,
+    "eos_id": END_ID,
+    "bos_id": -1,
+    # No tidy text holds these, so that a typed "<unk>" or "</s>" is plain text.
+    "pad_piece": "\x01",
+    "unk_piece": "\x02",
+    "eos_piece": "\x03",
+    "num_threads": 1,
+    "minloglevel": 2,
+}
 
 
 def tidy(text: tf.Tensor) -> tf.Tensor:
@@ -48,34 +67,34 @@ class Subwords:
         checks.integer("size", size, high=MAX_SUBWORDS)
         given = list(texts)
         given = given[:: 1 + len(given) // _MAX_TRAINING_SENTENCES]
-        lines = [line.decode() for line in tidy(tf.constant(given, tf.string)).numpy() if line]
+        # SentencePiece keeps U+2585 for itself, so that character stays unknown.
+        tidied = tidy(
+            tf.constant(
+                [text[:_MAX_CHARACTERS].replace("\u2585", " ") for text in given], tf.string
+            )
+        )
+        lines = [line.decode() for line in tidied.numpy() if line]
         if not lines:
             raise InputError("Subwords are learned from text, and every text given is empty.")
         alphabet = set().union(*lines) - {" "}
+        size = max(size, len(alphabet) + min(size, 1000) // 2 + 4)
         writer = io.BytesIO()
-        sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(lines),
-            model_writer=writer,
-            model_type="bpe",
-            vocab_size=max(size, len(alphabet) + min(size, 1000) // 2 + 4),
-            hard_vocab_limit=False,
-            character_coverage=1.0,
-            required_chars="".join(sorted(alphabet)),
-            normalization_rule_name="identity",
-            max_sentence_length=2**20,
-            pad_id=PAD_ID,
-            unk_id=UNKNOWN_ID,
-            eos_id=END_ID,
-            bos_id=-1,
-            # No tidy text holds these, so that a typed "<unk>" or "</s>" is plain text.
-            pad_piece="\x01",
-            unk_piece="\x02",
-            eos_piece="\x03",
-            unk_surface="\ufffd",
-            num_threads=1,
-            minloglevel=2,
-        )
-        return cls(writer.getvalue())
+        with tempfile.TemporaryDirectory() as folder:
+            # The one rule, a tab to a space, changes no tidy text. Without any rule at all,
+            # tensorflow-text would log a line at every load.
+            rules = Path(folder, "rules.tsv")
+            rules.write_text("9\t20\n")
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=iter(lines),
+                model_writer=writer,
+                vocab_size=size,
+                required_chars="".join(sorted(alphabet)),
+                normalization_rule_tsv=str(rules),
+                **_TRAINING,
+            )
+        model = writer.getvalue()
+        # The model records where its rules were, and should not differ for that.
+        return cls(model.replace(bytes(rules), b"-" * len(bytes(rules))))
 
     def __len__(self) -> int:
         """The number of ids: an `Embedding`'s `input_dim`."""

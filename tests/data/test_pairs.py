@@ -48,9 +48,19 @@ def test_every_way_to_give_pairs_gives_the_same(tmp_path):
     (tmp_path / "en").write_text("Tea?\nNo.")
     (tmp_path / "fr").write_text("Thé ?\nNon.\n\n", encoding="utf-8")
     dataset = tf.data.Dataset.from_tensor_slices(tuple(map(list, zip(*pairs, strict=True))))
+    whole = tf.data.Dataset.from_tensor_slices(pairs)
     dicts = [{"source": a, "target": b} for a, b in pairs]
     files = tmp_path / "p.gz", tmp_path / "p.zip", [tmp_path / "en", tmp_path / "fr"]
-    for data in (*files, pairs, dicts, dataset, dataset.batch(2)):
+    for data in (
+        *files,
+        pairs,
+        dicts,
+        dataset,
+        dataset.batch(2),
+        np.array(pairs),
+        whole,
+        whole.batch(2),
+    ):
         assert texts(as_pairs(data)) == pairs
 
 

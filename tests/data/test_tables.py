@@ -47,12 +47,21 @@ def test_columns_are_found_by_heading_or_place(read, separator):
     assert read(table("response question", "b a")) == [("a", "b")]
 
 
+def test_a_comma_in_a_heading_is_not_the_separator(read, caplog):
+    for separator in ";\t":
+        assert read(f"Frage{separator}Antwort (kurz, nett)\na, b{separator}c") == [("a, b", "c")]
+    assert "first row as headings: 'Frage'" in caplog.text
+
+
 def test_mistakes_are_named(read):
     for text, columns, message in [
         ("a,b\nx,y\n", ["text"], "no column is headed 'text'"),
         ("a,b\nx,y\nWell, hello,z\n", [], "line 3: has 3 cells"),
         ('a,b\nx,"y\nz,w\n', [], "line 2: .*quotation marks"),
         ('a\tb\nx\t"y\nz\tw\n', [], "line 2: .*quotation marks"),
+        ("id,question,response\n1,x,y\n", [], "name both"),
+        ("message,response\nx,y\n", ["response"], "name both"),
+        ("Export, March\nResponse,Message\nx,y\n", [], "title row"),
         ("a,b\n", [], "no message"),
         ("", [], "headings"),
     ]:

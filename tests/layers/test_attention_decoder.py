@@ -89,6 +89,8 @@ def test_masked_steps_are_skipped_and_masks_are_passed_on():
     tight = decoder(embed(np.array([[1, 2]])), embed(np.array([[3, 4]])))
     assert_close([padded[:, 1::2], pool(padded)], [tight, pool(tight)])
     assert not padded.numpy()[:, ::2].any()
+    step, state = decoder.start(embed(np.array([[3, 4, 0]])))
+    assert_close(step(embed(np.array([1])), state)[0], tight[:, 0])
 
 
 def test_a_wrong_state_is_named():

@@ -1,5 +1,7 @@
 """The NTM and the DNC against the NumPy readings and finite differences, and their invariants."""
 
+import inspect
+
 import keras
 import numpy as np
 import pytest
@@ -22,7 +24,7 @@ VARIANTS = {
     "ntm": (ka.NTM, {}),
     "ntm-two-writes": (ka.NTM, {"num_writes": 2, "controller": "gru"}),
 }
-ON_FAST_PATH = ("dnc-paper", "dnc-all", "ntm")
+ON_FAST_PATH = ("dnc-paper", "dnc-all", "dnc-content-only", "ntm")
 
 
 def make(name, **overrides):
@@ -166,6 +168,14 @@ def test_bypass_dropout_spares_the_reads():
     kernel.assign(kernel.numpy() * (np.arange(len(kernel.numpy())) >= 6)[:, None])
     rnn, x = keras.layers.RNN(layer.cell), normal(2, 5, 4)
     assert_close(rnn(x, training=True), rnn(x))
+
+
+@pytest.mark.parametrize(("layer", "cell"), [(ka.DNC, ka.DNCCell), (ka.NTM, ka.NTMCell)])
+def test_a_layer_has_the_arguments_and_defaults_of_its_cell(layer, cell):
+    ours, its = (inspect.signature(x.__init__).parameters for x in (layer, cell))
+    assert {name: ours[name].default for name in its} == {
+        name: p.default for name, p in its.items()
+    }
 
 
 def test_limits_and_contradictions_are_refused():

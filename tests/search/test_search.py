@@ -102,6 +102,28 @@ def test_samples_are_drawn_as_often_as_they_are_probable():
     assert not np.array_equal(sample(step, state, **options, seed=2).ids, drawn.ids)
 
 
+@pytest.mark.parametrize("size", [31, 64, 1000])
+def test_the_best_tokens_are_found_in_a_vocabulary_of_any_size(size):
+    log_probs = tf.nn.log_softmax(normal(1, size))
+
+    def unigram(ids, state):
+        return tf.repeat(log_probs - 99 * tf.one_hot(END, size), len(ids), axis=0), state
+
+    found = beam_search(unigram, tf.zeros([1]), **IDS, max_length=1, beam_width=7)
+    assert list(found.ids[0, :, 0]) == [i for i in np.argsort(-log_probs[0]) if i != END][:7]
+
+
+def test_the_best_ended_hypothesis_is_never_lost():
+    table = np.log([[0.69, 0.29, 0.01, 0.01], [0.25] * 4, [0.49, 0.01, 0.49, 0.01], [0.25] * 4])
+    table = table[:, [2, 1, 0, 3]].astype("float32")  # After the start, 2 or the end; then a fork.
+
+    def bigram(ids, first):
+        return tf.gather(table, tf.where(first, 0, 2)), tf.zeros_like(first)
+
+    found = beam_search(bigram, np.ones(1, bool), **IDS, max_length=4, beam_width=2)
+    assert found.lengths[0, 0] == 0 and found.log_probs[0, 0] == table[0, END]
+
+
 @pytest.mark.parametrize("name", ["beam_width", "max_length", "length_penalty"])
 def test_a_wrong_argument_is_named(name):
     with pytest.raises(ka.InputError, match=f"{name}=-1"):

@@ -66,4 +66,6 @@ def test_the_defaults_learn_to_copy(cell):
     task = ka.AlgorithmLearner(cell=cell)
     task.fit(verbose=False)
     assert task.evaluate()["bit_errors"] < 0.1
-    assert task.evaluate(length=40)["memory_size"] == 128
+    larger, cramped = task.evaluate(length=60), task.evaluate(length=60, memory_size=24)
+    assert larger["memory_size"] >= 128 and larger["bit_errors"] < 1 < 50 < cramped["bit_errors"]
+    print(cell, larger, cramped)

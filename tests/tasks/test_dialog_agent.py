@@ -67,8 +67,16 @@ def test_a_chat_remembers_until_it_is_told_to_start_anew(agent, monkeypatch, cap
     assert said == ["Where to?", "Anything else?", "Booked to Hanoi.", "Where to?"]
 
 
+@pytest.mark.slow
+def test_it_works_without_candidates_or_a_knowledge_base():
+    agent, turns = ka.DialogAgent(units=16, batch_size=16), generate_dialogs(100, SEEN)
+    agent.fit(turns, epochs=6, verbose=False)
+    assert agent.evaluate(turns)["accuracy"] > 0.85
+    assert ka.plots.explain(agent, turns, limit=2).views[1].panels[0].items[-1] == turns[1].message
+
+
 def test_a_history_reads_the_same_with_tabs_or_line_by_line():
-    features = DialogFeatures(["oslo", "a", "b"], 1, ["oslo"], [2], ["to"])
+    features = DialogFeatures(["oslo", "a", "b"], 1, ["oslo", "x"], [2, 1], ["to"])
     histories = [
         "a oslo\tb\nx to oslo\nb\ta",
         "a oslo\r\nb\nx to oslo\n\nb\na\n",

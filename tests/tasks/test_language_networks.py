@@ -57,6 +57,9 @@ def test_next_words_are_the_distribution_that_scores(model, tmp_path):
         chances = model.next_words(" ".join(text.split()[:end]))
         assert sum(chances.values()) == pytest.approx(1, abs=1e-5)
         assert math.log(chances[word]) == pytest.approx(found["token_log_probs"][end], abs=1e-3)
+    surprise, looks = ka.plots.explain(model, [text]).views[0].panels
+    assert looks.weights[3].tolist() == [*found["attention"][3][2::-1], 0, 0, 0, 0]
+    assert_close(surprise.weights[0] * -math.log(2), np.array(found["token_log_probs"]))
     assert model.generate("La", seed=1) == model.generate("La", seed=1) != ""
 
 

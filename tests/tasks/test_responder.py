@@ -29,14 +29,17 @@ def test_it_learns_what_matters_and_doubts_what_is_unlike_anything(run):
     mistyped, strange = responder.explain(["teh dog folows the goat", "Zzyzx qwq жук"])
     assert mistyped["response"] == "Keep up!" and "follows" in mistyped["messages"][0]
     assert mistyped["attention"] == sorted(mistyped["attention"], reverse=True)
+    (view,) = ka.plots.explain(responder, [("teh dog folows the goat", "Keep up!")]).views
+    assert not view.is_wrong and view.panels[0].items[0].startswith(mistyped["messages"][0])
     assert strange["confidence"] < 0.1 < 0.4 < mistyped["confidence"]
 
 
 def test_edits_count_at_once_and_reach_the_export(run, tmp_path):
     responder = ka.load(run)
     (corrected, _), gone = responder.pairs[:2]
-    added = [("When do you open?", "At nine."), (corrected, "Corrected.")]
+    added = [("When do you open?", "At nine."), (corrected.upper(), "Corrected.")]
     stored = len(responder.pairs)
+    assert responder.predict(corrected)["response"] != "Corrected."
     assert responder.add(added) == {"added": 2, "removed": 1, "stored": stored + 1}
     with pytest.raises(ka.InputError, match="Nothing was removed, since .*'never'"):
         responder.remove([gone, ("never", "stored")])
@@ -62,6 +65,8 @@ def test_a_small_table_works_and_says_that_it_is_uncalibrated(tmp_path, caplog, 
     assert main([*train, "--out", str(tmp_path)]) == 1 and "undo" in capsys.readouterr().err
     responder = ka.load(tmp_path)
     assert responder.evaluate(read_table(INPUTS / "faq-markup.csv"))["accuracy"] == 1
+    responder.add([(":)", "Glad."), (":(", "Sorry.")])
+    assert responder.predict(":(")["response"] == "Sorry."
     assert responder.predict("the code for the door?")["response"] == "007"
 
 
@@ -80,5 +85,7 @@ def test_responses_can_be_written_word_by_word(tmp_path):
     responder.fit(exchanges(200, 0), epochs=10, verbose=False)
     messages, responses = zip(*exchanges(20, 1), strict=True)
     loaded = ka.load(responder.save(tmp_path / "responder.keras"))
+    loaded.add([("When do you open?", "Um 9 Uhr.")])
+    assert loaded.predict("when do you open")["response"] == "Um 9 Uhr."
     request = loaded.export(tmp_path), "serving_default", {"message": list(messages)}
     assert tuple(row["response"] for row in as_rows(*serve([request], tmp_path))) == responses

@@ -14,6 +14,7 @@ import keras_attnmem as ka
 from keras_attnmem.data import generate_stories
 from keras_attnmem.tasks import training
 from keras_attnmem.tasks.registry import TASKS
+from keras_attnmem.tasks.task import Request
 from tests.helpers import assert_close, python
 
 STORIES = generate_stories(120)
@@ -140,5 +141,7 @@ def test_a_killed_command_resumes(tmp_path):
 
 @pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
 def test_no_task_leaves_a_tuner_thread_for_the_end_of_fit_to_wait_on(task):
-    course = task()._prepare(STORIES if task.reads_data else None, None, 1, 0, "utf-8")
+    turns = [("", "Hi.", "Hello.")]
+    data = {"qa": STORIES, "dialog": turns, "lm": ["a b"], "algorithm": None}
+    course = task()._prepare(Request(data.get(task.name, [turns[0][1:]]), None, 1, 0, "utf-8", {}))
     assert course.batches(0, 0).options().autotune.enabled is False

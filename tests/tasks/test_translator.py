@@ -8,6 +8,7 @@ import keras_attnmem as ka
 from keras_attnmem.cli.main import main
 from keras_attnmem.data import generate_pairs
 from keras_attnmem.serving.signature import as_rows
+from keras_attnmem.tasks.task import Request
 from tests.helpers import INPUTS, python, serve
 
 SMALL = {"units": 32, "embedding_size": 32, "dropout": 0, "learning_rate": 0.01, "batch_size": 32}
@@ -49,6 +50,8 @@ def test_alignments_are_over_words_and_equal_those_of_search(translator):
     assert forced["source"] == [*source[:-1].split(), ".", "</s>"]
     assert forced["target"] == searched["target"] and forced["target"][2] == "rouge"
     np.testing.assert_allclose(forced["weights"], searched["weights"], atol=1e-4)
+    (view,) = ka.plots.explain(translator, [(source, "Autre chose.")]).views
+    assert view.is_wrong and view.panels[0].items == forced["source"] and len(view.notes) == 6
     np.testing.assert_allclose(np.sum(forced["weights"], axis=1), 1, atol=1e-4)
 
 
@@ -58,9 +61,12 @@ def test_the_same_translation_alone_in_a_batch_and_from_the_export(translator, r
     version = ka.load(run).export(tmp_path)
     request = {"text": [*(text.encode() for text in texts), b"The \xff cat."]}
     scoring = {"source": [SOURCES[0], LONG], "target": [TARGETS[0], ""]}
-    served, scored = map(
+    nothing = version, "serving_default", {"text": np.zeros(0, object)}
+    served, scored, empty = map(
         as_rows,
-        serve([(version, "serving_default", request), (version, "score", scoring)], tmp_path),
+        serve(
+            [(version, "serving_default", request), (version, "score", scoring), nothing], tmp_path
+        ),
     )
     for rows in (translator.predict(texts), served[:-1]):
         for row, expected in zip(rows, alone, strict=True):
@@ -69,7 +75,7 @@ def test_the_same_translation_alone_in_a_batch_and_from_the_export(translator, r
     assert all(np.isfinite(row["score"]) for row in served + scored)
     assert [row["status"][:7] for row in served[-5:]] == ["ok", "ok", *["refused"] * 2, "invalid"]
     assert scored[0]["score"] == pytest.approx(translator.score(SOURCES[0], TARGETS[0]), abs=1e-3)
-    assert "refused" in scored[1]["status"]
+    assert "refused" in scored[1]["status"] and empty == []
 
 
 def test_scores_equal_the_sacrebleu_command(translator, run, tmp_path, capsys):
@@ -104,24 +110,30 @@ def test_mistakes_are_named(translator):
     assert translator.translate([]) == [] and translator.translate(SOURCES[0])
 
 
+def test_training_stops_when_nothing_has_improved_for_a_while():
+    course = ka.Translator(**SMALL)._prepare(Request(generate_pairs(9), None, 1, 0, "utf-8", {}))
+    log = [{"val_bleu": 50 - abs(n - 1), "val_loss": abs(n - 2)} for n in range(9)]
+    for rows, has_ended in ((log[:8], False), (log, True)):
+        course.review(rows)
+        assert course.is_learned() == has_ended
+
+
 @pytest.mark.slow
-def test_a_resumed_run_equals_an_unbroken_one_and_a_time_limit_cuts_an_epoch(tmp_path):
-    def fit(**options):
-        task = ka.Translator(model="sutskever", **SMALL)
-        files = {"source": INPUTS / "aligned.en", "target": INPUTS / "aligned.fr"}
-        return task, task.fit(**files, epochs=3, verbose=False, **options)
+def test_a_time_limit_cuts_an_epoch_and_the_same_command_finishes_it(tmp_path, capsys):
+    files = ["--source", INPUTS / "aligned.en", "--target", INPUTS / "aligned.fr"]
+    options = "--model sutskever --units 16 --embedding-size 8 --epochs 2".split()
 
-    def interrupt(epoch, _):
-        if epoch == 1:
-            raise KeyboardInterrupt
+    def train(name, *more):
+        command = ["train", "translate", *files, *options, "--out", tmp_path / name, *more]
+        assert main(list(map(str, command))) == 0
+        lines = (tmp_path / name / "metrics.jsonl").read_text().splitlines()
+        return [json.loads(line) for line in lines]
 
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("keras_attnmem.tasks.training.SECONDS_BETWEEN_CHECKPOINTS", 0)
-        fit(run_folder=tmp_path, callbacks=[keras.callbacks.LambdaCallback(interrupt)])
-    (_, whole), (task, resumed) = fit(), fit(run_folder=tmp_path)
-    assert resumed["log"][-1]["val_loss"] == pytest.approx(whole["log"][-1]["val_loss"], rel=1e-3)
-    assert "alignment" not in task.explain("One line.")
-
-    steps = []
-    counter = keras.callbacks.LambdaCallback(on_train_batch_end=lambda n, _: steps.append(n))
-    assert not fit(max_minutes=1e-6, callbacks=[counter])[1]["finished"] and len(steps) < 5
+    assert [row["epoch"] for row in train("cut", "--max-minutes", 1e-6)] == [1 / 30]
+    assert "time ran out" in capsys.readouterr().err
+    resumed, whole = train("cut"), train("whole")
+    assert [row["epoch"] for row in resumed] == [1 / 30, 1, 2]
+    assert resumed[-1]["val_loss"] == pytest.approx(whole[-1]["val_loss"], rel=1e-4)
+    assert "alignment" not in ka.load(tmp_path / "cut").explain("One line.")
+    with pytest.raises(ka.InputError, match="own schedule"):
+        ka.Translator().fit([("a", "b")], callbacks=[keras.callbacks.ReduceLROnPlateau()])

@@ -9,7 +9,7 @@ TEXTS = ["Zoë a 3 m² à l'ÉTÉ\u202f!", "<unk> </s> ⁇ ﬁn", "猫が好き�
 
 def test_text_comes_back_as_typed_even_from_a_tiny_vocabulary():
     for size in (10, 4000):
-        subwords = Subwords.train(TEXTS, size)
+        subwords = Subwords.train([*TEXTS, "▁▂▅"], size)
         ids = subwords(TEXTS)
         assert min(ids.flat_values) > 2
         assert [text.decode() for text in subwords.join(ids).numpy()] == TEXTS

@@ -1,0 +1,132 @@
+"""How each task's examples are shown."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_attnmem import checks
+from keras_attnmem.data.algorithm_batches import ALGORITHMS
+from keras_attnmem.errors import InputError
+from keras_attnmem.plots.report import Report
+from keras_attnmem.plots.views import Panel, View
+
+MAX_EXAMPLES = 1000
+_GENERATED_EXAMPLES = 4
+
+
+def explain(task: Any, data: Any = None, *, limit: int = 200, encoding: str = "utf-8") -> Report:
+    """What a trained task attends to in the first `limit` examples of `data`, which is given as
+    to its `evaluate`. The algorithmic tasks make their own examples."""
+    checks.integer("limit", limit, high=MAX_EXAMPLES)
+    if task.reads_data != (data is not None):
+        needs = "needs examples to draw: add" if task.reads_data else "makes its own examples: omit"
+        raise InputError(f"The task {task.name!r} {needs} `data`.")
+    if not task.reads_data:
+        return Report([_algorithm(task, seed) for seed in range(min(limit, _GENERATED_EXAMPLES))])
+    examples = task._examples(data, encoding)
+    columns = [examples[:limit]] if task.name == "lm" else list(zip(*examples[:limit], strict=True))
+    found = task.explain(*columns[: len(task.input_names)])
+    found = [{**task.settings.given(), **row} for row in found]
+    views = list(map(_VIEWS[task.name], examples, found))
+    for view, row in zip(views, found, strict=True):
+        view.notes = [*view.notes, *([f"Note: {row['status']}."] if row["status"] != "ok" else [])]
+    return Report(views, num_left_out=max(len(examples) - limit, 0))
+
+
+def _hops(sentences: Sequence[str], attention: Any) -> list[Panel]:
+    return [
+        Panel("attention", attention, [f"Hop {i + 1}" for i in range(len(attention))], sentences)
+    ]
+
+
+def _verdict(name: str, expected: str, found: dict) -> list[str]:
+    return [f"{name.title()}: {expected}", f"Predicted: {found[name]} ({found['confidence']:.2f})"]
+
+
+def _story(example: Any, found: dict) -> View:
+    supporting = [example.story.split("\n")[line] for line in example.support]
+    lines, sentences = example.story.split("\n"), list(found["sentences"])
+    # Sentences can be matched to their lines, from the end, unless a line held several.
+    for line in example.support:
+        if len(lines) - line <= len(sentences) and sentences[line - len(lines)] in supporting:
+            sentences[line - len(lines)] += " (supporting)"
+    is_wrong = found["answer"].casefold() != example.answer.casefold()
+    notes = _verdict("answer", example.answer, found)
+    return View(example.question, _hops(sentences, found["attention"]), notes, is_wrong)
+
+
+def _dialog(turn: Any, found: dict) -> View:
+    panels, notes = (
+        _hops(found["sentences"], found["attention"]),
+        _verdict("response", turn.response, found),
+    )
+    return View(turn.message, panels, notes, found["response"] != turn.response)
+
+
+def _response(pair: Any, found: dict) -> View:
+    stored = [f"{m} → {r}" for m, r in zip(found["messages"], found["responses"], strict=True)]
+    panel = Panel("attention", [found["attention"]], ["Weight"], stored)
+    return View(
+        pair.message,
+        [panel],
+        _verdict("response", pair.response, found),
+        found["response"] != pair.response,
+    )
+
+
+def _translation(pair: Any, found: dict) -> View:
+    ranked = zip(found["candidate_scores"], found["candidates"], strict=True)
+    notes = [f"Reference: {pair.target}", *(f"{score:.2f}  {text}" for score, text in ranked)]
+    words = found.get("alignment")
+    panels = (
+        [Panel("attention", words["weights"], words["target"], words["source"])] if words else []
+    )
+    return View(pair.source, panels, notes, found["translation"] != pair.target)
+
+
+def _sentence(text: str, found: dict) -> View:
+    tokens, bits = found["tokens"], -np.array([found["token_log_probs"]]) / np.log(2)
+    panels = (
+        [Panel("surprise, in bits", np.minimum(bits, 20), ["surprise"], tokens, 20)]
+        if tokens
+        else []
+    )
+    if np.size(found["attention"]):
+        # A token is predicted at the word before it. Only a memory network attends to that word.
+        spread = np.zeros((len(tokens), len(tokens)))
+        for step, weights in enumerate(found["attention"]):
+            places = step - int(found["model"] != "memn2n") - np.arange(len(weights))
+            spread[step, places[places >= 0]] = np.array(weights)[places >= 0]
+        panels.append(
+            Panel("attention while predicting each word", spread, tokens, ["<s>", *tokens[:-1]])
+        )
+    return View(text, panels, [f"Log-probability: {found['log_prob']:.2f}"])
+
+
+def _algorithm(task: Any, seed: int) -> View:
+    algorithm = ALGORITHMS[task.settings.task]
+    length = min(algorithm.lengths[-1], 2 if algorithm.has_lessons else 8)
+    inputs, targets, due = (x[0] for x in algorithm.make(np.random.default_rng(seed), 1, length))
+    found = task.predict(inputs) if task.settings.cell == "lstm" else task.explain(inputs)
+    outputs = found.pop("outputs") * due[:, None]
+    shown = {"input": inputs, "target": targets, "output": outputs}
+    for name in ("write_weights", "read_weights"):
+        shown |= {name.replace("_", " "): found[name].max(axis=1)} if name in found else {}
+    shown |= {"usage": found["usage"]} if "usage" in found else {}
+    gates = [name for name in found if "gate" in name]
+    if gates:
+        label = ", ".join(name.split("_")[0] for name in gates)
+        shown[f"gates: {label}"] = np.hstack([found[n].reshape(len(inputs), -1) for n in gates])
+    errors = int(np.sum((outputs > 0.5) != targets))
+    panels = [Panel(name, np.clip(values, 0, 1)) for name, values in shown.items()]
+    return View(task.settings.task, panels, [f"Bit errors: {errors}"], errors > 0)
+
+
+_VIEWS: dict[str, Callable[[Any, dict], View]] = {
+    "qa": _story,
+    "dialog": _dialog,
+    "respond": _response,
+    "translate": _translation,
+    "lm": _sentence,
+}

@@ -1,0 +1,99 @@
+import os
+import re
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_attnmem as ka
+from keras_attnmem import plots
+from keras_attnmem.cli.main import main
+from tests.helpers import FIXTURES, INPUTS
+
+AWKWARD = ["Is it $5 or $\\frac{6?", "</script><b>x</b> <!--", "\x1b[31m é Ж"]
+SHOWN = [*AWKWARD[:2], "\\x1b[31m é Ж"]
+CHROMIUM = shutil.which("chromium")
+
+
+def report():
+    panel = plots.Panel("attention", [[1, 0, 0], [0, 0.25, 0.75]], ["one", "two"], AWKWARD)
+    grid = plots.Panel("usage", np.eye(3))
+    return plots.Report(
+        [plots.View(AWKWARD[0], [panel], AWKWARD), plots.View("b", [grid], is_wrong=True)], 7
+    )
+
+
+def texts_of(svg):
+    return [
+        element.text for element in ElementTree.parse(svg).iter("{http://www.w3.org/2000/svg}text")
+    ]
+
+
+def test_text_stays_text_in_pictures(tmp_path):
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        for shown in (report(), plots.alignment(AWKWARD, AWKWARD, np.eye(3))):
+            assert set(SHOWN) <= set(texts_of(plots.save(shown, tmp_path / "x.svg")))
+    assert report().html().count("</script>") == 2 and not re.search("https?:", report().html())
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
+def test_the_page_shows_text_as_typed_and_answers_to_focus_slider_and_filter(tmp_path):
+    probe = """<script>
+    const all = selector => [...document.querySelectorAll(selector)];
+    const weights = () => all(".item").map(item => item.title).join();
+    const seen = [weights()], slider = all("input[type=range]")[0];
+    all(".step")[1].dispatchEvent(new Event("focus"));
+    seen.push(weights());
+    slider.value = 0;
+    slider.dispatchEvent(new Event("input"));
+    seen.push(weights());
+    all("#only-wrong")[0].click();
+    seen.push(all("section").map(section => getComputedStyle(section).display).join());
+    seen.push(...all(".item, #count").map(element => element.textContent));
+    document.title = seen.map(text => [...text].map(c => c.codePointAt()).join()).join(";");
+    </script>"""
+    (tmp_path / "x.html").write_text(report().html() + probe, encoding="utf-8")
+    flags = "headless dump-dom disable-gpu disable-quic disable-sync no-first-run".split()
+    flags += ["disable-background-networking", "disable-component-update"]
+    flags += [f"user-data-dir={tmp_path}/profile", *["no-sandbox"] * (os.geteuid() == 0)]
+    command = [CHROMIUM, *(f"--{flag}" for flag in flags), (tmp_path / "x.html").as_uri()]
+    title = re.search(
+        "<title>(.*)</title>",
+        subprocess.run(command, capture_output=True, text=True, timeout=120).stdout,
+    )[1]
+    seen = ["".join(chr(int(code)) for code in text.split(",")) for text in title.split(";")]
+    first, count = "1.00,0.00,0.00", "Examples: 2. Wrong: 1. Left out: 7 more."
+    assert seen == [first, "0.00,0.25,0.75", first, "none,block", count, *SHOWN]
+
+
+def test_stories_show_their_supporting_facts(answerer):
+    found = plots.explain(answerer, INPUTS / "stories-clean.txt", limit=2)
+    (panel,) = found.views[0].panels
+    assert found.num_left_out == 1 and panel.steps == ["Hop 1", "Hop 2", "Hop 3"]
+    assert [item for item in panel.items if "supporting" in item] == [
+        "Zoë moved to the café. (supporting)"
+    ]
+
+
+def test_the_command_draws_memory_and_curves_and_names_mistakes(tmp_path, capsys):
+    copier, run = (str(FIXTURES / "format-1" / name) for name in ("copy-dnc.keras", "run"))
+    for command in ([copier, "--limit", "1"], [run, "--curves"]):
+        assert main(["explain", *command, "--out", str(tmp_path / "x.png")]) == 0
+        assert (tmp_path / "x.png").read_bytes().startswith(b"\x89PNG")
+    for command, message in (
+        ([run], "needs examples"),
+        ([run, "--curves"], "ends in .png or .svg"),
+    ):
+        assert main(["explain", *command, "--out", str(tmp_path / "x.html")]) == 1
+        assert message in capsys.readouterr().err
+
+
+def test_tensorboard_can_read_a_run(tmp_path):
+    ka.LanguageModel(model="ngram", order=1).fit(["a b"], run_folder=tmp_path)
+    (record,) = tf.data.TFRecordDataset([str(path) for path in tmp_path.glob("*tfevents*")])
+    values = tf.compat.v1.Event.FromString(record.numpy()).summary.value
+    assert {value.tag: value.simple_value for value in values}["num_1_grams"] == 5
