@@ -1,7 +1,7 @@
 """Language models on Mikolov's split of the Penn Treebank.
 
-    python benchmarks/language_models.py counts DATA     Kneser-Ney, with its time and memory
-    python benchmarks/language_models.py growth DATA     the same estimate on ten times the text
+python benchmarks/language_models.py counts DATA     Kneser-Ney, with its time and memory
+python benchmarks/language_models.py growth DATA     the same estimate on ten times the text
 """
 
 import argparse

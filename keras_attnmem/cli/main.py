@@ -86,10 +86,10 @@ def _explain(args: argparse.Namespace) -> None:
     from keras_attnmem import plots  # The other commands need not wait for matplotlib.
 
     if args.curves:
-        report = plots.learning_curves(args.run)
+        print(plots.save(plots.learning_curves(args.run), args.out))
     else:
         report = plots.explain(load(args.run), args.data, limit=args.limit, encoding=args.encoding)
-    print(plots.save(report, args.out))
+        print(plots.save(report, args.out))
 
 
 def _print_metrics(metrics: dict[str, Any], indent: str = "") -> None:

@@ -69,7 +69,9 @@ class WindowAttention(keras.Layer):
         return_attention_scores: bool = False,
     ) -> Tensor:
         _check(*map(checks.shape_of, (sequences, sequences_mask, past, past_mask)))
-        given = [(past, past_mask), (sequences, sequences_mask)][past is None :]
+        given: list[tuple[Tensor, Tensor]] = [(past, past_mask), (sequences, sequences_mask)][
+            past is None :
+        ]
         masks = [ops.ones_like(x[:, :, 0], "bool") if m is None else m for x, m in given]
         mask, steps = ops.concatenate(masks, axis=1), ops.shape(sequences)[1]
         whole = drop_masked(ops.concatenate([x for x, _ in given], axis=1), mask)

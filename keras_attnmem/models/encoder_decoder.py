@@ -116,7 +116,7 @@ class EncoderDecoder(keras.Model):
 
     def _build_decoder(self, cell: keras.Layer, attention: str | None) -> None:
         plan, units = self.design, cell.units
-        if plan.order:
+        if plan.order and attention:
             score = (
                 BahdanauAttention(units) if attention == "additive" else LuongAttention(attention)
             )

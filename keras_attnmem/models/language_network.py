@@ -58,7 +58,7 @@ class LanguageNetwork(keras.Model):
         super().__init__(**kwargs)
         self.design = checks.choice("design", design, DESIGNS)
         self.window = checks.integer("window", window, high=MAX_WINDOW)
-        self._arguments = {
+        self._arguments: dict[str, Any] = {
             "size": checks.integer("size", size),
             "design": design,
             "units": checks.integer("units", units),
@@ -80,8 +80,9 @@ class LanguageNetwork(keras.Model):
             self._build_memory(size, embedding_size)
         else:
             self._build_recurrent(units, embedding_size, num_layers)
-        for weight in self.trainable_weights if uniform_init else ():
-            weight.assign(keras.random.uniform(weight.shape, -uniform_init, uniform_init))
+        if uniform_init:
+            for weight in self.trainable_weights:
+                weight.assign(keras.random.uniform(weight.shape, -uniform_init, uniform_init))
         self.built = True
 
     def _matrix(self, name: str, *shape: int) -> keras.Variable:
@@ -133,7 +134,8 @@ class LanguageNetwork(keras.Model):
         past, is_real, *inner = state or self.get_initial_state(ops.shape(ids)[0])
         tables = [self.key_vectors, self.vectors] if self.design == "memn2n" else [self.vectors]
         x = ops.concatenate([ops.take(table, ids, axis=0) for table in tables], axis=-1)
-        x, after = self.dropout(ops.cast(x, self.compute_dtype), training=training), []
+        x = self.dropout(ops.cast(x, self.compute_dtype), training=training)
+        after: Tensors = []
         for layer in self.stack:
             count = len(inner) // len(self.stack)
             x, last = layer(x, inner[len(after) : len(after) + count], training=training)

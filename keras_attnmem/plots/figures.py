@@ -29,7 +29,11 @@ _WIDE_FONTS = (
 _INSTALLED = sorted(
     {f.name for f in font_manager.fontManager.ttflist if f.name.startswith(_WIDE_FONTS)}
 )
-AS_TYPED = {"parse_math": False, "usetex": False, "fontfamily": ["DejaVu Sans", *_INSTALLED]}
+AS_TYPED: dict[str, Any] = {
+    "parse_math": False,
+    "usetex": False,
+    "fontfamily": ["DejaVu Sans", *_INSTALLED],
+}
 _ROW = 0.27
 
 
@@ -43,7 +47,7 @@ def draw(view: View) -> Figure:
     notes = [_label(note, 110) for note in view.notes]
     panels = [panel for panel in view.panels if panel.weights.size]
     sizes = [_size(panel) for panel in panels] + [
-        (0.085 * max(map(len, notes)), 0.2 * len(notes))
+        (0.085 * max(map(len, notes), default=0), 0.2 * len(notes))
     ] * bool(notes)
     widths, heights = zip(*sizes or [(3, 1)], strict=True)
     title = _label(view.title, 100)

@@ -34,7 +34,7 @@ class DialogSettings(Options):
     units: int = option(int, "width of the embeddings", 64, high=1024)
     num_hops: int = option(int, "how often the history is read", 3, high=32)
     dropout: float = option(float, "the share of the query dropped", 0.1, below=1)
-    learning_rate: float = option(float, "Adam's highest learning rate", 0.005)
+    learning_rate: float = option(float, "Adam's highest learning rate", 0.002)
     batch_size: int = option(int, "turns of average length in a batch", 64, high=4096)
 
 
@@ -140,7 +140,8 @@ class DialogAgent(Task):
         ]
         numbers = {text: number for number, text in enumerate(self._facts["candidates"])}
         labels = tf.constant([numbers.get(response, -1) for response in responses])
-        return Encoded(*(tf.concat(column, 0) for column in zip(*parts, strict=True)), labels)
+        features, entities = (tf.concat(column, 0) for column in zip(*parts, strict=True))
+        return Encoded(features, entities, labels)
 
     def _inputs(self, features: tf.RaggedTensor, entities: tf.RaggedTensor) -> dict[str, tf.Tensor]:
         """The input of `DialogNetwork`."""

@@ -86,7 +86,7 @@ class DialogCourse(AveragedCourse):
 
     def review(self, log: Sequence[dict[str, Any]]) -> None:
         self._is_solved = (
-            sum(row["val_accuracy"] == 1 and row["loss"] < 0.01 for row in log[-2:]) == 2
+            sum(row["val_accuracy"] == 1 and row["val_loss"] < 0.001 for row in log[-2:]) == 2
         )
 
     def is_learned(self) -> bool:

@@ -110,7 +110,7 @@ class LanguageSettings(Options):
 
     def to_recipe(self, epochs: int | None) -> Recipe:
         """The named recipe, changed by the settings that were given."""
-        given = (
+        given: dict[str, Any] = (
             _BY_MODEL.get(self.model, {}) | self.given() | ({"epochs": epochs} if epochs else {})
         )
         names = {field.name for field in dataclasses.fields(Recipe)} & given.keys()

@@ -49,6 +49,7 @@ class Responder(Task):
     Settings = ResponseSettings
     EvaluationOptions = TableOptions
     settings: ResponseSettings
+    _graph: ResponseGraph | None
 
     def predict(self, message: Texts) -> Any:
         """The `response`, its `confidence`, and a `status`. A declined response is empty."""
@@ -174,7 +175,8 @@ class Responder(Task):
         read = tf.function(lambda text: self._features(text)[1:], [spec], autograph=False)
         bags = [read(tf.constant(part)) for part in in_batches([pair.message for pair in pairs])]
         labels = tf.constant([numbers.get(pair.response, -1) for pair in pairs])
-        return Encoded(*(tf.concat(column, 0) for column in zip(*bags, strict=True)), labels)
+        ids, weights = (tf.concat(column, 0) for column in zip(*bags, strict=True))
+        return Encoded(ids, weights, labels)
 
     def _calibrate(self, train: list[Exchange], valid: list[Exchange]) -> None:
         """Asks the held-out messages of a memory that lacks them."""
@@ -214,7 +216,7 @@ class Responder(Task):
     def _forget(self) -> None:
         """Drops the encoded memory, which is made again when it is next needed."""
         self._functions = {}
-        self._graph: ResponseGraph | None = None
+        self._graph = None
 
     def _graph_of(self, pairs: list[Exchange]) -> ResponseGraph:
         memory = ResponseMemory(

@@ -43,6 +43,12 @@ class Found(NamedTuple):
 class _Stored(tf.Module):
     """Texts' keys and n-grams. Texts that `earlier` holds are not encoded again."""
 
+    texts: tf.Variable
+    keys: tf.Variable
+    splits: tf.Variable
+    buckets: tf.Variable
+    weights: tf.Variable
+
     def __init__(self, texts: list[str], encode: Callable, earlier: "_Stored | None") -> None:
         known = [text.decode() for text in earlier.texts.numpy()] if earlier else []
         places = {text: place for place, text in enumerate(known)}

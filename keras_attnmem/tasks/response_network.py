@@ -44,7 +44,7 @@ class ResponseNetwork(keras.Model):
         shape, initializer = (num_features, units // NUM_HEADS), keras.initializers.RandomNormal
         self.heads = [self.add_weight(shape, initializer(stddev=0.025)) for _ in range(NUM_HEADS)]
         if num_subwords:
-            sizes = {"units": 128, "embedding_size": 64, "dropout": 0.0}
+            sizes: dict[str, Any] = {"units": 128, "embedding_size": 64, "dropout": 0.0}
             self.writer = EncoderDecoder(num_subwords, num_subwords, "cho", **sizes)
         self.built = True
 

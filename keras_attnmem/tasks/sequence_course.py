@@ -15,7 +15,7 @@ from keras_attnmem.tasks.token_loss import token_losses
 from keras_attnmem.tasks.translation_settings import TranslationSettings
 from keras_attnmem.text.subwords import END_ID
 
-DEFAULT_EPOCHS = 24
+DEFAULT_EPOCHS = 12
 PATIENCE = 6
 """Training ends after this many epochs in which neither BLEU nor the loss was the best yet."""
 

@@ -107,8 +107,8 @@ class DialogFeatures:
             f"history cut to its last {max_slots - 1} parts": everything.row_lengths() > max_slots,
             f"utterance cut to its first {MAX_WORDS} words": is_wordy,
         }
-        by_row = map(texts.with_values, (tf.concat(features, axis=1), entities))
-        return Slots(texts, *by_row, status_of(notes))
+        bags = texts.with_values(tf.concat(features, axis=1))
+        return Slots(texts, bags, texts.with_values(entities), status_of(notes))
 
     def _parts(
         self, history: tf.Tensor, message: tf.Tensor

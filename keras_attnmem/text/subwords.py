@@ -4,6 +4,7 @@ import io
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import sentencepiece
@@ -18,7 +19,7 @@ MAX_SUBWORDS = 65_536
 WORD_START = "▁"
 _MAX_TRAINING_SENTENCES = 1_000_000
 _MAX_CHARACTERS = 20_000
-_TRAINING = {
+_TRAINING: dict[str, Any] = {
     "model_type": "bpe",
     "hard_vocab_limit": False,
     "character_coverage": 1.0,

@@ -14,7 +14,10 @@ SEEN, UNSEEN = ["Oslo", "Lima", "Köln", "Cairo"], ["Zürich", "Hanoi"]
 
 @pytest.fixture(scope="module")
 def agent():
-    agent, cities = ka.DialogAgent(units=16, num_hops=2, batch_size=16), SEEN + UNSEEN
+    agent, cities = (
+        ka.DialogAgent(units=16, num_hops=2, batch_size=16, learning_rate=0.005),
+        SEEN + UNSEEN,
+    )
     kb = [(f"train_{i}", "destination", city) for i, city in enumerate(cities)]
     candidates = [f"Booked to {city}." for city in cities]
     agent.fit(generate_dialogs(300, SEEN), epochs=6, kb=kb, candidates=candidates, verbose=False)
@@ -69,7 +72,10 @@ def test_a_chat_remembers_until_it_is_told_to_start_anew(agent, monkeypatch, cap
 
 @pytest.mark.slow
 def test_it_works_without_candidates_or_a_knowledge_base():
-    agent, turns = ka.DialogAgent(units=16, batch_size=16), generate_dialogs(100, SEEN)
+    agent, turns = (
+        ka.DialogAgent(units=16, batch_size=16, learning_rate=0.005),
+        generate_dialogs(100, SEEN),
+    )
     agent.fit(turns, epochs=6, verbose=False)
     assert agent.evaluate(turns)["accuracy"] > 0.85
     assert ka.plots.explain(agent, turns, limit=2).views[1].panels[0].items[-1] == turns[1].message
