@@ -84,7 +84,10 @@ def _find(headings: list[str], given: Columns) -> list[int]:
 
 def _rows(path: FilePath, encoding: str) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not blank, each with the number of its first line."""
-    lines = (line + "\n" for _, line in read_lines(path, encoding))
+    lines = (
+        "\n" if number == 1 and line[:-1] == "sep=" else line + "\n"  # Excel's hint is not needed.
+        for number, line in read_lines(path, encoding)
+    )
     start = list(itertools.islice(lines, _SNIFFED_LINES))
     # The headings alone show the separator, while the texts may be full of commas.
     sniffer, separator = csv.Sniffer(), ","

@@ -18,10 +18,10 @@ from keras_attnmem.errors import InputError
 from keras_attnmem.models import LanguageNetwork, NgramModel
 from keras_attnmem.models.arpa import arpa_lines, read_arpa
 from keras_attnmem.models.ngram_counts import Level, estimate
-from keras_attnmem.models.ngram_model import LOG_FLOOR
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
 from keras_attnmem.tasks.course import Course, Estimate, warn_if_none_held_out
 from keras_attnmem.tasks.language_course import LanguageCourse
+from keras_attnmem.tasks.language_graph import MAX_TOKENS, REFUSAL, ZERO, is_zero, score_rows
 from keras_attnmem.tasks.language_mixture import LanguageMixture
 from keras_attnmem.tasks.language_settings import NEURAL_VOCABULARY, LanguageSettings
 from keras_attnmem.tasks.run_folder import replacing
@@ -34,17 +34,10 @@ from keras_attnmem.text.corpus_tokens import (
     CorpusTokens,
     split_tokens,
 )
-from keras_attnmem.text.status import status_of
 from keras_attnmem.text.vocabulary import MAX_WORDS
-from keras_attnmem.text.words import repair
 
-MAX_TOKENS = 1000
-"""In one text given to `predict`, `score` or an export. `evaluate` has no limit."""
 MAX_HELD_OUT = 3000
-_MAX_BYTES = 200_000
 _LINES_AT_ONCE = 10_000
-_REFUSAL = f"refused: over {MAX_TOKENS} tokens"
-_ZERO = "zero probability"
 
 
 class LanguageModel(Task):
@@ -85,13 +78,11 @@ class LanguageModel(Task):
         """The natural logarithm of the text's probability, which is `-inf` if that is 0."""
         rows = self._call("serving_default", as_columns(text=text))
         for index, row in enumerate(rows):
-            if _REFUSAL in row["status"]:
+            if REFUSAL in row["status"]:
                 raise InputError(
                     f"The text at index {index} is over {MAX_TOKENS} tokens. Split it."
                 )
-        return one_or_all(
-            [-math.inf if _ZERO in r["status"] else r["log_prob"] for r in rows], text
-        )
+        return one_or_all([-math.inf if ZERO in r["status"] else r["log_prob"] for r in rows], text)
 
     def explain(self, text: Texts) -> Any:
         """As `predict`, with the `tokens`, their `token_log_probs`, and for each its `attention`
@@ -186,7 +177,7 @@ class LanguageModel(Task):
                 np.mean(ids == UNKNOWN_ID),
                 *(np.sum(k == 0) / max(np.sum(k >= 0), 1) for k in known[1:]),
             ]
-            metrics["num_zero_probability"] = int(np.sum(_is_zero(log_probs)))
+            metrics["num_zero_probability"] = int(np.sum(is_zero(log_probs)))
             return {**metrics, "unseen": {f"{n}-grams": float(x) for n, x in enumerate(shares, 1)}}
         is_mixed = self.settings.cache or self.settings.order
         return metrics | ({"network_perplexity": _perplexity(own)} if is_mixed else {})
@@ -282,31 +273,7 @@ class LanguageModel(Task):
         mixture = self._stored()
 
         def score(inputs: Arrays, explain: bool) -> Arrays:
-            is_huge = tf.strings.length(inputs["text"]) > _MAX_BYTES
-            text = tf.where(is_huge, "", inputs["text"])
-            ragged = self._tokens(text)
-            is_long = is_huge | (ragged.row_lengths() > MAX_TOKENS)
-            counts = tf.where(is_long, tf.constant(0, tf.int64), ragged.row_lengths())
-            steps = tf.reduce_max(tf.pad(counts, [[0, 1]], constant_values=1))
-            is_real = tf.sequence_mask(counts, steps)
-            ids = ragged.to_tensor(shape=tf.stack([ragged.nrows(), steps]))
-            found = mixture(tf.where(is_real, ids, -1))
-            log_probs = tf.where(is_real, found["log_probs"], 0.0)
-            notes = {
-                _REFUSAL: is_long,
-                "invalid UTF-8 replaced": repair(text) != text,
-                _ZERO: tf.reduce_any(_is_zero(log_probs), axis=1),
-            }
-            outputs = {
-                "log_prob": tf.where(is_long, -1e30, tf.reduce_sum(log_probs, axis=1)),
-                "num_tokens": counts,
-                "status": status_of(notes),
-            }
-            if explain:
-                outputs["tokens"] = tf.where(is_real, tf.gather(self._tokens.names, ids), "")
-                outputs["token_log_probs"] = log_probs
-                outputs["attention"] = tf.where(is_real[:, :, None], found["attention"], 0.0)
-            return outputs
+            return score_rows(mixture, self._tokens, inputs["text"], explain)
 
         specs, sample = (
             text_specs("text"),
@@ -333,12 +300,8 @@ def _with_unknowns(ids: np.ndarray, seed: int) -> np.ndarray:
     return np.where(is_chosen & (ids != END_ID), UNKNOWN_ID, ids)
 
 
-def _is_zero(log_probs: Any) -> Any:
-    return log_probs < LOG_FLOOR + 1
-
-
 def _perplexity(log_probs: np.ndarray) -> float:
-    return math.inf if _is_zero(log_probs).any() else math.exp(-log_probs.mean(dtype="float64"))
+    return math.inf if is_zero(log_probs).any() else math.exp(-log_probs.mean(dtype="float64"))
 
 
 def _fingerprint(words: list[str], *arrays: np.ndarray) -> str:

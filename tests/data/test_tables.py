@@ -42,7 +42,7 @@ def test_columns_are_found_by_heading_or_place(read, separator):
         return "\n".join(separator.join(row.split()) for row in rows)
 
     assert read(table("id RESPONSE Message", "1 b a")) == [("a", "b")]
-    assert read(table("text label id", "a b 1")) == [("a", "b")]
+    assert read(f"sep={separator}\n" + table("text label id", "a b 1")) == [("a", "b")]
     assert read(table("id q a", "1 x y"), "Q", "a") == [("x", "y")]
     assert read(table("response question", "b a")) == [("a", "b")]
 
