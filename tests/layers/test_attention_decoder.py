@@ -31,7 +31,7 @@ def test_bahdanau_order(training):
 
         def call(self, words, memory, first):
             return self.decoder(
-                words, memory, None, first, return_attention_scores=True, training=training
+                words, memory, initial_state=first, return_attention_scores=True, training=training
             )
 
     check(WithState(), [WORDS, MEMORY, normal(2, 4)], reference)

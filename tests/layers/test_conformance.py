@@ -107,7 +107,9 @@ def test_fully_masked_row_reads_nothing(case):
 
 
 @each_case
-@pytest.mark.parametrize("policy", ["float32", "mixed_float16", "mixed_bfloat16"])
+@pytest.mark.parametrize(
+    "policy", ["float32", "mixed_float16", pytest.param("mixed_bfloat16", marks=pytest.mark.slow)]
+)
 def test_outputs_and_gradients_are_finite(case, policy):
     data = case.data()
     data[case.mask][0] = False

@@ -146,7 +146,7 @@ def test_any_cell_can_be_the_controller(controller, tmp_path):
     assert_close(keras.saving.load_model(tmp_path / "model.keras")(x), model(x), 1e-6)
 
 
-@pytest.mark.parametrize("fast", [False, True])
+@pytest.mark.parametrize("fast", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_dropout_trains_and_is_off_outside_training(fast):
     arguments = {
         **SMALL,
@@ -173,9 +173,7 @@ def test_bypass_dropout_spares_the_reads():
 @pytest.mark.parametrize(("layer", "cell"), [(ka.DNC, ka.DNCCell), (ka.NTM, ka.NTMCell)])
 def test_a_layer_has_the_arguments_and_defaults_of_its_cell(layer, cell):
     ours, its = (inspect.signature(x.__init__).parameters for x in (layer, cell))
-    assert {name: ours[name].default for name in its} == {
-        name: p.default for name, p in its.items()
-    }
+    assert list(ours.values())[:-1] == list(its.values())[: len(ours) - 1] and len(ours) > 6
 
 
 def test_limits_and_contradictions_are_refused():

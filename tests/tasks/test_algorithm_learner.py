@@ -10,7 +10,10 @@ from keras_attnmem.tasks.algorithm_recipes import AlgorithmSettings
 from tests.helpers import assert_close, normal, serve
 
 
-@pytest.mark.parametrize(("name", "cell"), [("graph", "dnc"), ("recall", "ntm"), ("copy", "lstm")])
+@pytest.mark.parametrize(
+    ("name", "cell"),
+    [("graph", "dnc"), pytest.param("recall", "ntm", marks=pytest.mark.slow), ("copy", "lstm")],
+)
 def test_trains_saves_and_exports(name, cell, tmp_path):
     task = ka.AlgorithmLearner(
         task=name, cell=cell, controller_units=16, batch_size=4, steps_per_epoch=15

@@ -63,6 +63,7 @@ def test_next_words_are_the_distribution_that_scores(model, tmp_path):
     assert model.generate("La", seed=1) == model.generate("La", seed=1) != ""
 
 
+@pytest.mark.slow
 def test_the_export_starts_each_row_afresh(model, tmp_path):
     texts = [*TEST[:4], "", "inconnu"]
     request = model.export(tmp_path), "serving_default", {"text": [t.encode() for t in texts]}

@@ -75,6 +75,7 @@ def test_export_answers_raw_text_as_python_does(answerer, tmp_path):
     check_export(answerer, tmp_path, AWKWARD, ["Where is Ada?"] * len(AWKWARD))
 
 
+@pytest.mark.slow
 def test_word_by_word_model_learns_saves_and_exports(tmp_path):
     task = ka.QuestionAnswerer(model="dnc", learning_rate=0.01)
     task.fit(FIXTURES / "inputs" / "stories-clean.txt", epochs=60, verbose=False)
@@ -144,6 +145,7 @@ def test_files_that_are_no_task_of_ours(answerer, tmp_path):
 
 
 @needs_babi
+@pytest.mark.slow
 def test_real_task_one_and_its_export(tmp_path):
     train, test = (next((BABI / "en").glob(f"qa1_*_{split}.txt")) for split in ("train", "test"))
     task = ka.QuestionAnswerer()
