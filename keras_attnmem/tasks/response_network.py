@@ -9,7 +9,7 @@ from keras_attnmem import checks
 from keras_attnmem.layers.registry import register
 from keras_attnmem.models.encoder_decoder import EncoderDecoder
 
-NUM_HEADS = 2
+NUM_HEADS = 4
 
 
 @register
@@ -32,7 +32,7 @@ class ResponseNetwork(keras.Model):
         num_features: int,
         units: int = 256,
         num_subwords: int = 0,
-        dropout: float = 0.6,
+        dropout: float = 0.75,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})

@@ -20,6 +20,6 @@ class ResponseSettings(TableOptions):
     mode: str = option(str, "how to respond", "choose", ("choose", "generate"))
     threshold: float = option(float, "decline below this confidence", 0.0, below=1)
     units: int = option(int, "width of a key", 256, high=2048)
-    dropout: float = option(float, "the share of n-grams dropped in training", 0.6, below=1)
+    dropout: float = option(float, "the share of n-grams dropped in training", 0.75, below=1)
     learning_rate: float = option(float, "Adam's highest learning rate", 0.005)
     batch_size: int = option(int, "messages that look each other up", 512, high=4096)

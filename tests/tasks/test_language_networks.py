@@ -86,10 +86,10 @@ def test_options_of_another_model_are_refused():
 @pytest.mark.parametrize(
     "settings",
     [
-        {"recipe": "zaremba-small"},
-        *({"model": m, "learning_rate": 0.02} for m in ("ngram-rnn", "memn2n")),
+        {"recipe": "zaremba-small", "batch_size": 2},
+        *({"model": name, "learning_rate": 0.02, **SMALL} for name in ("ngram-rnn", "memn2n")),
     ],
 )
 def test_the_other_recipes_learn(settings):
-    model = ka.LanguageModel(**SMALL, **settings)
+    model = ka.LanguageModel(**settings)
     assert model.fit(TRAIN, epochs=6, verbose=False)["best"]["val_perplexity"] < 6
