@@ -35,7 +35,6 @@ class SourceEncoder(keras.Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.reading = reading
         self.embedding = scaled_embedding(size, embedding_size)
         self.dropout = keras.layers.Dropout(dropout)
         is_residual = reading == "residual"

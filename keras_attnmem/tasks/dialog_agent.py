@@ -12,6 +12,7 @@ from keras_attnmem.data.given import Texts, as_columns, one_or_all
 from keras_attnmem.errors import InputError
 from keras_attnmem.models import DialogNetwork
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
+from keras_attnmem.tasks.choices import best_choice
 from keras_attnmem.tasks.course import Course, fingerprint_of, warn_if_none_held_out
 from keras_attnmem.tasks.dialog_course import DialogCourse, Encoded
 from keras_attnmem.tasks.options import Options, option
@@ -117,8 +118,8 @@ class DialogAgent(Task):
         kb = as_facts(request.files.get("kb", []), request.encoding)
         self._set_up({"features": _survey(train, kb), "candidates": candidates})
 
-        named = self._features.entities(tf.constant(self._facts["features"]["words"]))
-        is_fair = np.array([np.isin(row, named).all() for row in self._candidates[1].to_list()])
+        named = set(self._features.entities(tf.constant(self._facts["features"]["words"])).numpy())
+        is_fair = np.array([named.issuperset(row) for row in self._candidates[1].to_list()])
         encoded = self._encode(train), self._encode(valid)
         course = DialogCourse(
             self.model, self._inputs, *encoded, is_fair, self.settings, request.epochs, request.seed
@@ -191,12 +192,8 @@ class DialogAgent(Task):
                 inputs["history"], inputs["message"], self.settings.max_history + 1
             )
             logits, attention = model(self._inputs(slots.features, slots.entities))
-            chances = tf.nn.softmax(tf.cast(logits, tf.float32))
-            outputs = {
-                "response": tf.gather(self._facts["candidates"], tf.argmax(chances, axis=-1)),
-                "confidence": tf.reduce_max(chances, axis=-1),
-                "status": slots.status,
-            }
+            text, confidence = best_choice(logits, self._facts["candidates"])
+            outputs = {"response": text, "confidence": confidence, "status": slots.status}
             if explain:
                 counts = slots.texts.row_lengths()
                 outputs |= {

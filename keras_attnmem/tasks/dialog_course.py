@@ -10,6 +10,7 @@ import tensorflow as tf
 from keras_attnmem.data.length_batches import LengthBatches
 from keras_attnmem.models import DialogNetwork
 from keras_attnmem.tasks.averaged_course import AveragedCourse
+from keras_attnmem.tasks.choices import loss_and_accuracy, totals
 from keras_attnmem.tasks.course import Logs
 
 DEFAULT_EPOCHS = 12
@@ -56,15 +57,11 @@ class DialogCourse(AveragedCourse):
         parts = np.array_split(order, len(order) // _MEASURE_BATCH_SIZE + 1)
         self._valid = [self._batch_of(valid.take(rows)) for rows in parts]
         self._is_solved = False
-
-        @tf.function(reduce_retracing=True, autograph=False)
-        def totals(inputs: dict, labels: tf.Tensor) -> tf.Tensor:
-            logits = tf.cast(network(inputs)[0], tf.float32)
-            losses = -tf.nn.log_softmax(logits) * tf.one_hot(labels, tf.shape(logits)[1])
-            right = tf.cast(tf.argmax(logits, -1, tf.int32) == labels, tf.float32)
-            return tf.stack([tf.reduce_sum(x) for x in (losses, right, tf.ones_like(right))])
-
-        self._totals = totals
+        self._totals = tf.function(
+            lambda inputs, labels: totals(network(inputs)[0], labels),
+            reduce_retracing=True,
+            autograph=False,
+        )
 
     def deal(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         return iter(self._dealer.deal(rng))
@@ -81,8 +78,8 @@ class DialogCourse(AveragedCourse):
         return -tf.reduce_sum(log_probs * tf.one_hot(batch[1], len(self._is_fair)), axis=-1)
 
     def measure(self) -> Logs:
-        loss, right, count = np.sum([self._totals(*batch) for batch in self._valid], axis=0)
-        return {"val_loss": float(loss / count), "val_accuracy": float(right) / float(count)}
+        loss, accuracy = loss_and_accuracy([self._totals(*batch) for batch in self._valid])
+        return {"val_loss": loss, "val_accuracy": accuracy}
 
     def review(self, log: Sequence[dict[str, Any]]) -> None:
         self._is_solved = (

@@ -36,7 +36,9 @@ class Recipe:
 
     def network(self) -> dict[str, Any]:
         """The arguments of `LanguageNetwork`, but for its size and design."""
-        return dict(list(dataclasses.asdict(self).items())[:7])
+        sizes = ("units", "embedding_size", "num_layers", "window")
+        names = (*sizes, "dropout", "use_tying", "uniform_init")
+        return {name: getattr(self, name) for name in names}
 
 
 RECIPES = {

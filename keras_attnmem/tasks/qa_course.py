@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from keras_attnmem.data.pipelines import without_autotuning
 from keras_attnmem.models import LinearStart
+from keras_attnmem.tasks.choices import loss_and_accuracy, totals
 from keras_attnmem.tasks.course import Course, Logs
 from keras_attnmem.tasks.qa_networks import QANetwork, Size
 from keras_attnmem.tasks.qa_recipes import Recipe
@@ -154,11 +155,7 @@ class QACourse(Course):
         return [(self._network.inputs(part.story, part.question), part.answer) for part in parts]
 
     def _score(self, batches: list[tuple[Any, tf.Tensor]]) -> tuple[float, float]:
-        loss, right, count = np.sum([self._totals(*batch) for batch in batches], axis=0)
-        return float(loss / count), float(right) / float(count)
+        return loss_and_accuracy([self._totals(*batch) for batch in batches])
 
     def _count(self, inputs: Any, answer: tf.Tensor) -> tf.Tensor:
-        logits = tf.cast(self._network.model(inputs), tf.float32)
-        losses = -tf.nn.log_softmax(logits) * tf.one_hot(answer, logits.shape[-1])
-        right = tf.cast(tf.argmax(logits, axis=-1, output_type=tf.int32) == answer, tf.float32)
-        return tf.stack([tf.reduce_sum(x) for x in (losses, right, tf.ones_like(right))])
+        return totals(self._network.model(inputs), answer)

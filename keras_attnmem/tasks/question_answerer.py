@@ -9,6 +9,7 @@ import tensorflow as tf
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
 from keras_attnmem.data.stories import Example, as_examples
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
+from keras_attnmem.tasks.choices import best_choice
 from keras_attnmem.tasks.course import Course
 from keras_attnmem.tasks.qa_course import Encoded, QACourse
 from keras_attnmem.tasks.qa_networks import NETWORKS
@@ -125,12 +126,10 @@ class QuestionAnswerer(Task):
                 inputs["story"], inputs["question"], self.settings.max_sentences
             )
             ids = self._vocabulary(tokens.story), self._vocabulary(tokens.question)
-            chances = tf.nn.softmax(tf.cast(model(self._network.inputs(*ids)), tf.float32))
-            outputs = {
-                "answer": tf.gather(self._facts["answers"], tf.argmax(chances, axis=-1)),
-                "confidence": tf.reduce_max(chances, axis=-1),
-                "status": tokens.status,
-            }
+            text, confidence = best_choice(
+                model(self._network.inputs(*ids)), self._facts["answers"]
+            )
+            outputs = {"answer": text, "confidence": confidence, "status": tokens.status}
             if explain:
                 sentences = tokens.sentences.to_tensor()
                 outputs |= {

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_attnmem.text.status import status_of
 from keras_attnmem.text.vocabulary import Vocabulary
-from keras_attnmem.text.words import repair, split_words
+from keras_attnmem.text.words import split_words, within_limit
 
 USER, BOT, RESULT = range(3)
 MAX_CHARACTERS = 200_000
@@ -70,11 +70,9 @@ class DialogFeatures:
         return tf.concat([_known(self.words(words)), types], axis=1), entities
 
     def __call__(self, history: tf.Tensor, message: tf.Tensor, max_slots: int) -> Slots:
-        valid = repair(history), repair(message)
-        is_long = tf.reduce_any(
-            [tf.strings.length(x, unit="UTF8_CHAR") > MAX_CHARACTERS for x in valid], 0
-        )
-        everything, speakers = self._parts(*(_end_of(text) for text in valid))
+        history, history_broken, history_long = within_limit(history, MAX_CHARACTERS, keep_end=True)
+        message, message_broken, message_long = within_limit(message, MAX_CHARACTERS, keep_end=True)
+        everything, speakers = self._parts(history, message)
         texts, speakers = everything[:, -max_slots:], speakers[:, -max_slots:]
         distinct, places = tf.unique(texts.values)
         words = split_words(distinct)
@@ -102,8 +100,8 @@ class DialogFeatures:
             ),
         ]
         notes = {
-            "invalid UTF-8 replaced": (valid[0] != history) | (valid[1] != message),
-            f"text cut to its last {MAX_CHARACTERS} characters": is_long,
+            "invalid UTF-8 replaced": history_broken | message_broken,
+            f"text cut to its last {MAX_CHARACTERS} characters": history_long | message_long,
             f"history cut to its last {max_slots - 1} parts": everything.row_lengths() > max_slots,
             f"utterance cut to its first {MAX_WORDS} words": is_wordy,
         }
@@ -144,13 +142,6 @@ class DialogFeatures:
             ),
             tf.concat([parts.with_values(speakers), tf.fill([parts.nrows(), 1], USER)], axis=1),
         )
-
-
-def _end_of(text: tf.Tensor) -> tf.Tensor:
-    start = tf.maximum(tf.strings.length(text, unit="UTF8_CHAR") - MAX_CHARACTERS, 0)
-    return tf.strings.substr(
-        text, start, tf.fill(tf.shape(start), MAX_CHARACTERS), unit="UTF8_CHAR"
-    )
 
 
 def _known(ids: tf.RaggedTensor) -> tf.RaggedTensor:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from keras_attnmem.text.status import status_of
-from keras_attnmem.text.words import repair, split_sentences, split_words
+from keras_attnmem.text.words import split_sentences, split_words, within_limit
 
 MAX_CHARACTERS = 100_000
 MAX_WORDS = 100
@@ -27,8 +27,10 @@ class StoryTokens(NamedTuple):
 def tokenize_story(story: tf.Tensor, question: tf.Tensor, max_sentences: int) -> StoryTokens:
     """Splits `[batch]` strings. It keeps the end of a long story and the start of a long
     sentence or question."""
-    story, story_broken, story_long = _clean(story, keep_end=True)
-    question, question_broken, question_long = _clean(question, keep_end=False)
+    story, story_broken, story_long = within_limit(story, MAX_CHARACTERS, keep_end=True)
+    question, question_broken, question_long = within_limit(
+        question, MAX_CHARACTERS, keep_end=False
+    )
     every_sentence = split_sentences(story)
     sentences = every_sentence[:, -max_sentences:]
     words, asked = split_words(sentences), split_words(question)
@@ -43,14 +45,3 @@ def tokenize_story(story: tf.Tensor, question: tf.Tensor, max_sentences: int) ->
     }
     status = status_of(notes)
     return StoryTokens(sentences, words[:, :, :MAX_WORDS], asked[:, :MAX_WORDS], status)
-
-
-def _clean(text: tf.Tensor, keep_end: bool) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Valid text within the limit, and for each row whether it was invalid, and too long."""
-    valid = repair(text)
-    excess = tf.maximum(tf.strings.length(valid, unit="UTF8_CHAR") - MAX_CHARACTERS, 0)
-    start = excess if keep_end else tf.zeros_like(excess)
-    kept = tf.strings.substr(
-        valid, start, tf.fill(tf.shape(start), MAX_CHARACTERS), unit="UTF8_CHAR"
-    )
-    return kept, valid != text, excess > 0

@@ -21,6 +21,17 @@ def repair(text: tf.Tensor) -> tf.Tensor:
     return tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", errors="replace")
 
 
+def within_limit(
+    text: tf.Tensor, limit: int, keep_end: bool
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Valid text cut to `limit` characters, and whether each row was invalid, and too long."""
+    valid = repair(text)
+    excess = tf.maximum(tf.strings.length(valid, unit="UTF8_CHAR") - limit, 0)
+    start = excess if keep_end else tf.zeros_like(excess)
+    kept = tf.strings.substr(valid, start, tf.fill(tf.shape(start), limit), unit="UTF8_CHAR")
+    return kept, valid != text, excess > 0
+
+
 def tensorflow_text() -> ModuleType:
     """That package, which only text tasks need."""
     try:
