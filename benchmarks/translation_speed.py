@@ -115,6 +115,7 @@ def main():
     parser.add_argument("--peer", required=True, help="a Python that has torch and joeynmt")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
+    keep_freed_memory()  # As every task does.
     sides = list(
         zip(*data.read_pairs(*(args.data / f"train.{x}.gz" for x in ("en", "fr"))), strict=True)
     )
@@ -137,7 +138,6 @@ def main():
         weights = theirs(VOCABULARY, UNITS, EMBEDDING, DROPOUT)
         print(f"Weights: {network.count_params():,} here, {weights:,.0f} in the peer")
         decoding(network, subwords[0]([pair.source for pair in test]), theirs, args.rounds)
-        keep_freed_memory()  # As `Translator.fit` does.
         share = training(network, ids, theirs, args.rounds)
     print(f"Training's share of the rate of a large matrix product: {share:.0%}")
 

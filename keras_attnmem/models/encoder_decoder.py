@@ -189,10 +189,8 @@ class EncoderDecoder(keras.Model):
         def step(ids: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
             words = self._embed(ids, False)
             outputs, state = advance(words, state)
-            logits = (
-                ops.matmul(self._read_out(outputs[:, None], words[:, None], False)[:, 0], kernel)
-                + bias
-            )
+            features = self._read_out(outputs[:, None], words[:, None], False)[:, 0]
+            logits = ops.add(ops.matmul(features, kernel), bias)  # Unlike `+`, this is fused.
             return ops.log_softmax(ops.cast(logits, "float32")), state
 
         return step, first

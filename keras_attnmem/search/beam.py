@@ -9,7 +9,7 @@ from keras_attnmem import checks
 from keras_attnmem.search.hypotheses import IMPOSSIBLE, Beams, Hypotheses, Record, Step, extend
 
 MAX_BEAM_WIDTH = 1024
-_BLOCK = 32
+_BLOCK_SIZES = range(32, 97)
 
 
 def beam_search(
@@ -81,11 +81,11 @@ def _top_k(values: tf.Tensor, count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """`tf.math.top_k` of `[rows, n]`, several times faster: a maximum is much cheaper, and the
     best `count` values lie in the `count` blocks with the highest maxima."""
     rows, size = tf.unstack(tf.shape(values))
-    padded = tf.pad(values, [[0, 0], [0, -size % _BLOCK]], constant_values=-float("inf"))
-    blocks = tf.reshape(padded, [rows, (size + _BLOCK - 1) // _BLOCK, _BLOCK])
+    # A block size that divides the vocabulary needs no padding, and so no copy into fresh pages.
+    block = min(_BLOCK_SIZES, key=lambda block: -(values.shape[1] or 0) % block)
+    padded = tf.pad(values, [[0, 0], [0, -size % block]], constant_values=-float("inf"))
+    blocks = tf.reshape(padded, [rows, (size + block - 1) // block, block])
     kept = tf.math.top_k(tf.reduce_max(blocks, -1), tf.minimum(count, tf.shape(blocks)[1])).indices
-    finalists = tf.reshape(
-        tf.gather(blocks, kept, batch_dims=1), [rows, tf.shape(kept)[1] * _BLOCK]
-    )
+    finalists = tf.reshape(tf.gather(blocks, kept, batch_dims=1), [rows, tf.shape(kept)[1] * block])
     best, places = tf.math.top_k(finalists, count)
-    return best, tf.gather(kept, places // _BLOCK, batch_dims=1) * _BLOCK + places % _BLOCK
+    return best, tf.gather(kept, places // block, batch_dims=1) * block + places % block

@@ -1,4 +1,4 @@
-"""Keeping freed memory for the next training step."""
+"""Keeping freed memory for the next step of training or search."""
 
 import ctypes
 import platform

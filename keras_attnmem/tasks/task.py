@@ -53,6 +53,7 @@ class Task:
     def __init__(self, **settings: Any) -> None:
         if keras.backend.backend() != "tensorflow":
             raise InputError("Tasks need Keras's TensorFlow back end: KERAS_BACKEND=tensorflow.")
+        keep_freed_memory()
         self.settings = self.Settings.of(settings)
         self._model: keras.Model | None = None
         self._facts: dict[str, Any] = {}
@@ -138,7 +139,6 @@ class Task:
                 self.save(folder.task_file)
                 folder.write({"log": [row]}, {})
             return {"best": row, "log": [row], "finished": True}
-        keep_freed_memory()
         training = Training(course, folder, self.save, started)
         progress = training.run(seed, restarts, max_minutes, callbacks or [], bool(verbose))
         finished = progress.restart == restarts
