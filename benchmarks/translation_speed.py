@@ -49,16 +49,15 @@ def matrix_rate():
 
 def training(network, ids, theirs, rounds):
     settings = TranslationSettings(batch_size=BATCH)
-    trainer = SequenceCourse(network, ids, None, settings, None, 0).model
+    course = SequenceCourse(network, ids, None, settings, None, 0)
     lengths, rng = np.array([s.row_lengths() + 1 for s in ids[::-1]]), np.random.default_rng(0)
     dealer = LengthBatches(lengths, BATCH)
 
     def ours(batches):
-        made = [tuple(ended(tf.gather(side, rows)) for side in ids) for rows in batches]
-        spec = (tf.TensorSpec([None, None], tf.int32),) * 2
-        dataset = tf.data.Dataset.from_generator(lambda: made, output_signature=spec)
-        options = {"steps_per_epoch": len(made), "shuffle": False, "verbose": 0}
-        return seconds(trainer.fit, without_autotuning(dataset), **options)
+        spec = tf.TensorSpec([None], tf.int64)
+        rows = tf.data.Dataset.from_generator(lambda: batches, output_signature=spec)
+        options = {"steps_per_epoch": len(batches), "shuffle": False, "verbose": 0}
+        return seconds(course.model.fit, without_autotuning(rows.map(course.shares)), **options)
 
     def peer(batches):
         return theirs("train", [[tf.gather(s, rows).to_list() for s in ids] for rows in batches])

@@ -23,7 +23,8 @@ from keras_attnmem.layers.sentence_encoder import SentenceEncoder
 from keras_attnmem.layers.window_attention import WindowAttention
 
 if TYPE_CHECKING:
-    from keras_attnmem import data, plots, search, text
+    from keras_attnmem import data, datasets, plots, search, text
+    from keras_attnmem.serving.compatibility import check_export
     from keras_attnmem.serving.user_model import export
     from keras_attnmem.tasks.algorithm_learner import AlgorithmLearner
     from keras_attnmem.tasks.dialog_agent import DialogAgent
@@ -55,7 +56,9 @@ __all__ = [
     "SentenceEncoder",
     "Translator",
     "WindowAttention",
+    "check_export",
     "data",
+    "datasets",
     "export",
     "load",
     "models",
@@ -71,13 +74,14 @@ _LAZY = {
     "QuestionAnswerer": "tasks.question_answerer",
     "Responder": "tasks.responder",
     "Translator": "tasks.translator",
+    "check_export": "serving.compatibility",
     "export": "serving.user_model",
     "load": "tasks.registry",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("data", "plots", "search", "text"):
+    if name in ("data", "datasets", "plots", "search", "text"):
         return importlib.import_module(f"{__name__}.{name}")
     if name in _LAZY:
         return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)

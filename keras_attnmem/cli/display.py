@@ -11,6 +11,16 @@ from rich.text import Text
 from keras_attnmem.printable import printable
 
 
+def print_metrics(metrics: Mapping[str, Any], indent: str = "") -> None:
+    """A line for each metric."""
+    for name, value in metrics.items():
+        if isinstance(value, dict):
+            print(f"{indent}{name}:")
+            print_metrics(value, indent + "  ")
+        else:
+            print(f"{indent}{name}: {round(value, 4) if isinstance(value, float) else value}")
+
+
 def print_hops(question: str, explanation: Mapping[str, Any]) -> None:
     """The table of Sukhbaatar et al.: a row for each sentence, a column for each hop."""
     attention = explanation["attention"]

@@ -3,33 +3,44 @@
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from keras_attnmem.cli.display import print_hops
 from keras_attnmem.data.lines import line_error
 from keras_attnmem.errors import InputError
 from keras_attnmem.printable import printable
+from keras_attnmem.serving.signature import Arrays
 from keras_attnmem.tasks.task import Task
+
+MAX_LINE_BYTES = 10_000_001
 
 
 def predict(task: Task) -> None:
-    """Answers standard input. Each reply is written at once, so a program can converse with it."""
+    """Answers standard input."""
     if sys.stdin.isatty() and task.name in _PROMPTS:
         return _PROMPTS[task.name](task)
-    expected = f"one JSON object with {' and '.join(task.input_names)}"
+    answer_lines(lambda row: task.predict(**{k: [v] for k, v in row.items()})[0], task.input_names)
+
+
+def answer_lines(answer: Callable[[Arrays], Arrays], names: Sequence[str] | None) -> None:
+    """Answers the fields `names` of each JSON line, or all of them. Each reply is written at once,
+    so a program can converse with it."""
+    expected = f"one JSON object with {' and '.join(names or ['the inputs by name'])}"
     if sys.stdin.isatty():
         print(f"Type {expected} on each line. Ctrl-D ends.", file=sys.stderr)
-    for number, line in enumerate(sys.stdin.buffer, 1):
+    for number, line in enumerate(iter(lambda: sys.stdin.buffer.readline(MAX_LINE_BYTES), b""), 1):
+        if len(line) == MAX_LINE_BYTES:
+            raise line_error("standard input", number, f"is over {MAX_LINE_BYTES - 1:,} bytes.")
         if not line.strip():
             continue
         try:
             request = json.loads(line)
-            inputs = {name: [_as_input(request[name])] for name in task.input_names}
+            inputs = {name: _as_input(request[name]) for name in names or dict.keys(request)}
         except (ValueError, KeyError, TypeError, RecursionError):
             raise line_error("standard input", number, f"expected {expected}, in UTF-8.") from None
         try:
-            (reply,) = task.predict(**inputs)
+            reply = answer(inputs)
         except InputError as error:
             raise line_error("standard input", number, str(error)) from None
         print(json.dumps(reply, ensure_ascii=False, default=lambda x: x.tolist()), flush=True)

@@ -1,6 +1,7 @@
 """Running text: one sentence or paragraph a line."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from keras_attnmem.data.given import as_text, rows_of
@@ -10,6 +11,7 @@ from keras_attnmem.errors import InputError
 
 def as_lines(data: Any, encoding: str = "utf-8", argument: str = "data") -> list[str]:
     """The lines that are not blank in a file, a list of sentences, or a `tf.data.Dataset`.
+    A sentence may be the `text` of a dict.
 
     A list is of files if it holds a `pathlib.Path`, or if each of its strings names a file.
     """
@@ -20,7 +22,9 @@ def as_lines(data: Any, encoding: str = "utf-8", argument: str = "data") -> list
             lines += [line for _, line in read_lines(row, encoding)]
             continue
         try:
-            lines += as_text("sentence", row).split("\n")
+            lines += as_text(
+                "sentence", row.get("text", row) if isinstance(row, Mapping) else row
+            ).split("\n")
         except ValueError as error:
             raise InputError(f"{argument}[{index}]: {error}") from None
     if not (lines := [line for line in lines if line.strip()]):

@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from keras_attnmem.data.given import as_text, rows_of
+from keras_attnmem.data.given import as_text, collect, fields_of, rows_of
 from keras_attnmem.data.lines import FilePath, line_error, read_lines
 from keras_attnmem.errors import InputError
 
@@ -66,33 +66,20 @@ def read_dialogs(path: FilePath, encoding: str = "utf-8") -> list[Turn]:
 def as_turns(data: Any, encoding: str = "utf-8", argument: str = "data") -> list[Turn]:
     """The turns in files, or in `(history, message, response)` triples or dicts. Among those, an
     empty history opens a dialog."""
-    turns, names = [], Turn._fields[:3]
-    for index, row in enumerate(rows_of(data, argument)):
-        if isinstance(row, str | os.PathLike):
-            turns += read_dialogs(row, encoding)
-            continue
-        try:
-            if isinstance(row, Mapping) and {*names} <= row.keys():
-                row = [row[name] for name in names]
-            elif not isinstance(row, Turn) and not (
-                isinstance(row, tuple | list) and len(row) == 3
-            ):
-                raise ValueError(
-                    f"expected a history, a message and a response, found {row!r:.60}."
-                )
-            lines = row[0] if isinstance(row[0], list | tuple) else [row[0]]
-            history = "\n".join(as_text("history", line) for line in lines)
-            message, response = map(as_text, names[1:], row[1:3])
-            if not response:
-                raise ValueError("the response is empty.")
-        except ValueError as error:
-            raise InputError(f"{argument}[{index}]: {error}") from None
-        turns.append(
-            row if isinstance(row, Turn) else Turn(history, message, response, not history)
-        )
+    turns = collect(data, argument, _as_turn, lambda path: read_dialogs(path, encoding))
     if not turns:
         raise InputError(f"There is no turn in `{argument}`.")
     return turns
+
+
+def _as_turn(row: Any) -> Turn:
+    lines, message, response = fields_of(row, Turn._fields[:3])
+    lines = lines if isinstance(lines, list | tuple) else [lines]
+    history = "\n".join(as_text("history", line) for line in lines)
+    turn = Turn(history, as_text("message", message), as_text("response", response), not history)
+    if not turn.response:
+        raise ValueError("the response is empty.")
+    return row if isinstance(row, Turn) else turn
 
 
 def as_candidates(data: Any, encoding: str = "utf-8") -> list[str]:
@@ -118,14 +105,9 @@ def as_facts(data: Any, encoding: str = "utf-8") -> list[Fact]:
                 raise line_error(data, number, problem)
             facts.append(Fact(*fields))
         return facts
-    for index, row in enumerate(rows_of(data, "kb")):
-        try:
-            if not isinstance(row, tuple | list) or len(row) != 3:
-                raise ValueError(f"expected a subject, a relation and a value, found {row!r:.60}.")
-            facts.append(Fact(*map(as_text, Fact._fields, row)))
-        except ValueError as error:
-            raise InputError(f"kb[{index}]: {error}") from None
-    return facts
+    return collect(
+        data, "kb", lambda row: Fact(*map(as_text, Fact._fields, fields_of(row, Fact._fields)))
+    )
 
 
 def _entries(path: FilePath, encoding: str) -> Iterator[tuple[int, str]]:

@@ -2,16 +2,18 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from keras_attnmem import checks
+from keras_attnmem.data.pipelines import without_autotuning
 from keras_attnmem.errors import InputError
 
 Texts = str | Iterable[str]
+Row = TypeVar("Row")
 
 
 def rows_of(data: Any, argument: str, has_fields: bool = True) -> Iterable[Any]:
@@ -24,11 +26,44 @@ def rows_of(data: Any, argument: str, has_fields: bool = True) -> Iterable[Any]:
         own_axes = has_fields and not tf.nest.is_nested(data.element_spec)
         if all((spec.shape.rank or 0) > own_axes for spec in tf.nest.flatten(data.element_spec)):
             data = data.unbatch()
-        data = data.as_numpy_iterator()
+        data = without_autotuning(data).as_numpy_iterator()
     elif isinstance(data, Mapping) or not isinstance(data, Iterable):
         expected = "a path, a list of paths or examples, or a tf.data.Dataset"
         raise checks.refuse(argument, expected, type(data))
     return (row.tolist() if isinstance(row, np.ndarray) else row for row in data)
+
+
+def collect(
+    data: Any,
+    argument: str,
+    parse: Callable[[Any], Row],
+    read: Callable[[Any], Iterable[Row]] | None = None,
+) -> list[Row]:
+    """What `read` finds in each path of `data`, and what `parse` makes of each other row. A
+    `ValueError` of `parse` is reported with the row's index."""
+    found: list[Row] = []
+    for index, row in enumerate(rows_of(data, argument)):
+        if read and isinstance(row, str | os.PathLike):
+            found += read(row)
+            continue
+        try:
+            found.append(parse(row))
+        except ValueError as error:
+            raise InputError(f"{argument}[{index}]: {error}") from None
+    return found
+
+
+def fields_of(row: Any, names: tuple[str, ...]) -> list[Any]:
+    """The values of `names` in a dict or a tuple. Raises `ValueError` if it has not those."""
+    needs = f"{', '.join(names[:-1])} and {names[-1]}"
+    if isinstance(row, Mapping):
+        if missing := [name for name in names if name not in row]:
+            raise ValueError(f"has no {missing[0]!r}. It needs {needs}.")
+        return [row[name] for name in names]
+    is_named = getattr(row, "_fields", ())[: len(names)] == names
+    if not is_named and not (isinstance(row, tuple | list) and len(row) == len(names)):
+        raise ValueError(f"expected {needs}, found {row!r:.60}.")
+    return list(row[: len(names)])
 
 
 def as_text(name: str, value: Any) -> str:

@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import TextIO
 
 from keras_attnmem import checks
-from keras_attnmem.errors import InputError
+from keras_attnmem.errors import InputError, reason
 
 FilePath = str | os.PathLike[str]
 
@@ -39,9 +39,7 @@ def read_lines(path: FilePath, encoding: str = "utf-8") -> Iterator[tuple[int, s
     except LookupError as error:
         raise checks.refuse("encoding", "a text encoding such as 'cp1252'", encoding) from error
     except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}."
-        ) from error
+        raise InputError(f"Cannot read {path}: {reason(error)}.") from error
 
 
 def _open(path: FilePath, encoding: str) -> TextIO:

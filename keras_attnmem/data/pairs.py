@@ -3,11 +3,11 @@
 import itertools
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from keras_attnmem import checks
-from keras_attnmem.data.given import as_text, rows_of
+from keras_attnmem.data.given import as_text, collect, fields_of, rows_of
 from keras_attnmem.data.lines import FilePath, line_error, read_lines
 from keras_attnmem.errors import InputError
 
@@ -54,18 +54,9 @@ def as_pairs(
 
 
 def _from_rows(rows: Iterable[Any], argument: str) -> Iterator[Pair]:
-    for index, row in enumerate(rows):
-        place = f"{argument}[{index}]"
-        try:
-            if isinstance(row, Mapping) and {"source", "target"} <= row.keys():
-                row = row["source"], row["target"]
-            elif not isinstance(row, Pair) and not (
-                isinstance(row, tuple | list) and len(row) == 2
-            ):
-                raise ValueError(f"expected a source and a target, found {row!r:.60}.")
-            yield Pair(as_text("source", row[0]), as_text("target", row[1]), place)
-        except ValueError as error:
-            raise InputError(f"{place}: {error}") from None
+    names = Pair._fields[:2]
+    found = collect(rows, argument, lambda row: list(map(as_text, names, fields_of(row, names))))
+    return (Pair(source, target, f"{argument}[{i}]") for i, (source, target) in enumerate(found))
 
 
 def _columns(path: FilePath, encoding: str) -> Iterator[Pair]:

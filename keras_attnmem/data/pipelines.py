@@ -1,6 +1,13 @@
-"""Settings for the `tf.data` pipelines that training reads."""
+"""What the pipelines that training reads share."""
+
+from typing import Any
 
 import tensorflow as tf
+
+
+def in_batches(items: Any, size: int = 256) -> list[Any]:
+    """Slices of `size` items each, but for the last."""
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:

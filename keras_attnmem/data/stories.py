@@ -2,13 +2,12 @@
 
 import itertools
 import json
-import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from keras_attnmem import checks
-from keras_attnmem.data.given import as_text, rows_of
+from keras_attnmem.data.given import as_text, collect, fields_of
 from keras_attnmem.data.lines import FilePath, line_error, read_lines
 from keras_attnmem.errors import InputError
 
@@ -51,15 +50,7 @@ def read_stories(path: FilePath, encoding: str = "utf-8") -> list[Example]:
 
 def as_examples(data: Any, encoding: str = "utf-8", argument: str = "data") -> list[Example]:
     """The examples in a file or files, a list of triples or dicts, or a `tf.data.Dataset`."""
-    examples = []
-    for index, row in enumerate(rows_of(data, argument)):
-        if isinstance(row, str | os.PathLike):
-            examples += read_stories(row, encoding)
-            continue
-        try:
-            examples.append(_as_example(row))
-        except ValueError as error:
-            raise InputError(f"{argument}[{index}]: {error}") from None
+    examples = collect(data, argument, _as_example, lambda path: read_stories(path, encoding))
     if not examples:
         raise checks.refuse(argument, "at least one example", [])
     return examples
@@ -67,14 +58,7 @@ def as_examples(data: Any, encoding: str = "utf-8", argument: str = "data") -> l
 
 def _as_example(row: Any) -> Example:
     names = Example._fields[:3]
-    if isinstance(row, Mapping):
-        if missing := [name for name in names if name not in row]:
-            raise ValueError(f"has no {missing[0]!r}. It needs story, question and answer.")
-        values = [row[name] for name in names]
-    elif isinstance(row, Example) or (isinstance(row, tuple | list) and len(row) == 3):
-        values = list(row[:3])
-    else:
-        raise ValueError(f"expected a story, a question and an answer, found {row!r:.60}.")
+    values = fields_of(row, names)
     if isinstance(values[0], list | tuple):
         values[0] = "\n".join(as_text("story", sentence) for sentence in values[0])
     if isinstance(values[2], int | float):

@@ -4,11 +4,10 @@ import contextlib
 import csv
 import itertools
 import logging
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from keras_attnmem.data.given import as_text, rows_of
+from keras_attnmem.data.given import as_text, collect, fields_of
 from keras_attnmem.data.lines import FilePath, line_error, read_lines
 from keras_attnmem.errors import InputError
 
@@ -111,19 +110,12 @@ def as_exchanges(
     data: Any, columns: Columns, encoding: str = "utf-8", argument: str = "data"
 ) -> list[Exchange]:
     """The exchanges in tables, a list of pairs or dicts, or a `tf.data.Dataset`."""
-    exchanges = []
-    for index, row in enumerate(rows_of(data, argument)):
-        if isinstance(row, str | os.PathLike):
-            exchanges += read_table(row, *columns, encoding=encoding)
-            continue
-        try:
-            if isinstance(row, Mapping) and {*Exchange._fields} <= row.keys():
-                row = row["message"], row["response"]
-            elif not isinstance(row, tuple | list) or len(row) != 2:
-                raise ValueError(f"expected a message and a response, found {row!r:.60}.")
-            exchanges.append(Exchange(*map(as_text, Exchange._fields, row)))
-        except ValueError as error:
-            raise InputError(f"{argument}[{index}]: {error}") from None
+    exchanges = collect(
+        data,
+        argument,
+        lambda row: Exchange(*map(as_text, Exchange._fields, fields_of(row, Exchange._fields))),
+        lambda path: read_table(path, *columns, encoding=encoding),
+    )
     return _complete(exchanges, f"`{argument}`")
 
 

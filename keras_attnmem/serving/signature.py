@@ -19,6 +19,10 @@ class Signature(NamedTuple):
     expected: Arrays | None = None
     """What the sample must give; by default, what `function` gives in this process."""
 
+    def inputs(self) -> Arrays:
+        """The sample as tensors."""
+        return {key: tf.constant(self.sample[key], spec.dtype) for key, spec in self.specs.items()}
+
 
 def text_specs(*names: str) -> dict[str, tf.TensorSpec]:
     """Inputs that are `[batch]` strings."""

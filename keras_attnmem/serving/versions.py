@@ -7,14 +7,17 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from keras_attnmem.data.lines import FilePath
-from keras_attnmem.errors import InputError
-from keras_attnmem.serving.session import check_export
+from keras_attnmem.errors import InputError, reason
+from keras_attnmem.serving.compatibility import newest_version
 from keras_attnmem.serving.signature import Signature
+from keras_attnmem.serving.verification import verify
 
 FORMAT_VERSION = 1
 FORMAT_FILE = Path("assets.extra", "keras_attnmem_format")
+WARM_UP_FILE = Path("assets.extra", "tf_serving_warmup_requests")
 
 
 def publish(signatures: dict[str, Signature], owners: Iterable[Any], directory: FilePath) -> Path:
@@ -34,16 +37,25 @@ def publish(signatures: dict[str, Signature], owners: Iterable[Any], directory: 
             archive.write_out(str(draft), verbose=False)
             (draft / FORMAT_FILE.parent).mkdir()
             (draft / FORMAT_FILE).write_text(f"{FORMAT_VERSION}\n")
-            check_export(draft, signatures)
+            _write_warm_up(draft / WARM_UP_FILE, signatures)
+            verify(draft, signatures)
             return _take_next_number(draft, directory)
-    except OSError as error:
-        raise InputError(f"Cannot write an export in {directory}: {error.strerror}.") from error
+    except (OSError, tf.errors.OpError) as error:
+        raise InputError(f"Cannot write an export in {directory}: {reason(error)}.") from error
+
+
+def _write_warm_up(path: Path, signatures: dict[str, Signature]) -> None:
+    """A request for each signature, which TF Serving runs before the version takes traffic."""
+    with tf.io.TFRecordWriter(str(path)) as records:
+        for name, signature in signatures.items():
+            inputs = {key: tf.make_tensor_proto(x.numpy()) for key, x in signature.inputs().items()}
+            request = {"model_spec": {"signature_name": name}, "inputs": inputs}
+            records.write(PredictionLog(predict_log={"request": request}).SerializeToString())
 
 
 def _take_next_number(draft: Path, directory: Path) -> Path:
     while True:
-        numbers = [int(path.name) for path in directory.iterdir() if path.name.isdecimal()]
-        version = directory / str(max(numbers, default=0) + 1)
+        version = directory / str(newest_version(directory) + 1)
         try:
             return draft.rename(version)
         except OSError:

@@ -13,6 +13,7 @@ from keras_attnmem.data.algorithms import algorithm_dataset
 from keras_attnmem.models.answer_loss import AnswerLoss, grouped
 from keras_attnmem.tasks.algorithm_recipes import RECIPES, AlgorithmSettings
 from keras_attnmem.tasks.course import Course, Logs
+from keras_attnmem.tasks.trainers import PlainTrainer
 
 TRAIN, VALID, TEST = range(3)
 """The first number of a stream's seed, which keeps the three apart."""
@@ -66,7 +67,8 @@ class AlgorithmCourse(Course):
         self.build = lambda: models.sequence_model(**settings.network())
         self.epochs = epochs or RECIPES[settings.task].epochs
         self.steps_per_epoch = settings.steps_per_epoch
-        self.model = keras.Model(network.input, network.output)
+        self.model = PlainTrainer(network.input, network.output)
+        self.model.batch_size = settings.batch_size
         self.model.compile(
             keras.optimizers.Adam(settings.rate(), global_clipnorm=10.0),
             AnswerLoss(algorithm.num_classes, settings.batch_size),

@@ -9,9 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.data.pipelines import without_autotuning
-from keras_attnmem.tasks.averaging_trainer import AveragingTrainer
 from keras_attnmem.tasks.course import Course
 from keras_attnmem.tasks.schedule import Trapezoid
+from keras_attnmem.tasks.trainers import AveragingTrainer
 
 MIN_STEPS_PER_EPOCH = 30
 """A small data set is passed over several times in an epoch."""
@@ -54,6 +54,10 @@ class AveragedCourse(Course):
         """The batch of these rows, in TensorFlow ops."""
         raise NotImplementedError
 
+    def shares(self, rows: tf.Tensor) -> Any:
+        """What this process's replicas get of these rows."""
+        return self.model.replicas.share(rows, self.batch)
+
     def losses(self, network: keras.Model, batch: Any) -> tf.Tensor:
         """One loss for each item of the batch, such as a token. Their mean is minimised."""
         raise NotImplementedError
@@ -67,4 +71,4 @@ class AveragedCourse(Course):
 
         spec = tf.TensorSpec([None], tf.int64)
         dataset = tf.data.Dataset.from_generator(rows, output_signature=spec)
-        return without_autotuning(dataset.map(self.batch).prefetch(2))
+        return without_autotuning(dataset.map(self.shares).prefetch(2))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 Logs = dict[str, float]
@@ -26,11 +27,22 @@ def warn_if_none_held_out(count: int) -> None:
         )
 
 
+def take(columns: Any, rows: Any) -> Any:
+    """These rows of each tensor in a named tuple."""
+    return type(columns)(*(tf.gather(column, rows) for column in columns))
+
+
+def has_stalled(log: Sequence[dict[str, Any]], patience: int, **signs: int) -> bool:
+    """Whether no metric, times its sign, has reached a new high for `patience` epochs."""
+    highs = (np.argmax([sign * row[name] for row in log]) for name, sign in signs.items())
+    return bool(log) and len(log) - 1 - int(max(highs)) >= patience
+
+
 class Course:
     """The data, the schedule and the yardstick of one training run."""
 
     model: keras.Model
-    """Compiled, and sharing its weights with the task's network."""
+    """One of `trainers`, compiled, and sharing its weights with the task's network."""
     build: Callable[[], keras.Model]
     """Makes a newly initialised network, to restart from."""
     epochs: int

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from keras_attnmem.data.dialogs import Fact, Turn, as_candidates, as_facts, as_turns
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
+from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.errors import InputError
 from keras_attnmem.models import DialogNetwork
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
@@ -133,12 +134,8 @@ class DialogAgent(Task):
             return self._features(history, message, self.settings.max_history + 1)[1:3]
 
         histories, messages, responses, _ = zip(*turns, strict=True)
-        parts = [
-            read(
-                *(tf.constant(texts[i : i + _ENCODE_BATCH_SIZE]) for texts in (histories, messages))
-            )
-            for i in range(0, len(turns), _ENCODE_BATCH_SIZE)
-        ]
+        batches = (in_batches(texts, _ENCODE_BATCH_SIZE) for texts in (histories, messages))
+        parts = [read(*map(tf.constant, texts)) for texts in zip(*batches, strict=True)]
         numbers = {text: number for number, text in enumerate(self._facts["candidates"])}
         labels = tf.constant([numbers.get(response, -1) for response in responses])
         features, entities = (tf.concat(column, 0) for column in zip(*parts, strict=True))

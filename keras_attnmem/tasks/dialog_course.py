@@ -11,7 +11,7 @@ from keras_attnmem.data.length_batches import LengthBatches
 from keras_attnmem.models import DialogNetwork
 from keras_attnmem.tasks.averaged_course import AveragedCourse
 from keras_attnmem.tasks.choices import loss_and_accuracy, totals
-from keras_attnmem.tasks.course import Logs
+from keras_attnmem.tasks.course import Logs, take
 
 DEFAULT_EPOCHS = 12
 _MEASURE_BATCH_SIZE = 128
@@ -23,10 +23,6 @@ class Encoded(NamedTuple):
     features: tf.RaggedTensor
     entities: tf.RaggedTensor
     labels: tf.Tensor
-
-    def take(self, rows: Any) -> "Encoded":
-        """The turns at these rows."""
-        return Encoded(*(tf.gather(part, rows) for part in self))
 
 
 class DialogCourse(AveragedCourse):
@@ -55,7 +51,7 @@ class DialogCourse(AveragedCourse):
         self.compile(settings.learning_rate, warm_up=50, global_clipnorm=1.0)
         order = np.argsort(valid.features.row_lengths())
         parts = np.array_split(order, len(order) // _MEASURE_BATCH_SIZE + 1)
-        self._valid = [self._batch_of(valid.take(rows)) for rows in parts]
+        self._valid = [self._batch_of(take(valid, rows)) for rows in parts]
         self._is_solved = False
         self._totals = tf.function(
             lambda inputs, labels: totals(network(inputs)[0], labels),
@@ -67,7 +63,7 @@ class DialogCourse(AveragedCourse):
         return iter(self._dealer.deal(rng))
 
     def batch(self, rows: tf.Tensor) -> Any:
-        return self._batch_of(self._train.take(rows))
+        return self._batch_of(take(self._train, rows))
 
     def _batch_of(self, turns: Encoded) -> tuple[dict, tf.Tensor]:
         return self._inputs(turns.features, turns.entities), turns.labels

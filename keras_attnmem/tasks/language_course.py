@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from keras_attnmem.models import LanguageNetwork
 from keras_attnmem.tasks.averaged_course import AveragedCourse
-from keras_attnmem.tasks.course import Logs
+from keras_attnmem.tasks.course import Logs, has_stalled
 from keras_attnmem.tasks.language_settings import Recipe
 from keras_attnmem.tasks.token_loss import token_losses
 from keras_attnmem.text.corpus_tokens import END_ID
@@ -66,17 +66,23 @@ class LanguageCourse(AveragedCourse):
         )
 
     def deal(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        return iter(self._starts[:, None])
+        """A batch's rows are places in the stream, one in each of its parts."""
+        _, count, length = self._train.shape
+        return iter(self._starts[:, None] + length * np.arange(count))
 
     def batch(self, rows: tf.Tensor) -> Any:
-        pairs = self._train[:, :, rows[0] : rows[0] + self._unroll]
-        return tf.ensure_shape(pairs, [2, self._train.shape[1], None]), rows[0] == 0
+        parts, start = rows // self._train.shape[2], rows[0] % self._train.shape[2]
+        pairs = tf.gather(self._train[:, :, start : start + self._unroll], parts, axis=1)
+        return pairs, parts, start == 0
 
     def losses(self, network: keras.Model, batch: Any) -> tf.Tensor:
-        state = [tf.where(batch[1], tf.zeros_like(x), x) for x in self._state]
-        losses, state = _losses(network, batch[0], state, True)
+        pairs, parts, is_first = batch
+        state = [tf.gather(x, parts) for x in self._state]
+        state = [tf.where(is_first, tf.zeros_like(x), x) for x in state]
+        losses, state = _losses(network, pairs, state, True)
         for variable, value in zip(self._state, state, strict=True):
-            variable.assign(value)
+            if variable.shape.num_elements():
+                variable.scatter_nd_update(parts[:, None], value)
         return losses
 
     def measure(self) -> Logs:
@@ -88,8 +94,7 @@ class LanguageCourse(AveragedCourse):
         return {"val_loss": loss, "val_perplexity": math.exp(min(loss, 700))}
 
     def review(self, log: Sequence[dict[str, Any]]) -> None:
-        losses = [row["val_loss"] for row in log]
-        self._has_stalled = bool(log) and len(log) - 1 - int(np.argmin(losses)) >= PATIENCE
+        self._has_stalled = has_stalled(log, PATIENCE, val_loss=-1)
 
     def is_learned(self) -> bool:
         return self._has_stalled

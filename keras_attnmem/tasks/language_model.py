@@ -14,17 +14,18 @@ from keras_attnmem import checks
 from keras_attnmem.data.corpus import as_lines
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
 from keras_attnmem.data.lines import FilePath
+from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.errors import InputError
 from keras_attnmem.models import LanguageNetwork, NgramModel
 from keras_attnmem.models.arpa import arpa_lines, read_arpa
 from keras_attnmem.models.ngram_counts import Level, estimate
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
 from keras_attnmem.tasks.course import Course, Estimate, warn_if_none_held_out
+from keras_attnmem.tasks.files import replacing
 from keras_attnmem.tasks.language_course import LanguageCourse
 from keras_attnmem.tasks.language_graph import MAX_TOKENS, REFUSAL, ZERO, is_zero, score_rows
 from keras_attnmem.tasks.language_mixture import LanguageMixture
 from keras_attnmem.tasks.language_settings import NEURAL_VOCABULARY, LanguageSettings
-from keras_attnmem.tasks.run_folder import replacing
 from keras_attnmem.tasks.task import Request, Task
 from keras_attnmem.text.corpus_tokens import (
     END_ID,
@@ -183,7 +184,7 @@ class LanguageModel(Task):
         return metrics | ({"network_perplexity": _perplexity(own)} if is_mixed else {})
 
     def _split(self, lines: Sequence[str]) -> list[tf.RaggedTensor]:
-        parts = (lines[i : i + _LINES_AT_ONCE] for i in range(0, len(lines), _LINES_AT_ONCE))
+        parts = in_batches(lines, _LINES_AT_ONCE)
         return [split_tokens(tf.constant(part), self.settings.tokens) for part in parts]
 
     def _stream(

@@ -112,10 +112,5 @@ class LanguageSettings(Options):
 
     def to_recipe(self, epochs: int | None) -> Recipe:
         """The named recipe, changed by the settings that were given."""
-        given: dict[str, Any] = (
-            _BY_MODEL.get(self.model, {}) | self.given() | ({"epochs": epochs} if epochs else {})
-        )
-        names = {field.name for field in dataclasses.fields(Recipe)} & given.keys()
-        return dataclasses.replace(
-            RECIPES[self.recipe or "default"], **{n: given[n] for n in names}
-        )
+        recipe = RECIPES[self.recipe or "default"]
+        return self.applied_to(dataclasses.replace(recipe, **_BY_MODEL.get(self.model, {})), epochs)

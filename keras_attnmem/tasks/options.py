@@ -52,6 +52,12 @@ class Options:
             raise InputError(f"This task has no option `{name}` here. Its options: {known}.")
         return cls(**given)
 
+    def applied_to(self, recipe: Any, epochs: int | None) -> Any:
+        """The dataclass `recipe`, with `epochs` and the options of its names that were given."""
+        given = self.given() | ({"epochs": epochs} if epochs else {})
+        names = {field.name for field in dataclasses.fields(recipe)} & given.keys()
+        return dataclasses.replace(recipe, **{name: given[name] for name in names})
+
     def given(self) -> dict[str, Any]:
         """The options that have a value."""
         return {k: v for k, v in dataclasses.asdict(self).items() if v is not None}

@@ -8,12 +8,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_attnmem.data.pipelines import without_autotuning
+from keras_attnmem.data.pipelines import in_batches, without_autotuning
 from keras_attnmem.models import LinearStart
 from keras_attnmem.tasks.choices import loss_and_accuracy, totals
-from keras_attnmem.tasks.course import Course, Logs
+from keras_attnmem.tasks.course import Course, Logs, take
 from keras_attnmem.tasks.qa_networks import QANetwork, Size
 from keras_attnmem.tasks.qa_recipes import Recipe
+from keras_attnmem.tasks.trainers import PlainTrainer
 
 _MEASURE_BATCH_SIZE = 256
 _MAX_BATCHES_PER_STEP = 32
@@ -25,36 +26,6 @@ class Encoded(NamedTuple):
     story: tf.RaggedTensor
     question: tf.RaggedTensor
     answer: tf.Tensor
-
-    def take(self, rows: Any) -> "Encoded":
-        """The examples at these rows."""
-        return Encoded(*(tf.gather(part, rows) for part in self))
-
-
-class _ManyBatchesAtOnce(keras.Model):
-    """Makes one update for each `batch_size` rows that a step is given. For a tiny network, a
-    call into compiled code costs more than the update itself."""
-
-    batch_size: int
-
-    def save(self, *args: Any, **kwargs: Any) -> None:
-        """Saves the plain network, so that a `ModelCheckpoint`'s file opens anywhere."""
-        keras.Model(self.input, self.output).save(*args, **kwargs)
-
-    def train_step(self, data: Any) -> Logs:
-        update, count = super().train_step, data[1].shape[0] // self.batch_size
-        if count == 1:
-            return update(data)
-        batches = tf.nest.map_structure(
-            lambda x: tf.reshape(x, [count, self.batch_size, *x.shape[1:]]), data
-        )
-
-        def body(i: tf.Tensor) -> list[tf.Tensor]:
-            update(tf.nest.map_structure(lambda x: x[i], batches))
-            return [i + 1]
-
-        tf.while_loop(lambda i: i < count, body, [0])
-        return self.get_metrics_result()
 
 
 class QACourse(Course):
@@ -84,7 +55,7 @@ class QACourse(Course):
         most = _MAX_BATCHES_PER_STEP if network.has_fixed_shapes else 1
         self.steps_per_epoch = -(-num_batches // most)
         self._rows_per_step = -(-num_batches // self.steps_per_epoch) * self._batch_size
-        self.model = _ManyBatchesAtOnce(network.model.input, network.model.output, name="trainer")
+        self.model = PlainTrainer(network.model.input, network.model.output, name="trainer")
         self.model.batch_size = self._batch_size
         self.model.compile(
             recipe.optimizer(recipe.learning_rate, clipnorm=recipe.clipnorm),
@@ -113,7 +84,7 @@ class QACourse(Course):
             return tf.data.Dataset.from_tensor_slices(tf.reshape(order, shape))
 
         def batch(rows: tf.Tensor) -> tuple[Any, tf.Tensor]:
-            story, question, answer = self._train.take(rows)
+            story, question, answer = take(self._train, rows)
             return self._network.inputs(story, question, self._size), answer
 
         rows = tf.data.Dataset.range(first_epoch, self.epochs).flat_map(rows_of)
@@ -151,7 +122,7 @@ class QACourse(Course):
 
     def _in_batches(self, examples: Encoded) -> list[tuple[Any, tf.Tensor]]:
         rows = np.arange(len(examples.answer))
-        parts = map(examples.take, np.split(rows, rows[_MEASURE_BATCH_SIZE::_MEASURE_BATCH_SIZE]))
+        parts = (take(examples, part) for part in in_batches(rows, _MEASURE_BATCH_SIZE))
         return [(self._network.inputs(part.story, part.question), part.answer) for part in parts]
 
     def _score(self, batches: list[tuple[Any, tf.Tensor]]) -> tuple[float, float]:

@@ -1,7 +1,6 @@
 """The settings of question answering, and the recipes that fill them in."""
 
 import dataclasses
-from typing import Any
 
 import keras
 
@@ -72,6 +71,4 @@ class QASettings(Options):
 
     def to_recipe(self, epochs: int | None) -> Recipe:
         """The named recipe, changed by the settings that were given."""
-        given: dict[str, Any] = {**self.given(), **({"epochs": epochs} if epochs else {})}
-        names = {field.name for field in dataclasses.fields(Recipe)} & given.keys()
-        return dataclasses.replace(RECIPES[self.model, self.recipe], **{n: given[n] for n in names})
+        return self.applied_to(RECIPES[self.model, self.recipe], epochs)

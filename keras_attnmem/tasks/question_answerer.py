@@ -7,10 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
+from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.data.stories import Example, as_examples
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
 from keras_attnmem.tasks.choices import best_choice
-from keras_attnmem.tasks.course import Course
+from keras_attnmem.tasks.course import Course, take
 from keras_attnmem.tasks.qa_course import Encoded, QACourse
 from keras_attnmem.tasks.qa_networks import NETWORKS
 from keras_attnmem.tasks.qa_recipes import QASettings
@@ -90,16 +91,14 @@ class QuestionAnswerer(Task):
             valid = self._encode(self._tokenize(held_out), held_out)
         elif len(examples) >= 50:  # Fewer cannot spare any, and are measured on themselves.
             order = np.random.default_rng(seed).permutation(len(examples))
-            valid, train = map(train.take, np.split(order, [len(examples) // 10]))
+            valid, train = (take(train, rows) for rows in np.split(order, [len(examples) // 10]))
         select = self.settings.select
         return QACourse(self._network, arguments, recipe, train, valid, size, select, seed)
 
     def _tokenize(self, examples: Sequence[Example]) -> StoryTokens:
         parts = []
-        for start in range(0, len(examples), _TOKENIZE_BATCH_SIZE):
-            stories, questions, *_ = zip(
-                *examples[start : start + _TOKENIZE_BATCH_SIZE], strict=True
-            )
+        for batch in in_batches(examples, _TOKENIZE_BATCH_SIZE):
+            stories, questions, *_ = zip(*batch, strict=True)
             texts = tf.constant(stories), tf.constant(questions)
             parts.append(tokenize_story(*texts, self.settings.max_sentences))
         return StoryTokens(*(tf.concat(column, axis=0) for column in zip(*parts, strict=True)))

@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
+from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.data.tables import Exchange, as_exchanges
 from keras_attnmem.errors import InputError
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
@@ -18,7 +19,7 @@ from keras_attnmem.tasks.confidence import Confidence
 from keras_attnmem.tasks.course import Course, fingerprint_of
 from keras_attnmem.tasks.response_course import Encoded, ResponseCourse
 from keras_attnmem.tasks.response_graph import ResponseGraph
-from keras_attnmem.tasks.response_memory import ResponseMemory, in_batches
+from keras_attnmem.tasks.response_memory import ResponseMemory
 from keras_attnmem.tasks.response_network import ResponseNetwork
 from keras_attnmem.tasks.response_settings import ResponseSettings, TableOptions
 from keras_attnmem.tasks.task import Request, Task

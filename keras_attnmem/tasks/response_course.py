@@ -1,15 +1,16 @@
 """How a responder's encoder is trained: each message looks up the others of its batch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.layers.key_value_memory import KeyValueMemory
 from keras_attnmem.tasks.averaged_course import AveragedCourse
-from keras_attnmem.tasks.course import Logs
+from keras_attnmem.tasks.course import Logs, take
 from keras_attnmem.tasks.response_network import NUM_HEADS, ResponseNetwork
 from keras_attnmem.tasks.sequence_course import ended, target_losses
 
@@ -30,10 +31,6 @@ class Encoded(NamedTuple):
     ids: tf.RaggedTensor
     weights: tf.RaggedTensor
     labels: tf.Tensor
-
-    def take(self, rows: Sequence[int] | np.ndarray) -> "Encoded":
-        """The messages at these rows."""
-        return Encoded(*(tf.gather(part, rows) for part in self))
 
 
 class ResponseCourse(AveragedCourse):
@@ -94,8 +91,12 @@ class ResponseCourse(AveragedCourse):
         order = order[np.argsort(rng.random(len(labels))[groups], kind="stable")]
         return iter(np.array_split(order, self._num_batches))
 
+    def shares(self, rows: tf.Tensor) -> Any:
+        """A look-up needs the whole batch, so each replica gets it."""
+        return self.model.replicas.share(rows, lambda _: self.batch(rows))
+
     def batch(self, rows: tf.Tensor) -> Any:
-        ids, weights, labels = self._train.take(rows)
+        ids, weights, labels = take(self._train, rows)
         return self._network.sparse(ids, weights), labels
 
     def measure(self) -> Logs:
@@ -103,16 +104,16 @@ class ResponseCourse(AveragedCourse):
         if self._valid is None:
             return {}
         count = len(self._train.labels)
-        stored = self._train.take(np.random.default_rng(0).permutation(count)[:_MEASURED_PAIRS])
+        stored = take(self._train, np.random.default_rng(0).permutation(count)[:_MEASURED_PAIRS])
         nearest = np.argmax(self._keys(self._valid) @ self._keys(stored).T, axis=1)
         return {
             "val_accuracy": float(np.mean(stored.labels.numpy()[nearest] == self._valid.labels))
         }
 
     def _keys(self, messages: Encoded) -> np.ndarray:
-        parts = np.array_split(np.arange(len(messages.labels)), len(messages.labels) // 256 + 1)
+        parts = in_batches(np.arange(len(messages.labels)))
         return np.concatenate(
-            [self._network(self._network.sparse(*messages.take(p)[:2])) for p in parts]
+            [self._network(self._network.sparse(*take(messages, p)[:2])) for p in parts]
         )
 
     def rank(self, logs: Logs, epoch: int | None) -> list[float] | None:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from keras_attnmem import search
+from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.serving.signature import Arrays
 from keras_attnmem.tasks.confidence import Confidence, choose
-from keras_attnmem.tasks.response_memory import Found, ResponseMemory, in_batches
+from keras_attnmem.tasks.response_memory import Found, ResponseMemory
 from keras_attnmem.tasks.response_network import ResponseNetwork
 from keras_attnmem.tasks.sequence_course import ended
 from keras_attnmem.tasks.translation_graph import MAX_SUBWORDS

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.data.tables import Exchange
 from keras_attnmem.tasks.response_network import ResponseNetwork
 from keras_attnmem.text.ngram_features import Bags, NgramFeatures
@@ -18,12 +19,6 @@ RESPONSE_CHARACTERS = 100
 SAME_WORDS_BONUS = 20.0
 """Added to the score of a stored message that has exactly the words of the one asked."""
 _BUCKETS = 2**16
-_ENCODE_BATCH_SIZE = 256
-
-
-def in_batches(texts: Sequence[str]) -> list[Sequence[str]]:
-    """`texts`, a few hundred at a time."""
-    return [texts[i : i + _ENCODE_BATCH_SIZE] for i in range(0, len(texts), _ENCODE_BATCH_SIZE)]
 
 
 class Found(NamedTuple):

@@ -1,102 +1,119 @@
 """A run folder: the task, its settings, its metrics and what is needed to resume."""
 
 import contextlib
+import io
 import json
-import os
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError
+from keras_attnmem.tasks.files import DRAFT_PREFIX, LOCK_FILE, locked, replacing
 
 FORMAT_VERSION = 1
 TASK_FILE = "task.keras"
-_DRAFT = ".unfinished-"
 
 Weights = list[np.ndarray]
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a name to write to, which then replaces `path` in one step or not at all."""
-    draft = path.with_name(f"{_DRAFT}{os.getpid()}-{path.name}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        draft.replace(path)
-    except (OSError, tf.errors.OpError) as error:
-        raise InputError(
-            f"Cannot write {path}: {getattr(error, 'strerror', 0) or error}."
-        ) from error
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+class Checkpoint(NamedTuple):
+    """The training loop's progress, with named groups of arrays."""
+
+    progress: dict[str, Any]
+    groups: dict[str, Weights]
+
+    def to_bytes(self) -> bytes:
+        """An `.npz` file."""
+        arrays: dict[str, Any] = {
+            f"{name}/{i}": a for name, group in self.groups.items() for i, a in enumerate(group)
+        }
+        np.savez(file := io.BytesIO(), progress=json.dumps(self.progress).encode(), **arrays)
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Checkpoint":
+        """The inverse of `to_bytes`."""
+        groups: dict[str, Weights] = {}
+        with np.load(io.BytesIO(data), allow_pickle=False) as stored:
+            for key in stored.files:
+                groups.setdefault(key.split("/")[0], []).append(stored[key])
+        return cls(json.loads(groups.pop("progress")[0].item()), groups)
 
 
 class RunFolder:
-    """The folder of the run that `settings` describe. It never takes over another's."""
+    """The files of one run. `open_run` gives it."""
 
-    def __init__(self, path: FilePath, settings: dict[str, Any]) -> None:
-        self.path = Path(path)
-        self.task_file = self.path / TASK_FILE
-        self._checkpoint = self.path / "checkpoint.npz"
-        settings = json.loads(json.dumps({"format_version": FORMAT_VERSION, **settings}))
-        settings_file = self.path / "settings.json"
-        if settings_file.exists():
-            self._check_same(settings_file, settings)
-        elif self.path.is_file() or set(self.path.glob("*")) - set(self.path.glob(f"{_DRAFT}*")):
-            raise InputError(f"{self.path} exists and is not a run. Choose a new or empty folder.")
-        else:
-            with replacing(settings_file) as draft:
-                draft.write_text(json.dumps(settings, indent=2) + "\n")
+    def __init__(self, path: Path) -> None:
+        self.path, self.task_file = path, path / TASK_FILE
+        self._checkpoint = path / "checkpoint.npz"
 
-    def _check_same(self, file: Path, settings: dict[str, Any]) -> None:
-        try:
-            stored = dict(json.loads(file.read_bytes()))
-        except (ValueError, TypeError):
-            stored = {}
-        if different := [key for key, value in settings.items() if stored.get(key) != value]:
-            raise InputError(
-                f"{self.path} holds another run, which differs in: {', '.join(different)}. "
-                "Choose another folder, or repeat that run's command to resume it."
-            )
-
-    def write(self, progress: dict[str, Any], groups: dict[str, Weights]) -> None:
-        """Stores the training loop's progress with groups of arrays, and the metrics log."""
-        arrays: dict[str, Any] = {
-            f"{name}/{i}": a for name, group in groups.items() for i, a in enumerate(group)
-        }
+    def write(self, checkpoint: Checkpoint) -> None:
+        """Stores the checkpoint, and its log as JSON Lines and for TensorBoard."""
+        log = checkpoint.progress["log"]
         with replacing(self._checkpoint) as draft:
-            np.savez(draft, progress=json.dumps(progress).encode(), **arrays)
+            draft.write_bytes(checkpoint.to_bytes())
         with replacing(self.path / "metrics.jsonl") as draft:
-            draft.write_text("".join(json.dumps(row) + "\n" for row in progress["log"]))
+            draft.write_text("".join(json.dumps(row) + "\n" for row in log))
         with (
             replacing(self.path / "events.out.tfevents.0") as draft,
             tf.io.TFRecordWriter(str(draft)) as events,
         ):
-            for step, row in enumerate(progress["log"], 1):
+            for step, row in enumerate(log, 1):
                 values = [{"tag": name, "simple_value": value} for name, value in row.items()]
                 event = tf.compat.v1.Event(
                     step=step, wall_time=row["seconds"], summary={"value": values}
                 )
                 events.write(event.SerializeToString())
 
-    def read(self) -> tuple[dict[str, Any], dict[str, Weights]] | None:
-        """What `write` last stored, if anything."""
+    def read(self) -> bytes:
+        """The last checkpoint, checked, or nothing."""
         if not self._checkpoint.exists():
-            return None
-        groups: dict[str, Weights] = {}
+            return b""
         try:
-            with np.load(self._checkpoint) as stored:
-                for key in stored.files:
-                    groups.setdefault(key.split("/")[0], []).append(stored[key])
-                return json.loads(stored["progress"].item()), groups
-        except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
+            Checkpoint.from_bytes(data := self._checkpoint.read_bytes())
+        except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
             raise InputError(
                 f"{self._checkpoint} is damaged. Delete it to train this run from the start."
             ) from error
+        return data
+
+
+@contextlib.contextmanager
+def open_run(path: FilePath, settings: dict[str, Any]) -> Iterator[RunFolder]:
+    """Yields the folder of the run that `settings` describe, locked. It never takes another's."""
+    path, file = Path(path), Path(path, "settings.json")
+    names = [p.name for p in path.glob("*") if not p.name.startswith((DRAFT_PREFIX, LOCK_FILE))]
+    if path.is_file() or (names and file.name not in names):
+        raise InputError(f"{path} exists and is not a run. Choose a new or empty folder.")
+    settings = json.loads(json.dumps({"format_version": FORMAT_VERSION, **settings}))
+    _check_same(file, settings)
+    with locked(path):
+        _check_same(file, settings)  # Another command may have come first.
+        for left_by_a_crash in path.glob(f"{DRAFT_PREFIX}[0-9]*-*"):
+            left_by_a_crash.unlink()
+        if not file.exists():
+            with replacing(file) as draft:
+                draft.write_text(json.dumps(settings, indent=2) + "\n")
+        yield RunFolder(path)
+
+
+def _check_same(file: Path, settings: dict[str, Any]) -> None:
+    if not file.exists():
+        return
+    try:
+        stored = json.loads(file.read_bytes())
+        is_newer = stored["format_version"] > FORMAT_VERSION
+    except (OSError, ValueError, TypeError, KeyError):
+        raise InputError(f"{file} is damaged, or not a run's. Choose another folder.") from None
+    if is_newer:
+        raise InputError(f"{file.parent} is a run of a newer release. Upgrade keras-attnmem.")
+    if different := [key for key, value in settings.items() if stored.get(key) != value]:
+        raise InputError(
+            f"{file.parent} holds another run, which differs in: {', '.join(different)}. "
+            "Choose another folder, or repeat that run's command to resume it."
+        )

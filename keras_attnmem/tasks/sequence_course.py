@@ -10,7 +10,7 @@ import tensorflow as tf
 from keras_attnmem.data.length_batches import LengthBatches
 from keras_attnmem.models import EncoderDecoder
 from keras_attnmem.tasks.averaged_course import AveragedCourse
-from keras_attnmem.tasks.course import Logs
+from keras_attnmem.tasks.course import Logs, has_stalled
 from keras_attnmem.tasks.token_loss import token_losses
 from keras_attnmem.tasks.translation_settings import TranslationSettings
 from keras_attnmem.text.subwords import END_ID
@@ -80,11 +80,7 @@ class SequenceCourse(AveragedCourse):
         return target_losses(network, batch[0], batch[1], self._smoothing, training=True)
 
     def review(self, log: Sequence[dict[str, Any]]) -> None:
-        if log:
-            best = np.argmax([[row["val_bleu"], -row["val_loss"]] for row in log], axis=0)
-            self._has_stalled = len(log) - 1 - max(best) >= PATIENCE
-        else:
-            self._has_stalled = False
+        self._has_stalled = has_stalled(log, PATIENCE, val_bleu=1, val_loss=-1)
 
     def is_learned(self) -> bool:
         return self._has_stalled

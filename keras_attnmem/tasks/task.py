@@ -1,5 +1,6 @@
 """What every task can do."""
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,9 +18,10 @@ from keras_attnmem.serving.versions import publish
 from keras_attnmem.tasks.allocator import keep_freed_memory
 from keras_attnmem.tasks.course import Course, Estimate
 from keras_attnmem.tasks.options import Options
-from keras_attnmem.tasks.run_folder import RunFolder
+from keras_attnmem.tasks.replicas import Replicas, with_replicas
+from keras_attnmem.tasks.run_folder import Checkpoint, open_run
 from keras_attnmem.tasks.task_file import refuse_if_edited, write_task
-from keras_attnmem.tasks.training import Training
+from keras_attnmem.tasks.training import Plan, Training
 
 PREDICT_BATCH_SIZE = 128
 LONG_ROW = 200
@@ -87,6 +89,8 @@ class Task:
     ) -> dict[str, Any]:
         """Trains a new network from the start, and keeps the best weights.
 
+        Within the scope of a `tf.distribute` strategy, its replicas share each batch.
+
         Args:
             data: a path, a list of paths or of examples, or a `tf.data.Dataset` of examples.
             validation_data: the same; by default a tenth of `data` is held out.
@@ -116,37 +120,44 @@ class Task:
         for name in files.keys() - self.file_options.keys():
             raise InputError(f"`fit` has no argument `{name}`. Settings go to the constructor.")
         files = {name: file for name, file in files.items() if file is not None}
-        before = dict(vars(self))
-        try:
-            course = self._prepare(Request(data, validation_data, epochs, seed, encoding, files))
-            run = {
-                "task": self.name,
-                "settings": self.settings.given(),
-                "seed": seed,
-                "epochs": course.epochs,
-                "restarts": restarts,
-                "data": course.fingerprint,
-            }
-            folder = None if run_folder is None else RunFolder(run_folder, run)
-            if folder:
-                refuse_if_edited(folder.task_file)
-        except InputError:
-            vars(self).update(before)  # A refused call leaves a trained task as it was.
-            raise
-        if isinstance(course, Estimate):
-            row = {"seconds": round(time.monotonic() - started, 1), **course.logs}
+        request = Request(data, validation_data, epochs, seed, encoding, files)
+        plan = Plan(seed, restarts, started, max_minutes, callbacks or [], bool(verbose))
+        return with_replicas(
+            lambda replicas, more: self._fit(
+                request, plan._replace(callbacks=[*plan.callbacks, *more]), run_folder, replicas
+            )
+        )
+
+    def _fit(
+        self, request: Request, plan: Plan, run_folder: FilePath | None, replicas: Replicas
+    ) -> dict[str, Any]:
+        before, folder = dict(vars(self)), None
+        with contextlib.ExitStack() as stack:
+            try:
+                course = self._prepare(request)
+                run = {
+                    "task": self.name,
+                    "settings": self.settings.given(),
+                    "seed": plan.seed,
+                    "epochs": course.epochs,
+                    "restarts": plan.restarts,
+                    "data": course.fingerprint,
+                }
+                if replicas.agree(run) != run:
+                    raise InputError("This worker's data or options differ from the chief's.")
+                if run_folder is not None and replicas.is_chief:
+                    folder = stack.enter_context(open_run(run_folder, run))
+                    refuse_if_edited(folder.task_file)
+            except InputError:
+                vars(self).update(before)  # A refused call leaves a trained task as it was.
+                raise
+            if not isinstance(course, Estimate):
+                return Training(course, plan, replicas, folder, self.save).run()
+            row = {"seconds": round(time.monotonic() - plan.started, 1), **course.logs}
             if folder:
                 self.save(folder.task_file)
-                folder.write({"log": [row]}, {})
+                folder.write(Checkpoint({"log": [row]}, {}))
             return {"best": row, "log": [row], "finished": True}
-        training = Training(course, folder, self.save, started)
-        progress = training.run(seed, restarts, max_minutes, callbacks or [], bool(verbose))
-        finished = progress.restart == restarts
-        return {
-            "best": progress.best_logs or progress.log[-1],
-            "log": progress.log,
-            "finished": finished,
-        }
 
     def evaluate(self, data: Any = None, *, encoding: str = "utf-8", **options: Any) -> Arrays:
         """The task's metrics on `data`, which is given as to `fit`."""

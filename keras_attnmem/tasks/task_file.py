@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ import keras
 
 from keras_attnmem.errors import InputError
 from keras_attnmem.layers.registry import register
-from keras_attnmem.tasks.run_folder import replacing
+from keras_attnmem.tasks.files import replacing
 
 FORMAT_VERSION = 1
+MAX_BYTES = 8_000_000_000
 
 
 @register
@@ -38,11 +40,15 @@ def read_description(path: Path) -> dict[str, Any]:
     """The description in a task's file. It is plain JSON: nothing in the file is run."""
     try:
         with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                raise zipfile.LargeZipFile
             description = json.loads(archive.read("config.json"))["config"]["description"]
             version = int(description["format_version"])
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except zipfile.BadZipFile as error:
+    except zipfile.LargeZipFile:
+        raise InputError(f"{path} unpacks to over {MAX_BYTES:,} bytes, so it is no task.") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(f"{path} is damaged, or is not a .keras file.") from error
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(
@@ -69,5 +75,5 @@ def read_weights(path: Path, network: keras.Model) -> None:
     """Fills `network` with the weights in a task's file."""
     try:
         TaskFile({}, network).load_weights(path)
-    except (OSError, KeyError, ValueError, zipfile.BadZipFile) as error:
+    except (OSError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is damaged: its weights cannot be read.") from error

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -13,9 +13,21 @@ from tqdm import tqdm
 
 from keras_attnmem.errors import InputError
 from keras_attnmem.tasks.course import Course, Logs
-from keras_attnmem.tasks.run_folder import RunFolder, Weights
+from keras_attnmem.tasks.replicas import Replicas
+from keras_attnmem.tasks.run_folder import Checkpoint, RunFolder, Weights
 
 SECONDS_BETWEEN_CHECKPOINTS = 20
+
+
+class Plan(NamedTuple):
+    """The arguments of `fit` that say how to train, and when it was called."""
+
+    seed: int
+    restarts: int
+    started: float
+    max_minutes: float | None
+    callbacks: Sequence[keras.callbacks.Callback]
+    verbose: bool
 
 
 @dataclasses.dataclass
@@ -40,29 +52,28 @@ class Training(keras.callbacks.Callback):
     """
 
     def __init__(
-        self, course: Course, folder: RunFolder | None, save: Callable[[Path], Any], started: float
+        self,
+        course: Course,
+        plan: Plan,
+        replicas: Replicas,
+        folder: RunFolder | None,
+        save: Callable[[Path], Any],
     ) -> None:
         super().__init__()
         self.progress = Progress()
-        self._course, self._folder, self._save = course, folder, save
+        self._course, self._plan, self._replicas = course, plan, replicas
+        self._folder, self._save = folder, save
         self._best: Weights = []
-        self._clock = self._saved_at = started
-        self._deadline = math.inf
+        self._clock = self._saved_at = plan.started
         self._is_cut = False
         self._closing_seconds = 0.0
 
-    def run(
-        self,
-        seed: int,
-        restarts: int,
-        max_minutes: float | None,
-        callbacks: Sequence[keras.callbacks.Callback],
-        verbose: bool,
-    ) -> Progress:
-        """Trains until every restart has ended or the time is up."""
-        course, model = self._course, self._course.model
-        _refuse_rate_callbacks(model.optimizer, callbacks)
-        self._deadline = self._clock + 60 * (max_minutes or math.inf)
+    def run(self) -> dict[str, Any]:
+        """Trains until every restart has ended or the time is up. Returns what `fit` does."""
+        model, restarts = self._course.model, self._plan.restarts
+        _refuse_rate_callbacks(model.optimizer, self._plan.callbacks)
+        model.replicas = self._replicas
+        model.jit_compile &= self._replicas.count == 1
         model.optimizer.build(model.trainable_variables)
         fresh_optimizer = _values(model.optimizer.variables)
         self._resume()
@@ -70,55 +81,59 @@ class Training(keras.callbacks.Callback):
         try:
             while progress.restart < restarts and not self._is_cut:
                 if progress.epoch == progress.step == 0:
-                    keras.utils.set_random_seed(_seed_of(seed, progress.restart))
-                    _assign(model.variables, _values(course.build().variables))
+                    keras.utils.set_random_seed(_seed_of(self._plan.seed, progress.restart))
+                    _assign(model.variables, _values(self._course.build().variables))
                     _assign(model.optimizer.variables, fresh_optimizer)
-                title = f"restart {progress.restart + 1}/{restarts}" if restarts > 1 else "training"
-                self._restart(title, callbacks, verbose)
+                self._restart()
         finally:
-            # After an interruption too, the task is left usable and its best weights stored.
-            for callback in course.callbacks():
-                callback.set_model(model)
-                callback.on_train_end()
-            if self._best:
-                model.set_weights(self._best)
-            if course.finish and (self._best or self._is_cut):
-                course.finish()
-            if self._folder and (self._best or self._is_cut):
-                self._save(self._folder.task_file)
+            self._leave_usable()
         if len(progress.divergences) == restarts:
             kept = "The best weights before that were kept." if self._best else "Nothing was kept."
             raise InputError(
                 f"The loss stopped being finite in epoch {progress.divergences[-1]}. {kept} "
                 "Train again with a lower `learning_rate`, in a new run folder."
             )
-        return progress
+        best = progress.best_logs or progress.log[-1]
+        return {"best": best, "log": progress.log, "finished": progress.restart == restarts}
 
-    def _restart(
-        self, title: str, callbacks: Sequence[keras.callbacks.Callback], verbose: bool
-    ) -> None:
+    def _leave_usable(self) -> None:
+        """Puts the best weights in place and stores them, after an interruption too."""
+        course = self._course
+        for callback in course.callbacks():
+            callback.set_model(course.model)
+            callback.on_train_end()
+        if self._best:
+            course.model.set_weights(self._best)
+        if self._best or self._is_cut:
+            if course.finish:
+                course.finish()
+            if self._folder:
+                self._save(self._folder.task_file)
+
+    def _restart(self) -> None:
+        number, count = self.progress.restart + 1, self._plan.restarts
         self._bar = tqdm(
-            desc=title,
+            desc=f"restart {number}/{count}" if count > 1 else "training",
             total=self._course.epochs,
             initial=self.progress.epoch,
             unit="epoch",
-            disable=not verbose,
+            disable=not (self._plan.verbose and self._replicas.is_chief),
             mininterval=1,
         )
         with self._bar:
-            self._fit(callbacks)
+            self._fit()
         if not self._is_cut:
             self._end_restart()
         self._checkpoint()
 
     def _end_restart(self) -> None:
-        logs = self._course.measure()
+        logs = self._measure()
         if _are_finite(logs):
             self._consider(self._logs(logs), None)
         self.progress.restart += 1
         self.progress.epoch = self.progress.step = 0
 
-    def _fit(self, callbacks: Sequence[keras.callbacks.Callback]) -> None:
+    def _fit(self) -> None:
         course, progress = self._course, self.progress
         self._review()
         # The rest of an epoch that a time limit cut short is a `fit` of its own.
@@ -129,7 +144,7 @@ class Training(keras.callbacks.Callback):
                     initial_epoch=progress.epoch,
                     epochs=end,
                     steps_per_epoch=course.steps_per_epoch - progress.step,
-                    callbacks=[*course.callbacks(), self, *callbacks],
+                    callbacks=[*course.callbacks(), self, *self._plan.callbacks],
                     shuffle=False,
                     verbose=0,
                 )
@@ -143,11 +158,16 @@ class Training(keras.callbacks.Callback):
 
     def _is_late(self) -> bool:
         """Whether the time left is needed to validate and save."""
-        return time.monotonic() + self._closing_seconds > self._deadline
+        needed = time.monotonic() + self._closing_seconds - self._plan.started
+        minutes = self._plan.max_minutes
+        return minutes is not None and self._replicas.agree(needed > 60 * minutes)
+
+    def _measure(self) -> Logs:
+        return self._replicas.agree(self._course.measure())
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         started = time.monotonic()
-        logs.update(self._course.measure())
+        logs.update(self._measure())
         self._closing_seconds = max(self._closing_seconds, 1.5 * (time.monotonic() - started))
         if not _are_finite(logs):
             self.progress.divergences.append(epoch + 1)
@@ -195,7 +215,8 @@ class Training(keras.callbacks.Callback):
             self._save_best()
             groups = {"model": model.variables, "optimizer": model.optimizer.variables}
             arrays = {name: _values(variables) for name, variables in groups.items()}
-            self._folder.write(dataclasses.asdict(self.progress), {**arrays, "best": self._best})
+            arrays["best"] = self._best
+            self._folder.write(Checkpoint(dataclasses.asdict(self.progress), arrays))
         self._saved_at = time.monotonic()
 
     def _save_best(self) -> None:
@@ -207,8 +228,8 @@ class Training(keras.callbacks.Callback):
             model.set_weights(current)
 
     def _resume(self) -> None:
-        if self._folder and (stored := self._folder.read()):
-            progress, groups = stored
+        if stored := self._replicas.from_chief(self._folder.read() if self._folder else b""):
+            progress, groups = Checkpoint.from_bytes(stored)
             self.progress, self._best = Progress(**progress), groups.get("best", [])
             _assign(self._course.model.variables, groups["model"])
             _assign(self._course.model.optimizer.variables, groups["optimizer"])

@@ -12,6 +12,7 @@ import tensorflow as tf
 from keras_attnmem import checks
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
 from keras_attnmem.data.pairs import Pair, as_pairs
+from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.errors import InputError
 from keras_attnmem.models import EncoderDecoder
 from keras_attnmem.search.hypotheses import IMPOSSIBLE
@@ -19,7 +20,13 @@ from keras_attnmem.serving.signature import Arrays, Signature, text_specs
 from keras_attnmem.tasks.course import Course, Logs, fingerprint_of, warn_if_none_held_out
 from keras_attnmem.tasks.sequence_course import Ids, SequenceCourse
 from keras_attnmem.tasks.task import Request, Task
-from keras_attnmem.tasks.translation_graph import MAX_SUBWORDS, REFUSAL, TranslationGraph, sentences
+from keras_attnmem.tasks.translation_graph import (
+    MAX_SUBWORDS,
+    REFUSAL,
+    Sentences,
+    TranslationGraph,
+    sentences,
+)
 from keras_attnmem.tasks.translation_metrics import bleu, translation_metrics
 from keras_attnmem.tasks.translation_settings import (
     MAX_BEAM_WIDTH,
@@ -205,7 +212,7 @@ def _training_data(request: Request) -> Any:
 
 def _short_enough(subwords: Sequence[Subwords], pairs: list[Pair]) -> tuple[Ids, list[Pair]]:
     """The ids of the pairs within the length limit, and those pairs."""
-    sides = [sentences(subwords[i], tf.constant([pair[i] for pair in pairs])) for i in (0, 1)]
+    sides = [_in_parts(subwords[i], [pair[i] for pair in pairs]) for i in (0, 1)]
     is_long = (sides[0].is_long | sides[1].is_long).numpy()
     if is_long.any():
         problem = f"over {MAX_SUBWORDS} subwords, the first at {pairs[is_long.argmax()].place}"
@@ -214,6 +221,11 @@ def _short_enough(subwords: Sequence[Subwords], pairs: list[Pair]) -> tuple[Ids,
         _log.warning("Skipped %d of the pairs, for being %s.", is_long.sum(), problem)
     rows = np.flatnonzero(~is_long)
     return (tf.gather(sides[0].ids, rows), tf.gather(sides[1].ids, rows)), [pairs[i] for i in rows]
+
+
+def _in_parts(subwords: Subwords, texts: list[str]) -> Sentences:
+    parts = [sentences(subwords, tf.constant(part)) for part in in_batches(texts, 4096)]
+    return Sentences(*(tf.concat(column, axis=0) for column in zip(*parts, strict=True)))
 
 
 def _accepted(rows: list[Arrays], name: str) -> list[Arrays]:

@@ -83,13 +83,13 @@ def test_names_and_raw_text(tmp_path):
 
 def test_versions_count_up_and_appear_only_when_checked(tmp_path, monkeypatch):
     (tmp_path / "9").mkdir(), (tmp_path / "notes").mkdir()
-    check = versions.check_export
+    check = versions.verify
 
     def watched(draft, signatures):
         assert [p.name for p in tmp_path.iterdir() if p.name.isdecimal()] == ["9"]
         check(draft, signatures)
 
-    monkeypatch.setattr(versions, "check_export", watched)
+    monkeypatch.setattr(versions, "verify", watched)
     assert ka.export(dense(), tmp_path) == tmp_path / "10"
     assert {p.name for p in tmp_path.iterdir()} == {"9", "10", "notes"}
     assert (tmp_path / "10").stat().st_mode == (tmp_path / "9").stat().st_mode

@@ -1,0 +1,119 @@
+"""A data set whose files come from a local folder, or else from their publisher."""
+
+import contextlib
+import tarfile
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any, ClassVar, NamedTuple
+
+import tensorflow_datasets as tfds
+
+from keras_attnmem.data.lines import MAX_FILE_CHARACTERS
+from keras_attnmem.errors import InputError, reason
+
+
+class Source(NamedTuple):
+    """A file at `url`, or the member of the tar archive there whose path ends in `pattern`."""
+
+    url: str
+    pattern: str = ""
+
+
+class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+    """A subclass says which files each split has, and reads them. Examples keep their order."""
+
+    VERSION = tfds.core.Version("1.0.0")
+    MANUAL_DOWNLOAD_INSTRUCTIONS = (
+        "Optional: files found in manual_dir, as downloaded or unpacked, are not downloaded."
+    )
+    URL: ClassVar[str]
+    HOMEPAGE: ClassVar[str]
+    CITATION: ClassVar[str]
+    LICENSE: ClassVar[str]
+    FIELDS: ClassVar[tuple[str, ...]]
+
+    def sources(self) -> dict[str, list[Source]]:
+        """The files of each split."""
+        raise NotImplementedError
+
+    def read(self, *paths: Path) -> Iterable[dict[str, Any]]:
+        """The examples in one split's files."""
+        raise NotImplementedError
+
+    def features(self) -> tuple[Any, tuple[str, str] | None]:
+        """The features, and the supervised keys if there are any."""
+        return tfds.features.FeaturesDict(
+            {name: tfds.features.Text() for name in self.FIELDS}
+        ), None
+
+    def _info(self) -> Any:
+        features, keys = self.features()
+        return tfds.core.DatasetInfo(
+            builder=self,
+            description=self.__doc__,
+            features=features,
+            supervised_keys=keys,
+            homepage=self.HOMEPAGE,
+            citation=self.CITATION,
+            license=self.LICENSE,
+            metadata=tfds.core.MetadataDict(),
+            disable_shuffling=True,
+        )
+
+    def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
+        return {
+            split: self._generate_examples(dl_manager, sources)
+            for split, sources in self.sources().items()
+        }
+
+    def _generate_examples(self, manager: Any, sources: list[Source]) -> Iterator[tuple[int, Any]]:
+        with tempfile.TemporaryDirectory() as scratch:
+            paths = [self._fetch(source, manager, Path(scratch)) for source in sources]
+            yield from enumerate(self.read(*paths))
+
+    def _fetch(self, source: Source, manager: Any, scratch: Path) -> Path:
+        name = PurePosixPath(source.url).name
+        if found := self._find(source.pattern or name, manager):
+            return found
+        if not (file := self._find(name, manager)):
+            try:
+                # The readers tell a gzip file by its name, which the download does not keep.
+                (file := scratch / name).unlink(missing_ok=True)
+                file.symlink_to(Path(manager.download(source.url)).resolve())
+            except (OSError, tfds.download.DownloadError) as error:
+                raise InputError(
+                    f"Cannot download {source.url} ({type(error).__name__}). Fetch that file, put "
+                    "it in a folder, and name the folder with --dataset-dir (in Python `folder`, "
+                    "or for tensorflow-datasets `manual_dir`)."
+                ) from error
+        return _unpack(file, source.pattern, scratch) if source.pattern else file
+
+    def _find(self, pattern: str, manager: Any) -> Path | None:
+        """The local file, plain or gzip. A subfolder with the data set's name has precedence."""
+        with contextlib.suppress(AssertionError):  # That is how an absent folder is reported.
+            top = Path(manager.manual_dir).resolve()
+            folders = top / self.name, top / self.name.replace("_", "-"), top
+            plain = pattern.removesuffix(".gz")
+            for path in sorted(next(filter(Path.is_dir, folders)).rglob(f"{Path(plain).name}*")):
+                if path.match(plain) or path.match(f"{plain}.gz"):
+                    return path
+        return None
+
+
+def _unpack(archive: Path, pattern: str, folder: Path) -> Path:
+    """Copies one member. Only the last part of its name is used, so it stays in `folder`."""
+    try:
+        with tarfile.open(archive) as members:
+            for member in members:
+                name = PurePosixPath(member.name)
+                if member.isfile() and name.match(pattern):
+                    if member.size > MAX_FILE_CHARACTERS:
+                        raise InputError(
+                            f"{name} in {archive} is over {MAX_FILE_CHARACTERS:,} bytes."
+                        )
+                    members.makefile(member, str(folder / name.name))
+                    return folder / name.name
+    except (OSError, EOFError, tarfile.TarError) as error:
+        raise InputError(f"Cannot unpack {archive}: {reason(error)}. Fetch it again.") from error
+    raise InputError(f"{archive} holds no {pattern}. Fetch it again.")

@@ -1,0 +1,36 @@
+"""The checks that an export must pass before it is published."""
+
+from pathlib import Path
+
+import numpy as np
+
+from keras_attnmem.errors import InputError
+from keras_attnmem.serving.compatibility import check_export
+from keras_attnmem.serving.session import run_in_session
+from keras_attnmem.serving.signature import Signature
+
+
+def verify(version: Path, signatures: dict[str, Signature]) -> None:
+    """Raises `InputError` unless the stock server can load the export, and each signature gives on
+    its sample what Keras gives."""
+    if problems := check_export(version):
+        raise InputError(
+            f"TF Serving would reject the export, so it was not published. {' '.join(problems)}"
+        )
+    replies = run_in_session(version, {name: s.sample for name, s in signatures.items()})
+    for name, signature in signatures.items():
+        for key, expected in (signature.expected or signature.function(signature.inputs())).items():
+            if not _agree(np.asarray(expected), replies[name][key]):
+                raise InputError(
+                    f"The output {key!r} of the signature {name!r} is not finite or differs from "
+                    "the Keras model's, so the export was not published. Check the model for "
+                    "NaN weights, and for layers that are random or stateful outside training."
+                )
+
+
+def _agree(expected: np.ndarray, found: np.ndarray) -> bool:
+    if expected.shape != found.shape or expected.dtype.kind in "OSUiub":
+        return np.array_equal(expected, found)
+    tolerance = 1e-3 if expected.dtype.itemsize > 2 else 5e-2
+    expected, found = expected.astype("float64"), found.astype("float64")
+    return bool(np.isfinite(found).all() and np.allclose(found, expected, tolerance, tolerance))
