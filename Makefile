@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint peers
+.PHONY: demo test test-slow lint docs peers
 
 demo: $(VENV)/.ready
 	$(BIN)/keras-attnmem demo
@@ -11,7 +11,11 @@ test: $(VENV)/.ready
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 test-slow: $(VENV)/.ready
+	$(BIN)/python -m pip install --quiet --editable '.[torch]'
 	$(BIN)/pytest -q -m slow
+
+docs: $(VENV)/.ready
+	$(BIN)/mkdocs build --strict
 
 lint: $(VENV)/.ready
 	$(BIN)/ruff check .

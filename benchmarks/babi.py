@@ -1,57 +1,62 @@
-"""Reproduces the bAbI results of Sukhbaatar et al. 2015 (1k, PE LS RN).
+"""Test errors on the bAbI tasks.
 
-    python benchmarks/babi.py single DATA    one model per task, best of 10
-    python benchmarks/babi.py joint DATA     one model for all tasks, best of 3
+    python benchmarks/babi.py single DATA     the recipe of Sukhbaatar et al. 2015, best of 10
+    python benchmarks/babi.py joint DATA      the same with one model for all tasks, best of 3
+    python benchmarks/babi.py default DATA    the default recipe, best of 3
+    python benchmarks/babi.py seq2seq DATA    the LSTM encoder-decoder, one run
 
-DATA is the folder `en` of bAbI v1.2. Restarts are chosen by training error, as in the paper.
-Runs are kept under --out, and the same command resumes them.
+DATA is the folder `en` or `en-10k` of bAbI v1.2. The paper's restarts are chosen by training error,
+and the others on held-out questions. Runs are kept under --out, and the same command resumes them.
 """
 
 import argparse
 from pathlib import Path
 
 import keras
+import numpy as np
 
 from keras_attnmem import QuestionAnswerer
 
-TASKS = range(1, 21)
-PAPER = {
-    "single": "0 8.3 40.3 2.8 13.1 7.6 17.3 10 13.2 15.1 .9 .2 .4 1.7 0 1.3 51 11.1 82.8 0",
-    "joint": "0 11.4 21.9 13.4 14.4 2.8 18.3 9.3 1.9 6.5 .3 .1 .2 6.9 0 2.7 40.4 9.4 88 0",
+KINDS = {
+    "single": ({"recipe": "paper", "select": "train"}, 10),
+    "joint": ({"recipe": "paper-joint", "select": "train"}, 3),
+    "default": ({}, 3),
+    "seq2seq": ({"model": "seq2seq"}, 1),
 }
 
 
-def file_of(data: Path, task: int, split: str) -> Path:
-    return next(data.glob(f"qa{task}_*_{split}.txt*"))
+def files(data, task, split):
+    return list(data.glob(f"qa{task}_*_{split}.txt*"))
 
 
-def main() -> None:
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=PAPER)
+    parser.add_argument("kind", choices=KINDS)
     parser.add_argument("data", type=Path)
+    parser.add_argument("--restarts", type=int)
+    parser.add_argument("--epochs", type=int)
+    parser.add_argument("--tasks", type=int, nargs="+", default=range(1, 21))
     parser.add_argument("--out", type=Path, default=Path("runs/babi"))
     args = parser.parse_args()
-    joint = args.kind == "joint"
-    paper = dict(zip(TASKS, map(float, PAPER[args.kind].split()), strict=True))
+    settings, restarts = KINDS[args.kind]
+    tasks = [task for task in args.tasks if files(args.data, task, "train")]
 
-    errors, seconds = {}, 0.0
-    print("| Task | Error % | Paper |\n|---|---|---|")
-    for group in [TASKS] if joint else [[task] for task in TASKS]:
+    errors, seconds = [], 0.0
+    print("| Task | Error % |\n|---|---|")
+    for group in [tasks] if args.kind == "joint" else [[task] for task in tasks]:
         keras.backend.clear_session()
-        answerer = QuestionAnswerer(recipe="paper-joint" if joint else "paper", select="train")
+        answerer = QuestionAnswerer(**settings)
         result = answerer.fit(
-            [file_of(args.data, task, "train") for task in group],
-            restarts=3 if joint else 10,
-            run_folder=args.out / ("joint" if joint else f"task{group[0]}"),
+            [file for task in group for file in files(args.data, task, "train")],
+            epochs=args.epochs,
+            restarts=args.restarts or restarts,
+            run_folder=args.out / f"{args.kind}-{args.data.name}-{group[0]}",
         )
         seconds += result["log"][-1]["seconds"]
         for task in group:
-            accuracy = answerer.evaluate(file_of(args.data, task, "test"))["accuracy"]
-            errors[task] = 100 * (1 - accuracy)
-            print(f"| {task} | {errors[task]:.1f} | {paper[task]:.1f} |", flush=True)
-    columns = [list(errors.values()), list(paper.values())]
-    print("| Mean |", " | ".join(f"{sum(c) / len(c):.1f}" for c in columns), "|")
-    print("| Over 5% |", " | ".join(str(sum(e > 5 for e in c)) for c in columns), "|")
+            errors.append(100 - 100 * answerer.evaluate(files(args.data, task, "test"))["accuracy"])
+            print(f"| {task} | {errors[-1]:.1f} |", flush=True)
+    print(f"| Mean | {np.mean(errors):.1f} |\n| Over 5% | {np.sum(np.round(errors, 1) > 5)} |")
     print(f"\nTraining took {seconds / 60:.1f} minutes.")
 
 

@@ -8,6 +8,9 @@ import time
 import torch
 from dnc import DNC
 
+DEVICE = torch.device(sys.argv[1].replace("gpu", "cuda"))
+torch.set_default_device(DEVICE)
+
 
 @functools.cache
 def build(features, slots, word, reads, units):
@@ -19,6 +22,7 @@ def build(features, slots, word, reads, units):
         cell_size=word,
         read_heads=reads,
         batch_first=True,
+        gpu_id=DEVICE.index if DEVICE.type == "cuda" else -1,
     )
     return model, torch.optim.Adam(model.parameters())
 
@@ -36,5 +40,6 @@ for line in sys.stdin:
             optimizer.zero_grad()
             torch.nn.functional.mse_loss(y, x).backward()
             optimizer.step()
+        y.sum().item()  # Waits for the device.
         seconds.append(time.perf_counter() - started)
     print(statistics.median(seconds), flush=True)

@@ -48,7 +48,7 @@ def build(row, kind="DNC"):
     else:
         layer = DNC(FEATURES, slots, word, reads, **arguments, return_sequences=True)
     model = keras.Sequential([keras.Input((None, FEATURES)), layer])
-    model.compile("adam", "mse")
+    model.compile("adam", "mse", jit_compile=False)
     return model
 
 
@@ -100,13 +100,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", required=True, help="a Python that has torch and dnc")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--device", default="cpu:0", help="such as cpu:0 or gpu:0")
     args = parser.parse_args()
-    command = [args.peer, Path(__file__).with_name("dnc_peer.py")]
+    command = [args.peer, Path(__file__).with_name("dnc_peer.py"), args.device]
     print("| Batch, steps, memory, heads, controller | Layer | ms | Peer | Ratio | First step, s |")
     print("|---|---|---|---|---|---|")
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as peer:
+    with (
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer,
+        keras.device(args.device),
+    ):
         ratios = [compare(row, peer, args.rounds) for row in ROWS]
     print(f"\nGeometric mean of the DNC's ratios: {statistics.geometric_mean(ratios):.1f}")
 

@@ -1,18 +1,48 @@
 """Language models on Mikolov's split of the Penn Treebank.
 
-python benchmarks/language_models.py counts DATA     Kneser-Ney, with its time and memory
-python benchmarks/language_models.py growth DATA     the same estimate on ten times the text
+    python benchmarks/language_models.py counts DATA     Kneser-Ney, with its time and memory
+    python benchmarks/language_models.py growth DATA     the same estimate on ten times the text
+    python benchmarks/language_models.py kenlm DATA --kenlm BIN     beside lmplz; our ARPA in kenlm
+    python benchmarks/language_models.py default DATA --minutes 120
+    python benchmarks/language_models.py zaremba DATA --minutes 120
+    python benchmarks/language_models.py windows DATA    Daniluk's models, 20 minutes each
+
+Neural runs are kept under --out. The same command trains them on for --minutes more.
 """
 
 import argparse
 import resource
+import subprocess
+import tempfile
 import time
 from pathlib import Path
 
+import keras
 import numpy as np
+from matplotlib.figure import Figure
 
 from keras_attnmem import LanguageModel
 from keras_attnmem.data.corpus import as_lines
+from keras_attnmem.serving.session import run_in_session
+
+# Each has 3.1 million weights, within 1%, with tied embeddings of 256.
+WINDOWS = {
+    "lstm": {"units": 256},
+    "attention": {"units": 188},
+    "key-value": {"units": 228},
+    "key-value-predict": {"units": 240},
+    "ngram-rnn": {"units": 243},
+    "memn2n": {"embedding_size": 102},
+}
+KENLM_PERPLEXITY = """
+import sys, kenlm
+model, lines = kenlm.Model(sys.argv[1]), sys.stdin.readlines()
+print(10 ** (-sum(map(model.score, lines)) / sum(len(line.split()) + 1 for line in lines)))
+"""
+
+
+def split(args, name):
+    return args.data / f"ptb.{name}.txt.gz"
 
 
 def peak():
@@ -25,18 +55,18 @@ def estimated(text, order):
     return model, time.process_time() - started
 
 
-def counts(folder):
+def counts(args):
     estimated(["a b"], 2)  # Loads what is loaded on first use.
     before = peak()
     for order in (2, 3, 5):
-        model, seconds = estimated(folder / "ptb.train.txt.gz", order)
-        memory, scores = peak() - before, model.evaluate(folder / "ptb.test.txt.gz")
+        model, seconds = estimated(split(args, "train"), order)
+        memory, scores = peak() - before, model.evaluate(split(args, "test"))
         print(f"| {order} | {scores['perplexity']:.3f} | {seconds:.1f} s | {memory:.2f} GB |")
 
 
-def growth(folder):
+def growth(args):
     """The larger text is ten copies, each with its words swapped about, so that none repeats."""
-    lines = as_lines(folder / "ptb.train.txt.gz")
+    lines = as_lines(split(args, "train"))
     words, rng = sorted({word for line in lines for word in line.split()}), np.random.default_rng(0)
     swaps = [dict(zip(words, rng.permutation(words).tolist(), strict=True)) for _ in range(10)]
     larger = [" ".join(map(swap.get, line.split())) for swap in swaps for line in lines]
@@ -45,9 +75,79 @@ def growth(folder):
     print(f"{small:.1f} s, and {large:.1f} s for ten times the text: {large / small:.1f} times")
 
 
+def kenlm(args):
+    """Both read a plain file. lmplz also writes its model, so we save ours."""
+    with tempfile.TemporaryDirectory() as folder:
+        text, arpa = Path(folder, "train.txt"), Path(folder, "model.arpa")
+        text.write_text("\n".join(as_lines(split(args, "train"))).replace("<unk>", "UNK") + "\n")
+        lmplz = [args.kenlm / "lmplz", "-o5", "-S1G", "--text", text, "--arpa", arpa]
+        moments = []
+        for _ in range(4):
+            moments.append([time.perf_counter()])
+            estimated(text, 5)[0].save(Path(folder, "model.keras"))
+            moments[-1].append(time.perf_counter())
+            subprocess.run(lmplz, check=True, capture_output=True)
+            moments[-1].append(time.perf_counter())
+        ours, theirs = np.diff(moments[1:]).T
+        print(f"{np.median(ours):.1f} s, lmplz {np.median(theirs):.1f} s: ", end="")
+        print(f"{np.median(ours / theirs):.1f} times")
+        model, test = estimated(split(args, "train"), 5)[0], as_lines(split(args, "test"))
+        command = [args.kenlm / "python", "-c", KENLM_PERPLEXITY, model.export(arpa)]
+        found = subprocess.run(command, input="\n".join(test), capture_output=True, text=True)
+    print(
+        f"Perplexity {model.evaluate(test)['perplexity']:.3f}, in kenlm {float(found.stdout):.3f}"
+    )
+
+
+def trained(args, name, **settings):
+    """Trains a network, prints its row, and compares its export with Python."""
+    keras.backend.clear_session()
+    model, options = LanguageModel(**settings), {"epochs": args.epochs, "max_minutes": args.minutes}
+    result = model.fit(
+        split(args, "train"), split(args, "valid"), run_folder=args.out / name, **options
+    )
+    lines, last = as_lines(split(args, "test")), result["log"][-1]
+    with tempfile.TemporaryDirectory() as folder:
+        request = {"serving_default": {"text": lines[:200]}}
+        served = run_in_session(model.export(folder), request)["serving_default"]["log_prob"]
+    np.testing.assert_allclose(served, model.score(lines[:200]), rtol=1e-4)
+    scores = {k: f"{v:.1f}" for k, v in model.evaluate(lines).items() if "perplexity" in k}
+    cells = name, f"{model.model.count_params():,}", f"{last['epoch']:.1f} epochs"
+    print("|", *(f"{x} |" for x in (*cells, f"{last['seconds'] / 60:.0f} minutes", scores)))
+    return model
+
+
+def default(args):
+    trained(args, "default", cache=500, order=5)
+    print(f"Peak memory: {peak():.1f} GB")
+
+
+def zaremba(args):
+    trained(args, "zaremba-small", recipe="zaremba-small")
+
+
+def windows(args):
+    """The picture is of the mean attention by distance, over the steps whose window is full."""
+    axes = Figure((6, 3.6), layout="constrained").subplots()
+    for name, sizes in WINDOWS.items():
+        model = trained(args, name, model=name, **sizes)
+        rows = model.explain(as_lines(split(args, "valid")))
+        full = np.array([step for row in rows for step in row["attention"][model.model.window :]])
+        if full.size:
+            axes.plot(np.arange(full.shape[1]) + 1, full.mean(axis=0), marker="o", label=name)
+    axes.set(xlabel="slot of the window, nearest first", ylabel="mean attention", ylim=(0, None))
+    axes.legend()
+    axes.figure.savefig(args.out / "attention-by-distance.png")
+
+
 if __name__ == "__main__":
+    parts = {part.__name__: part for part in (counts, growth, kenlm, default, zaremba, windows)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["counts", "growth"])
+    parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path, help="the folder of ptb.train.txt.gz")
+    parser.add_argument("--kenlm", type=Path, help="a folder of lmplz, and a python that has kenlm")
+    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--epochs", type=int)
+    parser.add_argument("--out", type=Path, default=Path("runs/lm"))
     args = parser.parse_args()
-    {"counts": counts, "growth": growth}[args.part](args.data)
+    parts[args.part](args)

@@ -3,6 +3,7 @@
     python benchmarks/translation.py default DATA --target fr --minutes 90
     python benchmarks/translation.py named DATA          the four named models, 20 minutes each
     python benchmarks/translation.py length DATA         BLEU against source length, as a picture
+    python benchmarks/translation.py memory DATA --minutes 2    peak memory on ten times the pairs
 
 Runs are kept under --out. The same command resumes them, and --minutes counts their whole time.
 """
@@ -10,6 +11,8 @@ Runs are kept under --out. The same command resumes them, and --minutes counts t
 import argparse
 import json
 import resource
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -109,9 +112,28 @@ def length(args):
     plots.bleu_by_length(curves).savefig(args.out / "bleu-by-length.png")
 
 
+def memory(args):
+    """The larger file is ten copies, each with its own number before every sentence."""
+    pairs = read(args, "train")
+    for copies in (1, 10):
+        with tempfile.TemporaryDirectory() as folder:
+            lines = (
+                "\t".join(" ".join([str(i), *side.split()]) for side in pair[:2]) + "\n"
+                for i in range(copies)
+                for pair in pairs
+            )
+            Path(folder, "pairs.tsv").write_text("".join(lines), encoding="utf-8")
+            train = f"train translate --train pairs.tsv --out run --max-minutes {args.minutes}"
+            command = [sys.executable, "-m", "keras_attnmem", *train.split()]
+            subprocess.run(command, cwd=folder, check=True, stdout=sys.stderr)
+        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
+        print(f"{copies * len(pairs):,} pairs: at most {peak:.2f} GB", flush=True)
+
+
 if __name__ == "__main__":
+    parts = {part.__name__: part for part in (default, named, length, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["default", "named", "length"])
+    parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path, help="the folder of Multi30k")
     parser.add_argument("--target", default="fr", choices=["fr", "de"])
     parser.add_argument("--minutes", type=float, default=20)
@@ -119,4 +141,4 @@ if __name__ == "__main__":
     parser.add_argument("--models", nargs="+")
     parser.add_argument("--out", type=Path, default=Path("runs/translation"))
     args = parser.parse_args()
-    {"default": default, "named": named, "length": length}[args.part](args)
+    parts[args.part](args)

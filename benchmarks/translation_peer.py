@@ -11,6 +11,7 @@ from joeynmt.model import build_model
 from joeynmt.search import search
 from joeynmt.vocabulary import Vocabulary
 
+device = torch.device(sys.argv[1].replace("gpu", "cuda"))
 size, units, embedding, dropout = json.loads(sys.stdin.readline())
 symbols = SimpleNamespace(
     **{f"{name}_token": f"<{name}>" for name in ("unk", "pad", "bos", "eos")},
@@ -32,7 +33,7 @@ side = {
 }
 decoder = {"attention": "bahdanau", "input_feeding": True, "hidden_dropout": dropout}
 config = {"encoder": {**side, "bidirectional": True}, "decoder": {**side, **decoder}}
-model = build_model(config, vocabulary, vocabulary)
+model = build_model(config, vocabulary, vocabulary).to(device)
 model.loss_function = "crossentropy", 0.1
 optimizer = torch.optim.Adam(model.parameters())
 print(sum(weights.numel() for weights in model.parameters()), flush=True)
@@ -51,7 +52,7 @@ def batch_of(sources, targets=None):
         trg=targets and padded(targets, [symbols.bos_id]),
         trg_prompt_mask=None,
         indices=torch.arange(len(sources)),
-        device=torch.device("cpu"),
+        device=device,
         pad_index=symbols.pad_id,
         eos_index=symbols.eos_id,
     )
@@ -78,4 +79,5 @@ for line in sys.stdin:
         else:
             found = search(model, batch, rest + 1, 5, 1.0, min_output_length=rest + 1)[0]
             assert found.shape[1] >= rest
+    next(model.parameters()).sum().item()  # Waits for the device.
     print(time.perf_counter() - started, flush=True)

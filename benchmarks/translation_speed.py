@@ -44,7 +44,7 @@ def operations(source_tokens, target_tokens):
 
 def matrix_rate():
     square = tf.random.normal((2048, 2048))
-    return 2 * 2048**3 / min(seconds(tf.matmul, square, square) for _ in range(3))
+    return 2 * 2048**3 / min(seconds(lambda: float((square @ square)[0, 0])) for _ in range(3))
 
 
 def training(network, ids, theirs, rounds):
@@ -113,8 +113,14 @@ def main():
     parser.add_argument("data", type=Path, help="the folder of Multi30k")
     parser.add_argument("--peer", required=True, help="a Python that has torch and joeynmt")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--device", default="cpu:0", help="such as cpu:0 or gpu:0")
     args = parser.parse_args()
     keep_freed_memory()  # As every task does.
+    with tf.device(args.device):
+        compare(args)
+
+
+def compare(args):
     sides = list(
         zip(*data.read_pairs(*(args.data / f"train.{x}.gz" for x in ("en", "fr"))), strict=True)
     )
@@ -125,7 +131,7 @@ def main():
     network = models.EncoderDecoder(
         VOCABULARY, VOCABULARY, "bidirectional-luong", attention="additive", **sizes
     )
-    command = [args.peer, Path(__file__).with_name("translation_peer.py")]
+    command = [args.peer, Path(__file__).with_name("translation_peer.py"), args.device]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as peer:

@@ -1,6 +1,9 @@
+import io
 import os
+import sys
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ["no_proxy"] = "127.0.0.1"
 
 import keras  # noqa: E402
 import pytest  # noqa: E402
@@ -15,6 +18,18 @@ def _seeded_float32():
     keras.utils.set_random_seed(0)
     yield
     keras.config.set_dtype_policy("float32")
+
+
+@pytest.fixture
+def command(capsys, monkeypatch):
+    """Runs a command in this process, and gives its status, output and errors."""
+    from keras_attnmem.cli.main import main
+
+    def run(*args, stdin=""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        return main(list(map(str, args))), *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture(scope="session")

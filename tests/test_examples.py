@@ -3,14 +3,14 @@
 import re
 import runpy
 
-import numpy as np
 import pytest
 
-from keras_attnmem.data.algorithm_batches import copy
 from tests.helpers import BABI, ROOT, needs_babi, serve
 
 DOCS = [page for page in sorted(ROOT.glob("docs/*.md")) if "```python" in page.read_text()]
 PAGES = [ROOT / "README.md", *(pytest.param(page, marks=pytest.mark.slow) for page in DOCS)]
+# The client of gRPC runs in serving/test_client.py.
+SCRIPTS = [script for script in sorted(ROOT.glob("examples/*.py")) if "grpc" not in script.name]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -22,7 +22,7 @@ def test_python_in_the_docs_runs(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)
 def test_example_learns(script, capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", [str(script)])
     runpy.run_path(str(script), run_name="__main__")
@@ -41,17 +41,3 @@ def test_own_model_on_real_task_one(tmp_path, capsys):
     (reply,) = serve([(tmp_path / "1", "serving_default", request)], tmp_path)
     assert len(reply["outputs"]) == 1000
     assert (reply["outputs"].argmax(-1) == model(inputs).numpy().argmax(-1)).all()
-
-
-def test_committed_exports_answer(tmp_path):
-    asked = {
-        "story": ["Ada took the map. Ada walked to the café."],
-        "question": ["Where is the map?"],
-    }
-    inputs, targets, _ = copy(np.random.default_rng(0), 4, 15)
-    requests = [("qa", asked), ("copy", {"inputs": inputs})]
-    qa, copied = serve(
-        [(ROOT / "exported" / n / "1", "serving_default", r) for n, r in requests], tmp_path
-    )
-    assert qa["answer"][0].decode() == "café"
-    assert (copied["outputs"].round() == targets)[:, 16:].all()

@@ -6,16 +6,29 @@ import shutil
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import keras_attnmem as ka
+from keras_attnmem.serving.session import run_in_session
 from tests.helpers import FIXTURES, assert_close
 
 FORMAT_1 = FIXTURES / "format-1"
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text(encoding="utf-8"))
 INPUTS = np.linspace(-1, 1, 27).reshape(3, 9)
+SIGNATURES = json.loads((FORMAT_1 / "signatures.json").read_text())
 
 
-@pytest.mark.parametrize("name", ["run", "qa-dnc.keras"])
+def described(task):
+    """For each signature, the type and rank of its inputs and of its outputs."""
+    found = {}
+    for name, signature in task._signatures().items():
+        traced = tf.function(signature.function, [signature.specs], autograph=False)
+        sides = signature.specs, traced.get_concrete_function().structured_outputs
+        found[name] = [{k: f"{x.dtype.name} {x.shape.rank}" for k, x in s.items()} for s in sides]
+    return found
+
+
+@pytest.mark.parametrize("name", ["run", "qa-dnc.keras", "qa-seq2seq.keras"])
 def test_question_answerers(name):
     reply = ka.load(FORMAT_1 / name).predict("Zoë moved to the café.", "Where is Zoë?")
     assert reply == pytest.approx(EXPECTED[name], abs=1e-4)
@@ -44,3 +57,21 @@ def test_an_unfinished_run_resumes(tmp_path):
     stories = FIXTURES / "inputs" / "stories-clean.txt"
     result = ka.QuestionAnswerer(units=4).fit(stories, epochs=3, run_folder=run, verbose=False)
     assert result["finished"] and result["log"][0] == stored and len(result["log"]) == 3
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_signatures_keep_their_inputs_and_outputs(name):
+    now = described(ka.load(FORMAT_1 / name))
+    for signature, (inputs, outputs) in SIGNATURES[name].items():
+        assert now[signature][0] == inputs and outputs.items() <= now[signature][1].items()
+
+
+def test_an_arpa_file():
+    task = ka.LanguageModel(model="ngram")
+    task.fit(FORMAT_1 / "lm-ngram.arpa")
+    assert task.predict("The café opens.") == pytest.approx(EXPECTED["lm-ngram.keras"], abs=1e-3)
+
+
+def test_an_export():
+    replies = run_in_session(FORMAT_1 / "export", {"serving_default": {"inputs": INPUTS}})
+    assert_close(replies["serving_default"]["outputs"], 2 * INPUTS)

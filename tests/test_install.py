@@ -1,16 +1,57 @@
+"""Clean installs, each of which runs the demo outside the checkout."""
+
+import os
+import re
 import shutil
 import subprocess
+import sys
+import tomllib
 
 import pytest
 
 from tests.helpers import ROOT
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
-def test_the_readmes_first_command_works_in_a_fresh_copy(tmp_path):
-    ignored = shutil.ignore_patterns(".*", "runs", "*.egg-info", "__pycache__")
-    copy = shutil.copytree(ROOT, tmp_path / "copy", ignore=ignored)
-    result = subprocess.run(["make", "demo"], cwd=copy, capture_output=True, text=True)
-    shutil.rmtree(copy)
+
+def run(*command, cwd):
+    env = {k: v for k, v in os.environ.items() if k not in ("TF_CPP_MIN_LOG_LEVEL", "PYTHONPATH")}
+    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, env=env)
     assert result.returncode == 0, result.stderr
-    assert "Where is Ada? café" in result.stdout
+    return result
+
+
+@pytest.fixture
+def copy(tmp_path):
+    ignored = shutil.ignore_patterns(".*", "runs", "build", "*.egg-info", "__pycache__")
+    yield shutil.copytree(ROOT, tmp_path / "copy", ignore=ignored)
+    shutil.rmtree(tmp_path)  # An environment takes gigabytes.
+
+
+def test_the_readmes_first_command_works_in_a_fresh_copy(copy):
+    assert "Where is Ada? café" in run("make", "demo", cwd=copy).stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_package_installs_with_the_oldest_tensorflow_and_keras(source, copy, tmp_path):
+    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    pip = tmp_path / "env" / "bin" / "pip"
+    if source == "wheel":
+        run(pip, "wheel", "--no-deps", copy, cwd=tmp_path)
+        (package,) = tmp_path.glob("*.whl")
+    else:
+        author = "-c", "user.name=test", "-c", "user.email=test@example.invalid"
+        for arguments in (["init"], ["add", "."], [*author, "commit", "-m", "Copy"]):
+            run("git", *arguments, cwd=copy)
+        package = f"git+{copy.as_uri()}"
+    needs = "\n".join(
+        tomllib.loads((copy / "pyproject.toml").read_text())["project"]["dependencies"]
+    )
+    oldest = [f"{n}=={v}" for n, v in re.findall(r"^(keras|tensorflow)>=([\d.]+)", needs, re.M)]
+    assert len(oldest) == 2
+    run(pip, "install", "--no-compile", package, *oldest, cwd=tmp_path)
+    shutil.rmtree(copy)
+    demo = run(pip.with_name("keras-attnmem"), "demo", cwd=tmp_path)
+    assert "Where is Ada? café" in demo.stdout
+    assert not re.search(r"WARNING|tensorflow|cuda|\.cc:", demo.stderr)
+    run(pip.with_name("python"), "-c", "from keras_attnmem import datasets, plots", cwd=tmp_path)

@@ -35,14 +35,14 @@ class Babi(FileBuilder):
     LICENSE = "CC BY 3.0"
     FIELDS = ("story", "question", "answer")
 
-    def sources(self) -> dict[str, list[Source]]:
+    def _sources(self) -> dict[str, list[Source]]:
         task, dash, size = self.builder_config.name.partition("-")
         return {
             split: [Source(self.URL, f"en{dash}{size}/{task}_*_{split}.txt")]
             for split in ("train", "test")
         }
 
-    def read(self, *paths: Path) -> Examples:
+    def _read(self, *paths: Path) -> Examples:
         return _fields(read_stories(paths[0]), self.FIELDS)
 
 
@@ -60,7 +60,7 @@ class DialogBabi(FileBuilder):
     LICENSE = "CC BY 3.0"
     FIELDS = ("history", "message", "response")
 
-    def sources(self) -> dict[str, list[Source]]:
+    def _sources(self) -> dict[str, list[Source]]:
         task = self.builder_config.name
         ends = {"train": "trn", "validation": "dev", "test": "tst"}
         if task == "task6":
@@ -74,7 +74,7 @@ class DialogBabi(FileBuilder):
             for split, end in ends.items()
         }
 
-    def read(self, *paths: Path) -> Examples:
+    def _read(self, *paths: Path) -> Examples:
         self.info.metadata.update(candidates=as_candidates(paths[1]), kb=as_facts(paths[2]))
         return _fields(read_dialogs(paths[0]), self.FIELDS)
 
@@ -96,17 +96,17 @@ class Multi30k(FileBuilder):
     def _languages(self) -> tuple[str, str]:
         return tuple(self.builder_config.name.split("-"))
 
-    def features(self) -> tuple[Any, tuple[str, str]]:
+    def _features(self) -> tuple[Any, tuple[str, str]]:
         return tfds.features.Translation(self._languages), self._languages
 
-    def sources(self) -> dict[str, list[Source]]:
+    def _sources(self) -> dict[str, list[Source]]:
         names = {"train": "train", "validation": "val", "test": "test_2016_flickr"}
         return {
             split: [Source(f"{self.URL}/{name}.{language}.gz") for language in self._languages]
             for split, name in names.items()
         }
 
-    def read(self, *paths: Path) -> Examples:
+    def _read(self, *paths: Path) -> Examples:
         return _fields(read_pairs(*paths), self._languages)
 
 
@@ -122,11 +122,11 @@ class Ptb(FileBuilder):
     LICENSE = "No licence file. It derives from LDC99T42, so assume no right to redistribute it."
     FIELDS = ("text",)
 
-    def sources(self) -> dict[str, list[Source]]:
+    def _sources(self) -> dict[str, list[Source]]:
         names = {"train": "train", "validation": "valid", "test": "test"}
         return {split: [Source(self.URL, f"ptb.{name}.txt")] for split, name in names.items()}
 
-    def read(self, *paths: Path) -> Examples:
+    def _read(self, *paths: Path) -> Examples:
         return ({"text": line.strip()} for line in as_lines(paths[0]))
 
 
@@ -142,8 +142,8 @@ class Banking77(FileBuilder):
     LICENSE = "CC BY 4.0"
     FIELDS = ("message", "response")
 
-    def sources(self) -> dict[str, list[Source]]:
+    def _sources(self) -> dict[str, list[Source]]:
         return {split: [Source(f"{self.URL}/{split}.csv")] for split in ("train", "test")}
 
-    def read(self, *paths: Path) -> Examples:
+    def _read(self, *paths: Path) -> Examples:
         return _fields(read_table(paths[0], "text", "category"), self.FIELDS)

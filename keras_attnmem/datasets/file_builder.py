@@ -33,22 +33,22 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     LICENSE: ClassVar[str]
     FIELDS: ClassVar[tuple[str, ...]]
 
-    def sources(self) -> dict[str, list[Source]]:
+    def _sources(self) -> dict[str, list[Source]]:
         """The files of each split."""
         raise NotImplementedError
 
-    def read(self, *paths: Path) -> Iterable[dict[str, Any]]:
+    def _read(self, *paths: Path) -> Iterable[dict[str, Any]]:
         """The examples in one split's files."""
         raise NotImplementedError
 
-    def features(self) -> tuple[Any, tuple[str, str] | None]:
+    def _features(self) -> tuple[Any, tuple[str, str] | None]:
         """The features, and the supervised keys if there are any."""
         return tfds.features.FeaturesDict(
             {name: tfds.features.Text() for name in self.FIELDS}
         ), None
 
     def _info(self) -> Any:
-        features, keys = self.features()
+        features, keys = self._features()
         return tfds.core.DatasetInfo(
             builder=self,
             description=self.__doc__,
@@ -64,13 +64,13 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
         return {
             split: self._generate_examples(dl_manager, sources)
-            for split, sources in self.sources().items()
+            for split, sources in self._sources().items()
         }
 
     def _generate_examples(self, manager: Any, sources: list[Source]) -> Iterator[tuple[int, Any]]:
         with tempfile.TemporaryDirectory() as scratch:
             paths = [self._fetch(source, manager, Path(scratch)) for source in sources]
-            yield from enumerate(self.read(*paths))
+            yield from enumerate(self._read(*paths))
 
     def _fetch(self, source: Source, manager: Any, scratch: Path) -> Path:
         name = PurePosixPath(source.url).name

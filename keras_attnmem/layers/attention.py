@@ -16,7 +16,7 @@ Reader = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 class Attention(keras.Layer):
-    """Base class of the attentions. A subclass gives `add_weights` and `scorer`.
+    """Base class of the attentions. A subclass gives `_add_weights` and `_scorer`.
 
     Call arguments:
         query: `[batch, dq]`, or `[batch, steps, dq]` for a sequence of queries.
@@ -34,11 +34,11 @@ class Attention(keras.Layer):
         super().__init__(**kwargs)
         self.supports_masking = True
 
-    def add_weights(self, query_width: int, key_width: int) -> None:
+    def _add_weights(self, query_width: int, key_width: int) -> None:
         """Creates the weights."""
         raise NotImplementedError
 
-    def scorer(self, key: Tensor) -> tuple[Callable[[Tensor], Tensor], Tensors]:
+    def _scorer(self, key: Tensor) -> tuple[Callable[[Tensor], Tensor], Tensors]:
         """A function from queries `[batch, steps, dq]` to scores `[batch, steps, slots]`, and the
         matrices that it passes to `product`. What does not depend on a query is done here."""
         raise NotImplementedError
@@ -47,14 +47,14 @@ class Attention(keras.Layer):
         self, query_shape: checks.Shape, value_shape: checks.Shape, key_shape: Any = None
     ) -> None:
         _check(query_shape, value_shape, key_shape)
-        self.add_weights(query_shape[-1], (key_shape or value_shape)[-1])
+        self._add_weights(query_shape[-1], (key_shape or value_shape)[-1])
 
-    def reader(
+    def _reader(
         self, value: Tensor, key: Tensor | None, value_mask: Tensor | None
     ) -> tuple[Reader, Tensors]:
         """A function that attends to `value`, and the matrices that it passes to `product`."""
         value = drop_masked(ops.cast(value, self.compute_dtype), value_mask)
-        score, kernels = self.scorer(value if key is None else drop_masked(key, value_mask))
+        score, kernels = self._scorer(value if key is None else drop_masked(key, value_mask))
         mask = None if value_mask is None else value_mask[:, None]
 
         def read(queries: Tensor) -> tuple[Tensor, Tensor]:
@@ -63,10 +63,10 @@ class Attention(keras.Layer):
 
         return read, [*kernels, value]
 
-    def additive_scorer(
+    def _additive_scorer(
         self, keys: Tensor, query_kernel: Tensor, vector: Tensor
     ) -> tuple[Callable[[Tensor], Tensor], Tensors]:
-        """The `scorer` of vᵀ tanh(W q + k), for projected keys."""
+        """The `_scorer` of vᵀ tanh(W q + k), for projected keys."""
         kernel, vector = (ops.cast(w, self.compute_dtype) for w in (query_kernel, vector))
 
         def score(queries: Tensor) -> Tensor:
@@ -86,7 +86,7 @@ class Attention(keras.Layer):
     ) -> Tensor:
         _check(*map(checks.shape_of, (query, value, key, value_mask)))
         single = len(query.shape) == 2
-        read, _ = self.reader(value, key, value_mask)
+        read, _ = self._reader(value, key, value_mask)
         context, weights = read(query[:, None] if single else query)
         if single:
             context, weights = context[:, 0], weights[:, 0]

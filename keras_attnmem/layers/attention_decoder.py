@@ -104,7 +104,7 @@ class AttentionDecoder(keras.Layer):
         """As `start`, with the matrices that the step passes to `product`."""
         memory = ops.cast(memory, self.compute_dtype)
         batch, slots = ops.shape(memory)[:2]
-        read, kernels = self.attention.reader(memory, None, memory_mask)
+        read, kernels = self.attention._reader(memory, None, memory_mask)
         step_cell, cell_kernels = cells.bind(self.cell)
         own = [ops.cast(self.kernel, self.compute_dtype)] if self.order == "luong" else []
 

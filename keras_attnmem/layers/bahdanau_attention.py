@@ -39,16 +39,16 @@ class BahdanauAttention(Attention):
         super().__init__(**kwargs)
         self.units = checks.integer("units", units)
 
-    def add_weights(self, query_width: int, key_width: int) -> None:
+    def _add_weights(self, query_width: int, key_width: int) -> None:
         self.query_kernel = self.add_weight((query_width, self.units), name="query_kernel")
         self.key_kernel = self.add_weight((key_width, self.units), name="key_kernel")
         self.bias = self.add_weight((self.units,), initializer="zeros", name="bias")
         self.score_vector = self.add_weight((self.units,), name="score_vector")
 
-    def scorer(self, key: Tensor) -> tuple[Callable[[Tensor], Tensor], Tensors]:
+    def _scorer(self, key: Tensor) -> tuple[Callable[[Tensor], Tensor], Tensors]:
         kernel, bias = (ops.cast(w, self.compute_dtype) for w in (self.key_kernel, self.bias))
         keys = ops.add(ops.matmul(key, kernel), bias)
-        return self.additive_scorer(keys, self.query_kernel, self.score_vector)
+        return self._additive_scorer(keys, self.query_kernel, self.score_vector)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "units": self.units}

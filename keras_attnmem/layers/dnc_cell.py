@@ -98,7 +98,7 @@ class DNCCell(MemoryCell):
             self.dropout = keras.layers.Dropout(bypass_dropout, dtype=self.dtype)
 
     @property
-    def interface_layout(self) -> Layout:
+    def _interface_layout(self) -> Layout:
         heads, word = self.num_reads, self.word_size
         layout: Layout = {
             "read_keys": (heads, word),  # kʳ
@@ -120,7 +120,7 @@ class DNCCell(MemoryCell):
         return layout
 
     @property
-    def memory_layout(self) -> Layout:
+    def _memory_layout(self) -> Layout:
         heads, word, slots = self.num_reads, self.word_size, self.memory_size
         layout: Layout = {
             "reads": (heads, word),  # r
@@ -142,7 +142,7 @@ class DNCCell(MemoryCell):
             self.norm.build((None, self.to_interface.units))
 
     def _initial_kernel(self, shape: checks.Shape, dtype: str | None = None) -> Tensor:
-        parts = split_parts(super()._initial_kernel(shape, dtype), self.interface_layout)
+        parts = split_parts(super()._initial_kernel(shape, dtype), self._interface_layout)
         # The first head looks for what it would write; the others partly, so that they differ.
         written, others = parts["write_vector"], parts["read_keys"][:, 1:]
         parts["read_keys"] = ops.concatenate([written, (written + others) / 2], axis=1)
@@ -154,11 +154,11 @@ class DNCCell(MemoryCell):
             ops.zeros(shape, dtype) if self.use_layer_norm else super()._initial_bias(shape, dtype)
         )
 
-    def interface(self, hidden: Tensor) -> Tensor:
-        vector = super().interface(hidden)
+    def _interface(self, hidden: Tensor) -> Tensor:
+        vector = super()._interface(hidden)
         return self.norm(vector) if self.use_layer_norm else vector
 
-    def access(self, interface: Parts, state: Parts) -> Parts:
+    def _access(self, interface: Parts, state: Parts) -> Parts:
         written = self._write(interface, state)
         return written | self._read(interface, state, written)
 
@@ -215,11 +215,11 @@ class DNCCell(MemoryCell):
         reads = addressing.read(written["memory"], weights)
         return parts | {"read_weights": weights, "reads": reads}
 
-    def emit(self, features: Tensor, training: bool) -> Tensor:
+    def _emit(self, features: Tensor, training: bool) -> Tensor:
         if self.bypass_dropout:
             hidden, reads = ops.split(features, [self._hidden_size], axis=-1)
             features = ops.concatenate([self.dropout(hidden, training=training), reads], axis=-1)
-        return super().emit(features, training)
+        return super()._emit(features, training)
 
     def get_config(self) -> dict[str, Any]:
         return {

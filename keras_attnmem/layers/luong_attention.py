@@ -38,7 +38,7 @@ class LuongAttention(Attention):
         self.score = checks.choice("score", score, SCORES)
         self.use_scale = checks.flag("use_scale", use_scale)
 
-    def add_weights(self, query_width: int, key_width: int) -> None:
+    def _add_weights(self, query_width: int, key_width: int) -> None:
         if self.score == "dot" and query_width != key_width:
             raise InputError(
                 f"The score 'dot' needs a query and keys of one width. Received: {query_width} "
@@ -50,12 +50,12 @@ class LuongAttention(Attention):
             self.query_kernel = self.add_weight((query_width, query_width), name="query_kernel")
             self.score_vector = self.add_weight((query_width,), name="score_vector")
 
-    def scorer(self, key: Tensor) -> tuple[Callable[[Tensor], Tensor], Tensors]:
+    def _scorer(self, key: Tensor) -> tuple[Callable[[Tensor], Tensor], Tensors]:
         if self.score != "dot":
             key = ops.matmul(key, ops.cast(self.key_kernel, self.compute_dtype))
         scale = key.shape[-1] ** -0.5 if self.use_scale else 1.0
         if self.score == "concat":
-            return self.additive_scorer(key, self.query_kernel, self.score_vector * scale)
+            return self._additive_scorer(key, self.query_kernel, self.score_vector * scale)
         keys = ops.swapaxes(key * scale, 1, 2)
         return lambda queries: product(queries, keys), [keys]
 

@@ -6,9 +6,12 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.errors import InputError
 from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor
 from keras_attnmem.ops.attention import drop_masked, masked_softmax, widen
+
+ACTIVATIONS = ("relu", "tanh")
 
 
 @register
@@ -19,7 +22,14 @@ class MemN2NHop(keras.Layer):
 
         p = softmax_i(uᵀm_i)        o = Σ p_i c_i        u ← u + o, or H u + o
 
-    Call one layer several times to share H between hops.
+    Call one layer several times to share H between hops. The gate is that of Liu & Perez 2017,
+    "Gated End-to-End Memory Networks":
+
+        T = σ(W u + b)        u ← T∘o + (1 - T)∘u
+
+    Order is this library's own. With p′ the weights of the hop before, and [a; b] = R u + r, slot i
+    scores a Σ_{j>i} p′_j + b p′_i more. So a hop can look before or after what the last one read,
+    or avoid it, wherever in the story that was.
 
     Args:
         use_query_kernel: whether to learn H, as layer-wise tying does.
@@ -28,6 +38,9 @@ class MemN2NHop(keras.Layer):
         min_slots: a memory with fewer open slots is filled up with blank ones, which score 0 and
             hold nothing. The authors' code has this effect; it lets a hop read nothing, and the
             weights then sum to less than 1.
+        use_gate: whether to learn T.
+        use_order: whether to learn R, which acts on `previous_weights`.
+        activation: applied to the next query: None, `"relu"` or `"tanh"`.
 
     Call arguments:
         query: u, `[batch, d]`.
@@ -35,6 +48,7 @@ class MemN2NHop(keras.Layer):
         output_memory: c, `[batch, slots, d]`.
         input_memory_mask: `[batch, slots]`; False hides a slot. With none open, o is zero.
         return_attention_scores: whether to return p too.
+        previous_weights: p′, `[batch, slots]`, for `use_order`.
 
     Returns:
         The next query `[batch, d]`, and on request p `[batch, slots]`.
@@ -46,22 +60,37 @@ class MemN2NHop(keras.Layer):
         use_query_kernel: bool = False,
         use_linear_start: bool = False,
         min_slots: int = 0,
+        use_gate: bool = False,
+        use_order: bool = False,
+        activation: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.use_query_kernel = checks.flag("use_query_kernel", use_query_kernel)
         self.use_linear_start = checks.flag("use_linear_start", use_linear_start)
         self.min_slots = checks.integer("min_slots", min_slots, low=0)
+        self.use_gate = checks.flag("use_gate", use_gate)
+        self.use_order = checks.flag("use_order", use_order)
+        self.activation = activation and checks.choice("activation", activation, ACTIVATIONS)
         self.supports_masking = True
 
     def build(self, query_shape: checks.Shape) -> None:
         checks.shapes(query=(query_shape, "batch, d"))
-        if self.use_query_kernel:
-            self.query_kernel = self.add_weight(
-                (query_shape[-1], query_shape[-1]),
-                initializer=keras.initializers.RandomNormal(stddev=0.1),
-                name="query_kernel",
+        width = query_shape[-1]
+
+        def matrix(name: str) -> keras.Variable:
+            return self.add_weight(
+                (width, width), keras.initializers.RandomNormal(0, 0.1), name=name
             )
+
+        if self.use_query_kernel:
+            self.query_kernel = matrix("query_kernel")
+        if self.use_gate:
+            self.gate_kernel = matrix("gate_kernel")
+            self.gate_bias = self.add_weight((width,), "zeros", name="gate_bias")
+        if self.use_order:
+            self.order_kernel = self.add_weight((width, 2), "zeros", name="order_kernel")
+            self.order_bias = self.add_weight((2,), "zeros", name="order_bias")
         if self.use_linear_start:
             self.is_linear = self.add_weight(
                 (), initializer="zeros", trainable=False, name="is_linear"
@@ -74,21 +103,36 @@ class MemN2NHop(keras.Layer):
         output_memory: Tensor,
         input_memory_mask: Tensor | None = None,
         return_attention_scores: bool = False,
+        previous_weights: Tensor | None = None,
     ) -> Tensor:
         mask = input_memory_mask
-        _check(query, input_memory, output_memory, mask)
-        scores = ops.matmul(widen(drop_masked(input_memory, mask)), widen(query)[..., None])[..., 0]
-        blanks = None
+        self._check(query, input_memory, output_memory, mask, previous_weights)
+        weights = self._attend(query, input_memory, mask, previous_weights)
+        read = ops.matmul(weights[:, None], drop_masked(output_memory, mask))[:, 0]
+        kept = ops.matmul(query, self.query_kernel) if self.use_query_kernel else query
+        if self.use_gate:
+            gate = ops.sigmoid(ops.add(ops.matmul(query, self.gate_kernel), self.gate_bias))
+            read, kept = gate * read, (1 - gate) * kept
+        query = keras.activations.get(self.activation)(kept + read)
+        return (query, weights) if return_attention_scores else query
+
+    def _attend(
+        self, query: Tensor, memory: Tensor, mask: Tensor | None, previous: Tensor | None
+    ) -> Tensor:
+        scores = ops.matmul(widen(drop_masked(memory, mask)), widen(query)[..., None])[..., 0]
+        ordered, blanks = scores, None
+        if previous is not None:
+            pulls = widen(ops.add(ops.matmul(query, self.order_kernel), self.order_bias))
+            previous = widen(drop_masked(previous[..., None], mask)[..., 0])
+            later = ops.sum(previous, axis=1, keepdims=True) - ops.cumsum(previous, axis=1)
+            ordered = scores + pulls[:, :1] * later + pulls[:, 1:] * previous
         if self.min_slots:
             present = ops.cast(ops.ones_like(scores) if mask is None else mask, "int32")
             blanks = self.min_slots - ops.sum(present, axis=-1, keepdims=True)
-        weights = masked_softmax(scores, mask, blanks)
+        weights = masked_softmax(ordered, mask, blanks)
         if self.use_linear_start:
             weights = ops.where(self.is_linear > 0, scores, weights)
-        weights = ops.cast(weights, self.compute_dtype)
-        read = ops.matmul(weights[:, None], drop_masked(output_memory, mask))[:, 0]
-        query = (ops.matmul(query, self.query_kernel) if self.use_query_kernel else query) + read
-        return (query, weights) if return_attention_scores else query
+        return ops.cast(weights, self.compute_dtype)
 
     def compute_output_spec(
         self,
@@ -97,11 +141,23 @@ class MemN2NHop(keras.Layer):
         output_memory: Tensor,
         input_memory_mask: Tensor | None = None,
         return_attention_scores: bool = False,
+        previous_weights: Tensor | None = None,
     ) -> Tensor:
-        _check(query, input_memory, output_memory, input_memory_mask)
+        self._check(query, input_memory, output_memory, input_memory_mask, previous_weights)
         result = keras.KerasTensor(query.shape, self.compute_dtype)
         weights = keras.KerasTensor(input_memory.shape[:2], self.compute_dtype)
         return (result, weights) if return_attention_scores else result
+
+    def _check(self, query: Tensor, keys: Tensor, values: Tensor, mask: Any, previous: Any) -> None:
+        if previous is not None and not self.use_order:
+            raise InputError("`previous_weights` needs a MemN2NHop(use_order=True).")
+        checks.shapes(
+            query=(query.shape, "batch, d"),
+            input_memory=(keys.shape, "batch, slots, d"),
+            output_memory=(values.shape, "batch, slots, d"),
+            input_memory_mask=(checks.shape_of(mask), "batch, slots"),
+            previous_weights=(checks.shape_of(previous), "batch, slots"),
+        )
 
     def compute_mask(self, query: Tensor, mask: Tensor | None) -> None:
         return None
@@ -112,13 +168,7 @@ class MemN2NHop(keras.Layer):
             "use_query_kernel": self.use_query_kernel,
             "use_linear_start": self.use_linear_start,
             "min_slots": self.min_slots,
+            "use_gate": self.use_gate,
+            "use_order": self.use_order,
+            "activation": self.activation,
         }
-
-
-def _check(query: Tensor, input_memory: Tensor, output_memory: Tensor, mask: Tensor | None) -> None:
-    checks.shapes(
-        query=(query.shape, "batch, d"),
-        input_memory=(input_memory.shape, "batch, slots, d"),
-        output_memory=(output_memory.shape, "batch, slots, d"),
-        input_memory_mask=(checks.shape_of(mask), "batch, slots"),
-    )

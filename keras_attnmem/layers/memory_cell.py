@@ -31,8 +31,8 @@ class MemoryCell(keras.Layer):
     """Base class of `NTMCell` and `DNCCell`.
 
     The state is a flat list of `[batch, n]` tensors: the last output (which Keras's `RNN` on JAX
-    expects there), the controller's state, then the parts of `memory_layout`. All zeros is the
-    start. A subclass gives `interface_layout`, `memory_layout` and `access`.
+    expects there), the controller's state, then the parts of `_memory_layout`. All zeros is the
+    start. A subclass gives `_interface_layout`, `_memory_layout` and `_access`.
     """
 
     initial_biases: ClassVar[dict[str, Any]]
@@ -74,23 +74,23 @@ class MemoryCell(keras.Layer):
         raise checks.refuse("controller", expected, controller)
 
     @property
-    def interface_layout(self) -> Layout:
+    def _interface_layout(self) -> Layout:
         """The parts of the interface vector."""
         raise NotImplementedError
 
     @property
-    def memory_layout(self) -> Layout:
+    def _memory_layout(self) -> Layout:
         """The state that follows the controller's. It has a part named `reads`."""
         raise NotImplementedError
 
-    def access(self, interface: Parts, state: Parts) -> Parts:
+    def _access(self, interface: Parts, state: Parts) -> Parts:
         """Writes and reads once. Returns the next state, and any gates worth tracing."""
         raise NotImplementedError
 
     @property
     def state_size(self) -> list[int]:
         """The width of each state tensor."""
-        memory_sizes = map(math.prod, self.memory_layout.values())
+        memory_sizes = map(math.prod, self._memory_layout.values())
         return [self.units, *keras.tree.flatten(self._controller_sizes), *memory_sizes]
 
     def get_initial_state(self, batch_size: Any = None) -> Tensors:
@@ -114,7 +114,7 @@ class MemoryCell(keras.Layer):
         self._hidden_size = hidden
         self._input_size = input_shape[-1]
         self.to_interface = keras.layers.Dense(
-            sum(map(math.prod, self.interface_layout.values())),
+            sum(map(math.prod, self._interface_layout.values())),
             kernel_initializer=self._initial_kernel,
             bias_initializer=self._initial_bias,
             dtype=self.dtype,
@@ -128,7 +128,7 @@ class MemoryCell(keras.Layer):
         return keras.initializers.GlorotUniform()(shape, dtype)
 
     def _initial_bias(self, shape: checks.Shape, dtype: str | None = None) -> Tensor:
-        parts = self.interface_layout.items()
+        parts = self._interface_layout.items()
         biases = [np.broadcast_to(self.initial_biases.get(name, 0), part) for name, part in parts]
         return ops.convert_to_tensor(np.concatenate(biases, axis=None), dtype)
 
@@ -138,20 +138,20 @@ class MemoryCell(keras.Layer):
         """One step: `[batch, features]` and the state, to `[batch, units]` and the next state."""
         self._check_call(inputs.shape, "batch, features", states)
         features, new, _ = self._step(inputs, self._unflatten(states), training)
-        output = self.emit(features, training)
+        output = self._emit(features, training)
         # A stack of cells under mixed precision carries state in half precision.
         pairs = zip([output, *self._flatten(new)], states, strict=True)
         return output, [ops.cast(state, ops.dtype(old)) for state, old in pairs]
 
-    def interface(self, hidden: Tensor) -> Tensor:
+    def _interface(self, hidden: Tensor) -> Tensor:
         """The interface vector for the controller's output."""
         return self.to_interface(hidden)
 
-    def emit(self, features: Tensor, training: bool) -> Tensor:
+    def _emit(self, features: Tensor, training: bool) -> Tensor:
         """The output, from the controller's output and this step's reads side by side."""
         return self.to_output(features)
 
-    def run(
+    def _run(
         self, sequences: Tensor, states: Tensors, mask: Tensor | None, training: bool
     ) -> tuple[Tensor, Tensors]:
         """The fast path: every step's output, and the last state. A masked step repeats the
@@ -160,13 +160,13 @@ class MemoryCell(keras.Layer):
         inner = self._unflatten(states)
         if mask is None:
             inner, (features,) = self._loop(inner, [sequences], training)
-            outputs = self.emit(features, training)
+            outputs = self._emit(features, training)
             return outputs, [outputs[:, -1], *self._flatten(inner)]
         width = self._hidden_size + self.num_reads * self.word_size
         blank = ops.zeros((ops.shape(sequences)[0], width), self.dtype)
         (*inner, _), (features,) = self._loop([*inner, blank], [sequences, mask], training)
         started = ops.cumsum(ops.cast(mask, "int32"), axis=1) > 0
-        outputs = ops.where(started[:, :, None], self.emit(features, training), 0.0)
+        outputs = ops.where(started[:, :, None], self._emit(features, training), 0.0)
         last = where_rows(started[:, -1], outputs[:, -1], states[0])
         return outputs, [last, *self._flatten(inner)]
 
@@ -212,11 +212,11 @@ class MemoryCell(keras.Layer):
     def _step(
         self, inputs: Tensor, states: Tensors, training: bool
     ) -> tuple[Tensor, Tensors, Parts]:
-        layout = self.memory_layout
+        layout = self._memory_layout
         state = dict(zip(layout, states[-len(layout) :], strict=True))
         seen = ops.concatenate([ops.cast(inputs, self.dtype), self._flat_reads(state)], axis=-1)
         hidden, controller_state = self._control(seen, states[: -len(layout)], training)
-        parts = self.access(split_parts(self.interface(hidden), self.interface_layout), state)
+        parts = self._access(split_parts(self._interface(hidden), self._interface_layout), state)
         features = ops.concatenate([hidden, self._flat_reads(parts)], axis=-1)
         return features, [*controller_state, *(parts[name] for name in layout)], parts
 
@@ -226,7 +226,7 @@ class MemoryCell(keras.Layer):
     def _unflatten(self, states: Tensors) -> Tensors:
         """What a step needs of the state, in natural shapes, on which it runs much faster."""
         shapes = [(size,) for size in keras.tree.flatten(self._controller_sizes)]
-        pairs = zip(states[1:], [*shapes, *self.memory_layout.values()], strict=True)
+        pairs = zip(states[1:], [*shapes, *self._memory_layout.values()], strict=True)
         return [ops.reshape(ops.cast(state, self.dtype), (-1, *shape)) for state, shape in pairs]
 
     def _flatten(self, states: Tensors) -> Tensors:

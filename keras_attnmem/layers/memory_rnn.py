@@ -82,7 +82,7 @@ class MemoryRNN(keras.layers.RNN):
         if self.go_backwards:
             sequences = ops.flip(sequences, axis=1)
             mask = None if mask is None else ops.flip(mask, axis=1)
-        outputs, states = self.cell.run(sequences, initial_state, mask, bool(training))
+        outputs, states = self.cell._run(sequences, initial_state, mask, bool(training))
         if mask is not None and self.zero_output_for_mask:
             outputs = ops.where(mask[:, :, None], outputs, 0.0)
         return outputs[:, -1], outputs, states

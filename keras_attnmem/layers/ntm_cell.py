@@ -68,7 +68,7 @@ class NTMCell(MemoryCell):
         self.num_writes = checks.integer("num_writes", num_writes)
 
     @property
-    def interface_layout(self) -> Layout:
+    def _interface_layout(self) -> Layout:
         layout: Layout = {}
         for kind, heads in (("read", self.num_reads), ("write", self.num_writes)):
             layout |= {
@@ -82,7 +82,7 @@ class NTMCell(MemoryCell):
         return layout | {"erase": per_write, "add": per_write}  # e, a
 
     @property
-    def memory_layout(self) -> Layout:
+    def _memory_layout(self) -> Layout:
         return {
             "reads": (self.num_reads, self.word_size),  # r
             "memory": (self.word_size, self.memory_size),  # Mᵀ
@@ -90,7 +90,7 @@ class NTMCell(MemoryCell):
             "write_offsets": (self.num_writes, self.memory_size),
         }
 
-    def access(self, interface: Parts, state: Parts) -> Parts:
+    def _access(self, interface: Parts, state: Parts) -> Parts:
         parts = self._address("write", interface, state["memory"], state["write_offsets"])
         erase, add = ops.sigmoid(interface["erase"]), ops.tanh(interface["add"])
         memory = addressing.write(state["memory"], parts["write_weights"], erase, add)

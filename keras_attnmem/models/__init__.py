@@ -5,9 +5,9 @@ from keras_attnmem.models.dialog_network import DialogNetwork
 from keras_attnmem.models.encoder_decoder import EncoderDecoder
 from keras_attnmem.models.language_network import LanguageNetwork
 from keras_attnmem.models.linear_start import LinearStart
-from keras_attnmem.models.memn2n import memn2n
+from keras_attnmem.models.memory_network import memn2n
 from keras_attnmem.models.ngram_model import NgramModel
-from keras_attnmem.models.sequence_models import sequence_model, story_reader
+from keras_attnmem.models.sequence_models import sequence_model, story_reader, story_seq2seq
 
 __all__ = [
     "DialogNetwork",
@@ -18,4 +18,5 @@ __all__ = [
     "memn2n",
     "sequence_model",
     "story_reader",
+    "story_seq2seq",
 ]

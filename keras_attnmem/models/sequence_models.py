@@ -53,3 +53,27 @@ def story_reader(
     )(words)
     logits = DNC(num_answers, name="memory", **arguments)(vectors, mask=words > 0)
     return keras.Model(words, logits, name="story_reader")
+
+
+def story_seq2seq(
+    vocabulary_size: int, num_answers: int, *, units: int = 64, dropout: float = 0.2
+) -> keras.Model:
+    """The baseline without a memory. One LSTM reads `words` as `story_reader` does, and a second
+    starts from its last state and writes the answer, which is one token, as logits.
+
+    Args:
+        vocabulary_size: the largest word id, plus 1.
+        num_answers: the number of answers.
+        units: the width of the embeddings and of both LSTMs.
+        dropout: on the embeddings and the decoder's output.
+    """
+    words = keras.Input((None,), dtype="int32", name="words")
+    initializer = keras.initializers.RandomNormal(stddev=0.5)
+    embed, drop = keras.layers.Embedding(vocabulary_size, units, initializer), keras.layers.Dropout
+    encoder = keras.layers.LSTM(units, return_state=True, use_cudnn=False)
+    encoder.supports_masking = True  # Or Keras 3.16 warns that the mask ends here.
+    _, *state = encoder(drop(dropout)(embed(words)), mask=words > 0)
+    start = embed(words[:, :1] * 0)  # The id of padding is free to start the decoder.
+    written = keras.layers.LSTM(units, use_cudnn=False)(start, initial_state=state)
+    logits = keras.layers.Dense(num_answers)(drop(dropout)(written))
+    return keras.Model(words, logits, name="story_seq2seq")

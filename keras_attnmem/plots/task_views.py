@@ -35,9 +35,8 @@ def explain(task: Any, data: Any = None, *, limit: int = 200, encoding: str = "u
 
 
 def _hops(sentences: Sequence[str], attention: Any) -> list[Panel]:
-    return [
-        Panel("attention", attention, [f"Hop {i + 1}" for i in range(len(attention))], sentences)
-    ]
+    hops = [f"Hop {i + 1}" for i in range(len(attention))]
+    return [Panel("attention", attention, hops, sentences)] if hops else []
 
 
 def _verdict(name: str, expected: str, found: dict) -> list[str]:

@@ -27,8 +27,8 @@ class AlgorithmLearner(Task):
     Args:
         task: `"copy"`, `"repeat-copy"`, `"recall"`, `"slot-reuse"` or `"graph"`.
         cell: `"dnc"`, `"ntm"`, or `"lstm"` for the baseline without a memory.
-        memory_size, word_size, num_reads, controller, controller_units, learning_rate,
-        batch_size, steps_per_epoch: changes to the task's defaults.
+        memory_size, word_size, num_reads, controller, controller_units: changes to the cell.
+        learning_rate, batch_size, steps_per_epoch: changes to the training.
     """
 
     name = "algorithm"

@@ -58,7 +58,9 @@ class QACourse(Course):
         self.model = PlainTrainer(network.model.input, network.model.output, name="trainer")
         self.model.batch_size = self._batch_size
         self.model.compile(
-            recipe.optimizer(recipe.learning_rate, clipnorm=recipe.clipnorm),
+            recipe.optimizer(
+                recipe.learning_rate, clipnorm=recipe.clipnorm, weight_decay=recipe.weight_decay
+            ),
             keras.losses.SparseCategoricalCrossentropy(from_logits=True, reduction="sum"),
             jit_compile=network.has_fixed_shapes,
         )

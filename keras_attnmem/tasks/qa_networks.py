@@ -50,6 +50,7 @@ class MemoryNetwork(QANetwork):
 
     @staticmethod
     def arguments(settings: QASettings, size: Size) -> dict[str, Any]:
+        hop = settings.to_recipe(None).hop
         return {
             "num_hops": settings.num_hops or 3,
             "tying": settings.tying or "adjacent",
@@ -59,6 +60,9 @@ class MemoryNetwork(QANetwork):
             "noise": 0.1,
             "use_linear_start": True,
             "use_blank_slots": True,
+            "use_gate": "gated" in hop,
+            "use_order": "ordered" in hop,
+            "activation": settings.activation,
         }
 
     def inputs(self, story: tf.RaggedTensor, question: tf.RaggedTensor, size: Any = None) -> Any:
@@ -77,13 +81,39 @@ class MemoryNetwork(QANetwork):
 
 
 class WordByWord(QANetwork):
-    """A DNC that reads one word at a time. Two more ids end a sentence and the question."""
+    """A network that reads one word at a time. Two more ids end a sentence and the question."""
 
     has_fixed_shapes = False
+    builder: ClassVar[Any]
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         self._end = arguments["vocabulary_size"]
-        self.model = models.story_reader(**{**arguments, "vocabulary_size": self._end + 2})
+        self.model = type(self).builder(**{**arguments, "vocabulary_size": self._end + 2})
+
+    def inputs(self, story: tf.RaggedTensor, question: tf.RaggedTensor, size: Any = None) -> Any:
+        stops = tf.fill([story.values.nrows(), 1], self._end)
+        words = story.with_values(tf.concat([story.values, stops], axis=1)).merge_dims(1, 2)
+        ends = tf.fill([question.nrows(), 1], self._end + 1)
+        return tf.concat([words, question, ends], axis=1).to_tensor()
+
+
+class Baseline(WordByWord):
+    """The LSTM encoder-decoder, which has no attention."""
+
+    builder = models.story_seq2seq
+
+    @staticmethod
+    def arguments(settings: QASettings, size: Size) -> dict[str, Any]:
+        return {"dropout": 0.2}
+
+    def attention(self, story: tf.RaggedTensor, question: tf.RaggedTensor) -> tf.Tensor:
+        return tf.zeros([story.nrows(), 0, story.bounding_shape(1)])
+
+
+class StoryReader(WordByWord):
+    """The DNC."""
+
+    builder = models.story_reader
 
     @staticmethod
     def arguments(settings: QASettings, size: Size) -> dict[str, Any]:
@@ -101,14 +131,6 @@ class WordByWord(QANetwork):
             "bypass_dropout": 0.2,
         }
 
-    def _ended(self, story: tf.RaggedTensor) -> tf.RaggedTensor:
-        ends = tf.fill([story.values.nrows(), 1], self._end)
-        return story.with_values(tf.concat([story.values, ends], axis=1))
-
-    def inputs(self, story: tf.RaggedTensor, question: tf.RaggedTensor, size: Any = None) -> Any:
-        ends = tf.fill([question.nrows(), 1], self._end + 1)
-        return tf.concat([self._ended(story).merge_dims(1, 2), question, ends], axis=1).to_tensor()
-
     def attention(self, story: tf.RaggedTensor, question: tf.RaggedTensor) -> tf.Tensor:
         """Each head's last read of a slot, shared among sentences by how much they wrote to it."""
         words = self.inputs(story, question)
@@ -124,4 +146,8 @@ class WordByWord(QANetwork):
         return tf.einsum("bhn,btn,bts->bhs", reads, shares, member)
 
 
-NETWORKS: dict[str, type[QANetwork]] = {"memn2n": MemoryNetwork, "dnc": WordByWord}
+NETWORKS: dict[str, type[QANetwork]] = {
+    "memn2n": MemoryNetwork,
+    "dnc": StoryReader,
+    "seq2seq": Baseline,
+}

@@ -5,7 +5,8 @@ import dataclasses
 import keras
 
 from keras_attnmem.errors import InputError
-from keras_attnmem.models.memn2n import TYINGS
+from keras_attnmem.layers.memn2n_hop import ACTIVATIONS
+from keras_attnmem.models.memory_network import TYINGS
 from keras_attnmem.tasks.options import Options, option
 
 
@@ -25,6 +26,8 @@ class Recipe:
     """For each matrix; the loss is summed over the batch."""
     curriculum_epochs: int = 0
     """If not 0, batches hold stories of like length. Epoch n has only the shortest n / this."""
+    weight_decay: float | None = None
+    hop: str = "plain"
 
     def linear_epochs(self) -> int:
         """How many epochs have no softmax."""
@@ -37,13 +40,19 @@ class Recipe:
 
 
 RECIPES = {
-    ("memn2n", "default"): Recipe(keras.optimizers.Adam, 0.01, 72, 1 / 6, 32, True),
+    ("memn2n", "default"): Recipe(
+        keras.optimizers.Adam, 0.01, 72, 1 / 6, 32, True, weight_decay=0.05, hop="gated-ordered"
+    ),
     ("memn2n", "paper"): Recipe(keras.optimizers.SGD, 0.005, 120, 1 / 6, 20, False),
     ("memn2n", "paper-joint"): Recipe(keras.optimizers.SGD, 0.005, 90, 1 / 3, 50, False),
     ("dnc", "default"): Recipe(
         keras.optimizers.Adam, 0.005, 40, 0, 32, True, clipnorm=10.0, curriculum_epochs=5
     ),
+    ("seq2seq", "default"): Recipe(
+        keras.optimizers.Adam, 0.005, 24, 0, 64, True, clipnorm=10.0, curriculum_epochs=1
+    ),
 }
+HOPS = ("plain", "gated", "ordered", "gated-ordered")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +68,8 @@ class QASettings(Options):
     units: int | None = option(int, "width of the embeddings", high=2048)
     num_hops: int | None = option(int, "hops of memn2n (default: 3)", high=32)
     tying: str | None = option(str, "weight tying of memn2n (default: adjacent)", None, TYINGS)
+    hop: str | None = option(str, "the kind of hop (default: the recipe's)", None, HOPS)
+    activation: str | None = option(str, "after each hop (default: none)", None, ACTIVATIONS)
     learning_rate: float | None = option(float, "the learning rate at the start")
     batch_size: int | None = option(int, "questions in a batch", high=4096)
 
@@ -66,8 +77,9 @@ class QASettings(Options):
         super().__post_init__()
         if (self.model, self.recipe) not in RECIPES:
             raise InputError(f"The model {self.model!r} has no recipe {self.recipe!r}. Omit it.")
-        if self.model != "memn2n" and (self.num_hops or self.tying):
-            raise InputError("`num_hops` and `tying` belong to the model 'memn2n'. Omit them.")
+        for name in ("num_hops", "tying", "hop", "activation"):
+            if self.model != "memn2n" and getattr(self, name):
+                raise InputError(f"`{name}` belongs to the model 'memn2n'. Omit it.")
 
     def to_recipe(self, epochs: int | None) -> Recipe:
         """The named recipe, changed by the settings that were given."""

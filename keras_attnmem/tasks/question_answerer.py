@@ -29,10 +29,12 @@ class QuestionAnswerer(Task):
     string, its sentences on separate lines or ended by punctuation.
 
     Args:
-        model: `"memn2n"`, or `"dnc"` to read word by word.
+        model: `"memn2n"`, `"dnc"` to read word by word, or `"seq2seq"`, an LSTM baseline.
         recipe: `"default"`, `"paper"` (Sukhbaatar et al., one task) or `"paper-joint"`.
         select: whether restarts are compared on `"valid"` or, as in the paper, `"train"`.
         max_sentences: how many of a story's last sentences count.
+        hop: `"plain"`, `"gated"`, `"ordered"` or `"gated-ordered"`; see `MemN2NHop`.
+        activation: `"relu"` or `"tanh"`, after each hop.
         units, num_hops, tying, learning_rate, batch_size: changes to the recipe.
     """
 

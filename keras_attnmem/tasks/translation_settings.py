@@ -24,7 +24,7 @@ class TranslationSettings(Options):
     learning_rate: float = option(float, "Adam's highest learning rate", 0.003)
     batch_size: int = option(int, "sentences of average length in a batch", 96, high=4096)
     beam_width: int = option(int, "hypotheses in the search", 5, high=MAX_BEAM_WIDTH)
-    length_penalty: float = option(float, "how much search favours long output", 1.0, below=10)
+    length_penalty: float = option(float, "how much search favours long output", 1.5, below=10)
 
     def network(self) -> dict[str, Any]:
         """The arguments of `EncoderDecoder`, but for the vocabularies' sizes."""

@@ -1,4 +1,3 @@
-import io
 import json
 import os
 import subprocess
@@ -7,19 +6,9 @@ import sys
 import pytest
 
 from keras_attnmem.cli.display import print_hops
-from keras_attnmem.cli.main import main
 from tests.helpers import FIXTURES, ROOT, python
 
 CLEAN = FIXTURES / "inputs" / "stories-clean.txt"
-
-
-@pytest.fixture
-def command(capsys, monkeypatch):
-    def run(*args, stdin=""):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
-        return main(list(map(str, args))), *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture(scope="module")

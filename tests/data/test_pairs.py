@@ -72,7 +72,7 @@ def test_mistakes_are_named(tmp_path):
         (tmp_path / "a", "line 2: has no tab"),
         (tmp_path / "b.zip", "Cannot read"),
         ([pairs, pairs], "Join files of pairs"),
-        ([("a", "b"), ("c",)], r"data\[1\]: expected a source"),
+        ([("a", "b"), ("c",)], r"data\[1\]: expected source and target"),
         ([("a", 3)], "the target must be text"),
         ([], "no pair"),
     ]:

@@ -137,7 +137,7 @@ def test_lists_and_datasets():
     as_tuples = tf.data.Dataset.from_tensor_slices(tuple(columns.values()))
     for data in (triples, dataset, dataset.batch(2), as_tuples):
         assert as_examples(data) == UNSUPPORTED
-    with pytest.raises(InputError, match=r"data\[1\]: expected a story"):
+    with pytest.raises(InputError, match=r"data\[1\]: expected story, question"):
         as_examples([triples[0], ("a", "b")])
     with pytest.raises(InputError, match="remove its repeat"):
         as_examples(dataset.repeat())

@@ -118,6 +118,13 @@ CASES = {
         "input_memory_mask",
         lambda inputs: inputs["query"] @ (0.5 * normal(D, D)),
     ),
+    "hop-ordered": Case(
+        ka.MemN2NHop,
+        {"use_gate": True, "use_order": True, "activation": "tanh"},
+        {**_HOP, "previous_weights": "bs"},
+        "input_memory_mask",
+        None,
+    ),
     "key-value": Case(
         ka.KeyValueMemory,
         {"num_hops": 2},

@@ -63,6 +63,21 @@ def test_hop(kernel, min_slots):
     )
 
 
+def test_hop_with_gate_order_and_activation():
+    class Hop(keras.Layer):
+        def __init__(self):
+            super().__init__()
+            self.hop = ka.MemN2NHop(use_gate=True, use_order=True, activation="relu")
+
+        def call(self, u, m, c, previous):
+            return self.hop(u, m, c, return_attention_scores=True, previous_weights=previous)
+
+    inputs = [normal(2, 4), normal(2, 5, 4), normal(2, 5, 4, seed=1), abs(normal(2, 5))]
+    check(Hop(), inputs, paper.ordered_gated_hop)
+    with pytest.raises(ka.InputError, match="use_order=True"):
+        ka.MemN2NHop()(*inputs[:3], previous_weights=inputs[3])
+
+
 @pytest.mark.parametrize(("num_hops", "width"), [(1, 3), (3, 4), (2, 3)])
 def test_key_value_memory(num_hops, width):
     layer, query = ka.KeyValueMemory(num_hops), normal(2, 4)

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import keras_attnmem as ka
-from tests.helpers import arrays, assert_close, python, serve
+from tests.helpers import ROOT, arrays, assert_close, python, serve
 from tests.layers.cases import CASES, results
 
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
@@ -50,7 +50,8 @@ for part in ("tasks", "text", "data", "serving"):
     assert "keras_attnmem." + part not in sys.modules, part
 for file in pathlib.Path().glob("*.keras"):
     outputs = keras.saving.load_model(file)(dict(np.load(file.with_suffix(".npz"))))
-    np.savez(file.with_suffix(".out"), *keras.tree.flatten(outputs))
+    arrays = map(keras.ops.convert_to_numpy, keras.tree.flatten(outputs))
+    np.savez(file.with_suffix(".out"), *arrays)
 """
     python("-c", script, cwd=tmp_path)
     for name in CASES:
@@ -58,6 +59,7 @@ for file in pathlib.Path().glob("*.keras"):
 
 
 @each_case
+@pytest.mark.tensorflow
 def test_eager_graph_and_xla_agree(case):
     model, data = case.model(), case.data()
     for jit_compile in (False, True):
@@ -65,6 +67,7 @@ def test_eager_graph_and_xla_agree(case):
         assert_close(run(data), model(data))
 
 
+@pytest.mark.tensorflow
 def test_saved_models_agree_at_any_batch_size_and_length(tmp_path):
     requests, expected = [], []
     for name, case in CASES.items():
@@ -110,6 +113,7 @@ def test_fully_masked_row_reads_nothing(case):
 @pytest.mark.parametrize(
     "policy", ["float32", "mixed_float16", pytest.param("mixed_bfloat16", marks=pytest.mark.slow)]
 )
+@pytest.mark.tensorflow
 def test_outputs_and_gradients_are_finite(case, policy):
     data = case.data()
     data[case.mask][0] = False
@@ -132,10 +136,12 @@ def test_outputs_and_gradients_are_finite(case, policy):
         assert all(np.isfinite(x).all() for x in arrays(run(inputs)))
 
 
-def test_jax_gives_the_same_outputs_and_updates(tmp_path):
-    python("-m", "tests.layers.cases", tmp_path / "jax.npz", env={"KERAS_BACKEND": "jax"})
-    with np.load(tmp_path / "jax.npz") as saved:
-        assert saved["backend"] == "jax"
+@pytest.mark.parametrize("backend", ["jax", pytest.param("torch", marks=pytest.mark.slow)])
+@pytest.mark.tensorflow
+def test_other_back_ends_give_the_same_outputs_and_updates(backend, tmp_path):
+    python("-m", "tests.layers.cases", tmp_path / "found.npz", env={"KERAS_BACKEND": backend})
+    with np.load(tmp_path / "found.npz") as saved:
+        assert saved["backend"] == backend
         for name, case in CASES.items():
             assert_close([saved[k] for k in saved.files if k.startswith(f"{name}/")], results(case))
 
@@ -160,3 +166,12 @@ def test_wrong_rank_is_named_with_its_shape(case):
             ValueError, match=rf"`{named}` must .*shape \[batch.*Received.*1, 1, 1\)"
         ):
             case.layer()(data[first], **{other: data[other] for other in others})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["jax", "torch"])
+def test_the_checklists_on_other_back_ends(backend):
+    files = [ROOT / "tests/layers" / f"test_{n}conformance.py" for n in ("", "recurrent_")]
+    options = "-q", "-p", "no:cacheprovider", "-m", "not slow and not tensorflow"
+    result = python("-m", "pytest", *options, *files, env={"KERAS_BACKEND": backend}, check=False)
+    assert result.returncode == 0, result.stdout[-6000:]

@@ -74,7 +74,7 @@ def test_values_and_gradients_follow_the_paper(name):
 def test_weightings_usage_and_links_keep_their_bounds(name):
     layer = make(name)
     traced = tf.function(
-        lambda x: (layer.trace(x), layer.cell.run(x, layer.get_initial_state(2), None, False)[1])
+        lambda x: (layer.trace(x), layer.cell._run(x, layer.get_initial_state(2), None, False)[1])
     )
 
     @settings(max_examples=25)

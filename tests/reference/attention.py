@@ -50,6 +50,18 @@ def hop(u, m, c, h=None, linear=False, min_slots=0):
     return (u if h is None else h.T @ u) + p @ c, p[:count]
 
 
+def ordered_gated_hop(u, m, c, previous, w, b, r, r_bias):
+    """The gate of Liu & Perez 2017, order, and a ReLU."""
+    before, same = r.T @ u + r_bias
+    p = softmax(
+        np.array(
+            [m[i] @ u + before * sum(previous[i + 1 :]) + same * previous[i] for i in range(len(m))]
+        )
+    )
+    t = 1 / (1 + np.exp(-(w.T @ u + b)))
+    return np.maximum((p @ c) * t + u * (1 - t), 0), p
+
+
 def key_value(q, keys, values, rs, projection=None):
     """Miller et al. 2016."""
     hops = []

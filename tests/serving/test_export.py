@@ -1,11 +1,16 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from keras import layers
+from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 import keras_attnmem as ka
 from keras_attnmem.serving import versions
+from keras_attnmem.serving.session import run_in_session
 from tests.helpers import assert_close, normal, randomize, serve
 from tests.layers.cases import SMALL
 
@@ -124,3 +129,37 @@ def test_refusals(tmp_path):
             ka.export(*arguments)
     with pytest.raises(ka.InputError, match="`sample` must be"):
         ka.export(dense(), tmp_path, sample=normal(2, 4))
+
+
+def test_an_export_has_warm_up_requests_and_its_weights_once(tmp_path):
+    model = sequence(layers.Dense(300), layers.GRU(100))
+    version = ka.export(model, tmp_path)
+    stored = sum(file.stat().st_size for file in version.rglob("*") if file.is_file())
+    assert 1 < stored / (4 * model.count_params()) < 1.5
+    records = tf.data.TFRecordDataset(str(version / "assets.extra/tf_serving_warmup_requests"))
+    logged = [PredictionLog.FromString(r.numpy()).predict_log.request for r in records]
+    requests = {
+        request.model_spec.signature_name: {
+            k: tf.make_ndarray(x) for k, x in request.inputs.items()
+        }
+        for request in logged
+    }
+    assert requests.keys() == signatures(version) == {"serving_default", "step"}
+    reply = run_in_session(version, requests)["serving_default"]
+    assert_close(reply["outputs"], model(requests["serving_default"]["inputs"]))
+
+
+def test_exports_at_the_same_moment_get_different_numbers(tmp_path, monkeypatch):
+    newest, both_have_looked, looks = versions.newest_version, threading.Barrier(2, timeout=120), []
+
+    def look(directory):
+        looks.append(newest(directory))
+        if len(looks) <= 2:
+            both_have_looked.wait()
+            return 0
+        return looks[-1]
+
+    monkeypatch.setattr(versions, "newest_version", look)
+    with ThreadPoolExecutor(2) as pool:
+        made = list(pool.map(ka.export, [dense(), dense()], [tmp_path] * 2))
+    assert sorted(made) == sorted(tmp_path.iterdir()) == [tmp_path / "1", tmp_path / "2"]

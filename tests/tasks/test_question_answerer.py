@@ -88,6 +88,20 @@ def test_word_by_word_model_learns_saves_and_exports(tmp_path):
     check_export(task, tmp_path, AWKWARD, ["Where is Noor?"] * len(AWKWARD))
 
 
+@pytest.mark.slow
+def test_the_baseline_learns_exports_and_has_no_attention_to_draw(tmp_path):
+    task, file = ka.QuestionAnswerer(model="seq2seq"), FIXTURES / "inputs" / "stories-clean.txt"
+    task.fit(file, epochs=60, verbose=False)
+    task = ka.load(task.save(tmp_path / "seq2seq.keras"))
+    assert task.evaluate(file)["accuracy"] == 1
+    request = {"story": AWKWARD, "question": ["Where is Noor?"] * len(AWKWARD)}
+    (reply,) = serve([(task.export(tmp_path / "export"), "explain", request)], tmp_path)
+    alone = [task.predict(story, "Where is Noor?")["confidence"] for story in AWKWARD]
+    assert_close(reply["confidence"], np.array(alone))
+    assert reply["attention"].shape[:2] == (len(AWKWARD), 0)
+    assert not ka.plots.explain(task, file).views[0].panels
+
+
 def test_three_questions_in_another_script_are_enough(tmp_path):
     examples = [
         ("小明去了厨房。小红去了花园。", "小明在哪里？", "厨房"),
@@ -116,6 +130,7 @@ def test_mistakes_are_named_and_lose_nothing(answerer, tmp_path):
     (tmp_path / "mine.txt").touch()
     for call, message in [
         (lambda: ka.QuestionAnswerer(hops=2), "no option `hops`.*num_hops"),
+        (lambda: ka.QuestionAnswerer(model="seq2seq", hop="gated"), "`hop` belongs to"),
         (lambda: ka.QuestionAnswerer(units=0), "`units` must be"),
         (lambda: ka.QuestionAnswerer(model="dnc", recipe="paper"), "no recipe 'paper'"),
         (lambda: ka.QuestionAnswerer().predict("a", "b"), "not trained"),

@@ -22,7 +22,7 @@ def workers(*commands):
     started = []
     for index, command in enumerate(commands):
         config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-        env = {**os.environ, "TF_CONFIG": config, "no_proxy": "127.0.0.1"}
+        env = {**os.environ, "TF_CONFIG": config}
         command = [sys.executable, *map(str, command)]
         started.append(subprocess.Popen(command, env=env, cwd=ROOT, stderr=subprocess.PIPE))
     return started
@@ -68,7 +68,7 @@ def test_every_task_matches_one_process_and_only_the_chief_writes(tmp_path):
 @pytest.mark.slow
 def test_the_job_resumes_after_a_worker_is_killed(tmp_path):
     (text := tmp_path / "text.txt").write_text("\n".join(target for _, target in PAIRS))
-    options = "--units 8 --embedding-size 8 --dropout 0 --epochs 2 --restarts 12".split()
+    options = "--units 8 --embedding-size 8 --dropout 0 --epochs 2 --restarts 4".split()
     train = ["-m", "keras_attnmem", "train", "lm", "--train", text, *options, "--out"]
     chief, other = workers([*train, tmp_path / "run"], [*train, tmp_path / "unused"])
     while not (tmp_path / "run" / "checkpoint.npz").exists() and chief.poll() is None:

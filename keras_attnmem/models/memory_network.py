@@ -23,6 +23,9 @@ def memn2n(
     noise: float = 0.1,
     use_linear_start: bool = False,
     use_blank_slots: bool = True,
+    use_gate: bool = False,
+    use_order: bool = False,
+    activation: str | None = None,
     return_attention_scores: bool = False,
 ) -> keras.Model:
     """An end-to-end memory network (Sukhbaatar et al. 2015).
@@ -47,6 +50,8 @@ def memn2n(
         use_linear_start: whether the callback `LinearStart` can switch the softmaxes off.
         use_blank_slots: whether a story of fewer than `num_times` sentences is filled up with
             blank slots, as in the authors' code; see `min_slots` of `MemN2NHop`.
+        use_gate, use_order, activation: see `MemN2NHop`. The paper's model has none of them. A
+            gated hop's result is doubled, so that a half-open gate gives the plain hop.
         return_attention_scores: whether the weights `[batch, hops, slots]` are a second output.
     """
     checks.integer("vocabulary_size", vocabulary_size, low=2)
@@ -66,7 +71,7 @@ def memn2n(
     memories = [embed(story, times) for embed in embeddings]
     query = (embeddings[0] if adjacent else embedding("question_embedding", 0))(question)
 
-    attention = []
+    attention: list[keras.KerasTensor] = []
     hop = None
     for k in range(num_hops):
         if adjacent or hop is None:
@@ -74,12 +79,17 @@ def memn2n(
                 use_query_kernel=not adjacent,
                 use_linear_start=use_linear_start,
                 min_slots=num_times if use_blank_slots else 0,
+                use_gate=use_gate,
+                use_order=use_order and (k > 0 if adjacent else num_hops > 1),
+                activation=activation,
                 name=f"hop_{k + 1}",
             )
         first = k if adjacent else 0
+        order = {"previous_weights": attention[-1]} if use_order and k else {}
         query, weights = hop(
-            query, *memories[first : first + 2], present, return_attention_scores=True
+            query, *memories[first : first + 2], present, return_attention_scores=True, **order
         )
+        query = 2 * query if use_gate else query
         attention.append(weights)
 
     if adjacent:

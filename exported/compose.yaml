@@ -1,0 +1,12 @@
+services:
+  serving:
+    image: tensorflow/serving
+    command:
+      - --model_config_file=/models/models.config
+      - --enable_batching=true
+      - --batching_parameters_file=/models/batching.config
+    ports:
+      - 127.0.0.1:8500:8500 # gRPC
+      - 127.0.0.1:8501:8501 # REST
+    volumes:
+      - .:/models:ro
