@@ -13,7 +13,9 @@ import signal
 import sys
 
 from keras_attnmem.cli.main import main
+from keras_attnmem.tasks import training
 
+training.SECONDS_BETWEEN_CHECKPOINTS = 0
 HERE = os.getcwd()
 
 

@@ -87,6 +87,12 @@ def test_each_builds_from_a_download_or_a_folder(name, is_local, site, tmp_path)
     assert info.citation and info.redistribution_info.license
 
 
+def test_another_corpus_with_the_same_file_names_is_not_taken(tmp_path):
+    (other := tmp_path / "downloads" / "other").mkdir(parents=True)
+    (other / "train.csv").write_text("text,category\nwrong,wrong\n")
+    assert rows(datasets.load("banking77", other.parent)["train"]) == [FIRST["banking77"]]
+
+
 def test_order_is_kept_and_an_archive_cannot_write_outside(tmp_path, monkeypatch):
     (scratch := tmp_path / "a" / "b" / "c").mkdir(parents=True)
     monkeypatch.setattr("tempfile.tempdir", str(scratch))
@@ -96,11 +102,11 @@ def test_order_is_kept_and_an_archive_cannot_write_outside(tmp_path, monkeypatch
 
 def test_failures_say_what_to_do(site, monkeypatch):
     (site / "test.csv").unlink()
-    (site / "Babi.tgz").write_bytes((site / "Babi.tgz").read_bytes()[:60])
+    (site / "Babi.tgz").write_bytes((whole := (site / "Babi.tgz").read_bytes())[:60])
     monkeypatch.setattr(file_builder, "MAX_FILE_CHARACTERS", 100)
     for name, message in [
         ("banking77", r"download http://127.0.0.1:\d+/test.csv .*Fetch that file.*--dataset-dir"),
-        ("babi/qa1", "Cannot unpack"),
+        ("babi/qa1", "Cannot unpack.*came from http.*Babi.tgz.*--dataset-dir"),
         ("ptb", "ptb.train.txt in .* is over 100 bytes"),
         ("dialog_babi/task2", r"holds no dialog-babi-task2-\*-trn.txt"),
         ("multi30", "such as multi30k"),
@@ -108,6 +114,8 @@ def test_failures_say_what_to_do(site, monkeypatch):
     ]:
         with pytest.raises(ka.InputError, match=message):
             datasets.load(name)
+    (site / "Babi.tgz").write_bytes(whole)
+    assert "train" in datasets.load("babi/qa1")  # The bad download was not kept.
     with pytest.raises(ka.InputError, match="`split` must be one of train, validation, test"):
         datasets.load("multi30k")["dev"]
 

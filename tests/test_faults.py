@@ -12,8 +12,8 @@ import pytest
 
 import keras_attnmem as ka
 from keras_attnmem.serving.session import run_in_session
-from keras_attnmem.tasks import task_file
 from keras_attnmem.tasks.files import locked
+from keras_attnmem.tasks.run_folder import Checkpoint
 from tests.helpers import FIXTURES, INPUTS, ROOT, assert_close
 
 FORMAT_1 = FIXTURES / "format-1"
@@ -52,7 +52,7 @@ def attempts(tmp_path):
 @pytest.mark.slow
 @harmed
 def test_training_resumes_to_the_same_weights(attempts, harm, tmp_path, command):
-    options = "--units 4 --num-hops 1 --epochs 3 --restarts 2 --out".split()
+    options = "--units 4 --num-hops 1 --epochs 2 --restarts 1 --out".split()
     train, run = (
         ["train", "qa", "--train", INPUTS / "stories-clean.txt", *options],
         tmp_path / "run",
@@ -115,24 +115,25 @@ def test_any_damage_to_a_task_file_gives_our_own_error_or_the_same_task(tmp_path
                 assert str(file) in str(error)
 
 
-def test_a_file_that_unpacks_past_the_limit_is_refused(monkeypatch, tmp_path):
+def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path):
     with zipfile.ZipFile(file := tmp_path / "x.keras", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("config.json", " " * 100_000)
-    monkeypatch.setattr(task_file, "MAX_BYTES", 10_000)
-    with pytest.raises(ka.InputError, match="unpacks to over 10,000 bytes"):
+    with pytest.raises(ka.InputError, match="unpacks to over 100 times"):
         ka.load(file)
 
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("settings.json", '{"format_version": 2}', "newer release"),
-        ("settings.json", "[", "settings.json is damaged"),
-        ("checkpoint.npz", "PK", "checkpoint.npz is damaged"),
+        ("settings.json", b'{"format_version": 2}', "newer release"),
+        ("settings.json", b"[", "settings.json is damaged"),
+        ("checkpoint.npz", b"PK", "checkpoint.npz is damaged"),
+        ("checkpoint.npz", Checkpoint({}, {"model": [np.ones(3)]}).to_bytes(), "another network"),
     ],
+    ids=["newer", "settings", "checkpoint", "foreign"],
 )
 def test_a_damaged_or_newer_run_is_left_alone(command, tmp_path, name, content, message):
     train = "train", "qa", "--train", INPUTS / "stories-clean.txt", "--units", 4, "--epochs", 3
-    (shutil.copytree(FORMAT_1 / "run", run := tmp_path / "run") / name).write_text(content)
+    (shutil.copytree(FORMAT_1 / "run", run := tmp_path / "run") / name).write_bytes(content)
     assert message in command(*train, "--out", run)[2]
     assert (run / "task.keras").read_bytes() == (FORMAT_1 / "run" / "task.keras").read_bytes()

@@ -52,7 +52,7 @@ def train(args: Namespace) -> None:
 
 def evaluate(args: Namespace) -> None:
     task, splits = load(args.run), _dataset(args, args.data)
-    data = splits[args.split] if splits else args.data
+    data = splits[args.split or "test"] if splits else args.data
     if task.reads_data and data is None:
         raise InputError(f"The task {task.name!r} needs examples. Add --data FILE or --dataset.")
     options = _given(args, *(known.EvaluationOptions for known in TASKS.values()))
@@ -128,6 +128,8 @@ def _strategy(devices: list[str] | None) -> Any:
 def _dataset(args: Namespace, files: Any) -> Any:
     """The splits of `--dataset`, if that was given."""
     if not args.dataset:
+        if getattr(args, "dataset_dir", None) or getattr(args, "split", None):
+            raise InputError("--dataset-dir and --split belong to --dataset. Add it, or omit them.")
         return None
     if files:
         raise InputError("Give either files or --dataset, not both.")

@@ -47,7 +47,7 @@ def make_parser() -> argparse.ArgumentParser:
     sub = add("evaluate", "measure a trained task", commands.evaluate)
     _add_files(sub, "--data", "files to measure on")
     _add_dataset(sub)
-    sub.add_argument("--split", default="test", help="of --dataset (default: test)")
+    sub.add_argument("--split", help="of --dataset (default: test)")
     _add_encoding(sub)
     sub.add_argument("--json", action="store_true", help="print one JSON object")
     for name, task in TASKS.items():

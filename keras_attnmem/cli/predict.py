@@ -36,7 +36,7 @@ def answer_lines(answer: Callable[[Arrays], Arrays], names: Sequence[str] | None
             continue
         try:
             request = json.loads(line)
-            inputs = {name: _as_input(request[name]) for name in names or dict.keys(request)}
+            inputs = {name: _as_input(name, request[name]) for name in names or dict.keys(request)}
         except (ValueError, KeyError, TypeError, RecursionError):
             raise line_error("standard input", number, f"expected {expected}, in UTF-8.") from None
         try:
@@ -46,10 +46,10 @@ def answer_lines(answer: Callable[[Arrays], Arrays], names: Sequence[str] | None
         print(json.dumps(reply, ensure_ascii=False, default=lambda x: x.tolist()), flush=True)
 
 
-def _as_input(value: Any) -> Any:
-    """A list of strings is one text's lines, as in a training file."""
+def _as_input(name: str, value: Any) -> Any:
+    """A task's text may be a list of its lines, as in a training file."""
     is_lines = isinstance(value, list) and all(isinstance(item, str) for item in value)
-    return "\n".join(value) if is_lines else value
+    return "\n".join(value) if is_lines and name in ("story", "history", "text") else value
 
 
 def _typed(greeting: str) -> Iterator[str]:

@@ -35,16 +35,16 @@ def load(name: str, folder: FilePath | None = None) -> Splits:
     """
     if folder is not None and not Path(folder).is_dir():
         raise checks.refuse("folder", "a folder that exists", str(folder))
-    builder = _builder(name)
     try:
+        builder = _builder(name)
         with contextlib.redirect_stdout(sys.stderr):
             config = tfds.download.DownloadConfig(manual_dir=folder, try_download_gcs=False)
             builder.download_and_prepare(download_config=config)
+        splits = Splits(builder.as_dataset())
     except InputError:
         raise
-    except (AssertionError, ImportError, OSError, tfds.download.DownloadError) as error:
+    except Exception as error:  # The catalogue's builders share no class of errors.
         raise InputError(f"tensorflow-datasets cannot prepare {name}: {error}") from error
-    splits = Splits(builder.as_dataset())
     splits.files = dict(builder.info.metadata or {})
     if isinstance(builder.info.features, tfds.features.Translation):
         source, target = builder.info.supervised_keys or builder.info.features.languages[:2]

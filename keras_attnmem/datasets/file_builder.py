@@ -1,6 +1,6 @@
 """A data set whose files come from a local folder, or else from their publisher."""
 
-import contextlib
+import logging
 import tarfile
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -11,6 +11,11 @@ import tensorflow_datasets as tfds
 
 from keras_attnmem.data.lines import MAX_FILE_CHARACTERS
 from keras_attnmem.errors import InputError, reason
+
+_ADVICE = (
+    "Fetch that file, put it in a folder, and name the folder with --dataset-dir (in Python "
+    "`folder`, or for tensorflow-datasets `manual_dir`)."
+)
 
 
 class Source(NamedTuple):
@@ -68,36 +73,51 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         }
 
     def _generate_examples(self, manager: Any, sources: list[Source]) -> Iterator[tuple[int, Any]]:
+        downloads: dict[str, Path] = {}
         with tempfile.TemporaryDirectory() as scratch:
-            paths = [self._fetch(source, manager, Path(scratch)) for source in sources]
-            yield from enumerate(self._read(*paths))
-
-    def _fetch(self, source: Source, manager: Any, scratch: Path) -> Path:
-        name = PurePosixPath(source.url).name
-        if found := self._find(source.pattern or name, manager):
-            return found
-        if not (file := self._find(name, manager)):
+            paths = (self._fetch(source, manager, Path(scratch), downloads) for source in sources)
             try:
-                # The readers tell a gzip file by its name, which the download does not keep.
-                (file := scratch / name).unlink(missing_ok=True)
-                file.symlink_to(Path(manager.download(source.url)).resolve())
+                yield from enumerate(self._read(*paths))
+            except InputError as error:
+                if not downloads:
+                    raise
+                for download in downloads.values():
+                    download.unlink(missing_ok=True)  # Or the next try would find it again.
+                urls = " and ".join(downloads)
+                raise InputError(f"{error} It came from {urls}. {_ADVICE}") from error
+
+    def _fetch(
+        self, source: Source, manager: Any, scratch: Path, downloads: dict[str, Path]
+    ) -> Path:
+        name = PurePosixPath(source.url).name
+        if source.pattern and (member := self._find(source.pattern, manager, is_distinct=True)):
+            return member
+        if not (file := self._find(name, manager, is_distinct=bool(source.pattern))):
+            try:
+                downloads[source.url] = Path(manager.download(source.url)).resolve()
             except (OSError, tfds.download.DownloadError) as error:
-                raise InputError(
-                    f"Cannot download {source.url} ({type(error).__name__}). Fetch that file, put "
-                    "it in a folder, and name the folder with --dataset-dir (in Python `folder`, "
-                    "or for tensorflow-datasets `manual_dir`)."
-                ) from error
+                downloads.clear()
+                cause = type(error).__name__
+                raise InputError(f"Cannot download {source.url} ({cause}). {_ADVICE}") from error
+            # The readers tell a gzip file by its name, which the download does not keep.
+            (file := scratch / name).unlink(missing_ok=True)
+            file.symlink_to(downloads[source.url])
         return _unpack(file, source.pattern, scratch) if source.pattern else file
 
-    def _find(self, pattern: str, manager: Any) -> Path | None:
-        """The local file, plain or gzip. A subfolder with the data set's name has precedence."""
-        with contextlib.suppress(AssertionError):  # That is how an absent folder is reported.
+    def _find(self, pattern: str, manager: Any, is_distinct: bool) -> Path | None:
+        """The local file, plain or gzip. A name such as train.csv could be any corpus's, so of the
+        subfolders it counts only in the one named after this data set."""
+        try:
             top = Path(manager.manual_dir).resolve()
-            folders = top / self.name, top / self.name.replace("_", "-"), top
-            plain = pattern.removesuffix(".gz")
-            for path in sorted(next(filter(Path.is_dir, folders)).rglob(f"{Path(plain).name}*")):
-                if path.match(plain) or path.match(f"{plain}.gz"):
-                    return path
+        except AssertionError:  # That is how an absent folder is reported.
+            return None
+        own = [top / name for name in (self.name, self.name.replace("_", "-"))]
+        folder, plain = next(filter(Path.is_dir, own), top), pattern.removesuffix(".gz")
+        search = folder.rglob if is_distinct or folder != top else folder.glob
+        for path in sorted(search(f"{Path(plain).name}*")):
+            if path.match(plain) or path.match(f"{plain}.gz"):
+                logging.getLogger(__name__).warning("Preparing %s from %s.", self.name, path)
+                return path
         return None
 
 
@@ -115,5 +135,5 @@ def _unpack(archive: Path, pattern: str, folder: Path) -> Path:
                     members.makefile(member, str(folder / name.name))
                     return folder / name.name
     except (OSError, EOFError, tarfile.TarError) as error:
-        raise InputError(f"Cannot unpack {archive}: {reason(error)}. Fetch it again.") from error
-    raise InputError(f"{archive} holds no {pattern}. Fetch it again.")
+        raise InputError(f"Cannot unpack {archive}: {reason(error)}.") from error
+    raise InputError(f"{archive} holds no {pattern}.")

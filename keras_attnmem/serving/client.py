@@ -23,10 +23,11 @@ class Client:
         self._url, self._timeout = f"{match[1]}:predict", checks.positive("timeout", timeout)
 
     def predict(self, inputs: Arrays) -> Arrays:
-        """One row's outputs. The server leaves a sole output unnamed, so it is called `outputs`."""
+        """One row's outputs. The server leaves a sole output unnamed, so it is called `outputs`.
+        It may write NaN or Infinity, which are not JSON, and become None."""
         reply = self._post(json.dumps({"instances": [inputs]}).encode())
         try:
-            (row,) = json.loads(reply)["predictions"]
+            (row,) = json.loads(reply, parse_constant=lambda _: None)["predictions"]
         except (ValueError, KeyError, TypeError):
             raise InputError(
                 f"{self._url} is not TF Serving's REST port: it replied {reply!r:.80}."

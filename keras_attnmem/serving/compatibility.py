@@ -25,16 +25,16 @@ def check_export(directory: FilePath) -> list[str]:
         directory: the folder of `saved_model.pb`, or one of numbered versions, of which the newest
             is checked.
     """
-    saved = _read(Path(directory, str(newest_version(Path(directory)) or "")))
+    saved = _read(max(numbered(Path(directory)).items(), default=(0, Path(directory)))[1])
     graphs = [graph for graph in saved.meta_graphs if graph.meta_info_def.tags == ["serve"]]
     if not graphs:
         return ["No graph has just the tag 'serve'. Save the model with that tag."]
     return [*_graph_problems(graphs[0].graph_def), *_signature_problems(graphs[0].signature_def)]
 
 
-def newest_version(directory: Path) -> int:
-    """The highest number among the names in `directory`, or 0."""
-    return max((int(p.name) for p in directory.glob("*") if p.name.isdecimal()), default=0)
+def numbered(directory: Path) -> dict[int, Path]:
+    """The versions in `directory`, by their numbers."""
+    return {int(path.name): path for path in directory.glob("*") if path.name.isdecimal()}
 
 
 def _read(version: Path) -> Any:

@@ -19,6 +19,12 @@ def verify(version: Path, signatures: dict[str, Signature]) -> None:
         )
     replies = run_in_session(version, {name: s.sample for name, s in signatures.items()})
     for name, signature in signatures.items():
+        size = len(next(iter(signature.sample.values())))
+        for key in (key for key, x in replies[name].items() if np.shape(x)[:1] != (size,)):
+            raise InputError(
+                f"The output {key!r} of {name!r} has not one row for each of the batch, so the "
+                "export was not published. Make its first axis the batch."
+            )
         for key, expected in (signature.expected or signature.function(signature.inputs())).items():
             if not _agree(np.asarray(expected), replies[name][key]):
                 raise InputError(

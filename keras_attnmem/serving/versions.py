@@ -11,13 +11,14 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError, reason
-from keras_attnmem.serving.compatibility import newest_version
+from keras_attnmem.serving.compatibility import numbered
 from keras_attnmem.serving.signature import Signature
 from keras_attnmem.serving.verification import verify
 
 FORMAT_VERSION = 1
 FORMAT_FILE = Path("assets.extra", "keras_attnmem_format")
 WARM_UP_FILE = Path("assets.extra", "tf_serving_warmup_requests")
+WARM_UP_ROWS = 2
 
 
 def publish(signatures: dict[str, Signature], owners: Iterable[Any], directory: FilePath) -> Path:
@@ -48,14 +49,15 @@ def _write_warm_up(path: Path, signatures: dict[str, Signature]) -> None:
     """A request for each signature, which TF Serving runs before the version takes traffic."""
     with tf.io.TFRecordWriter(str(path)) as records:
         for name, signature in signatures.items():
-            inputs = {key: tf.make_tensor_proto(x.numpy()) for key, x in signature.inputs().items()}
+            rows = {key: x[:WARM_UP_ROWS].numpy() for key, x in signature.inputs().items()}
+            inputs = {key: tf.make_tensor_proto(x) for key, x in rows.items()}
             request = {"model_spec": {"signature_name": name}, "inputs": inputs}
             records.write(PredictionLog(predict_log={"request": request}).SerializeToString())
 
 
 def _take_next_number(draft: Path, directory: Path) -> Path:
     while True:
-        version = directory / str(newest_version(directory) + 1)
+        version = directory / str(max(numbered(directory), default=0) + 1)
         try:
             return draft.rename(version)
         except OSError:

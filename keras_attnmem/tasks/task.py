@@ -143,7 +143,7 @@ class Task:
                     "restarts": plan.restarts,
                     "data": course.fingerprint,
                 }
-                if replicas.agree(run) != run:
+                if replicas.agree(shared := [run, plan.max_minutes]) != shared:
                     raise InputError("This worker's data or options differ from the chief's.")
                 if run_folder is not None and replicas.is_chief:
                     folder = stack.enter_context(open_run(run_folder, run))

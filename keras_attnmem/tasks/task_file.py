@@ -13,7 +13,8 @@ from keras_attnmem.layers.registry import register
 from keras_attnmem.tasks.files import replacing
 
 FORMAT_VERSION = 1
-MAX_BYTES = 8_000_000_000
+MAX_EXPANSION = 100
+"""Keras stores its archives uncompressed, so no task unpacks to this many times its size."""
 
 
 @register
@@ -40,14 +41,17 @@ def read_description(path: Path) -> dict[str, Any]:
     """The description in a task's file. It is plain JSON: nothing in the file is run."""
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            unpacked = sum(member.file_size for member in archive.infolist())
+            if unpacked > MAX_EXPANSION * path.stat().st_size:
                 raise zipfile.LargeZipFile
             description = json.loads(archive.read("config.json"))["config"]["description"]
             version = int(description["format_version"])
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except zipfile.LargeZipFile:
-        raise InputError(f"{path} unpacks to over {MAX_BYTES:,} bytes, so it is no task.") from None
+        raise InputError(
+            f"{path} is no task: it unpacks to over {MAX_EXPANSION} times its size."
+        ) from None
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(f"{path} is damaged, or is not a .keras file.") from error
     except (KeyError, TypeError, ValueError) as error:

@@ -58,7 +58,8 @@ class PlainTrainer(keras.Model):
             lambda rows: tf.nest.map_structure(lambda x: tf.gather(x, rows), data),
         )
         loss, count, values = self.replicas.gradients(losses, shares, self.trainable_variables)
-        self.optimizer.apply([count * x for x in values], self.trainable_variables)
+        scale = self.optimizer.scale_loss(count)  # Under float16, `apply` undoes a scale.
+        self.optimizer.apply([scale * x for x in values], self.trainable_variables)
         self.metrics[0].update_state(count * loss)
         return self.get_metrics_result()
 

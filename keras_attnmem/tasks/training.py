@@ -93,18 +93,18 @@ class Training(keras.callbacks.Callback):
                 f"The loss stopped being finite in epoch {progress.divergences[-1]}. {kept} "
                 "Train again with a lower `learning_rate`, in a new run folder."
             )
-        best = progress.best_logs or progress.log[-1]
-        return {"best": best, "log": progress.log, "finished": progress.restart == restarts}
+        is_finished = progress.restart == restarts
+        return {"best": progress.best_logs, "log": progress.log, "finished": is_finished}
 
     def _leave_usable(self) -> None:
         """Puts the best weights in place and stores them, after an interruption too."""
         course = self._course
+        if self._best:
+            course.model.set_weights(self._best)
         for callback in course.callbacks():
             callback.set_model(course.model)
             callback.on_train_end()
         if self._best:
-            course.model.set_weights(self._best)
-        if self._best or self._is_cut:
             if course.finish:
                 course.finish()
             if self._folder:
@@ -120,15 +120,15 @@ class Training(keras.callbacks.Callback):
             disable=not (self._plan.verbose and self._replicas.is_chief),
             mininterval=1,
         )
+        divergences = len(self.progress.divergences)
         with self._bar:
             self._fit()
         if not self._is_cut:
-            self._end_restart()
+            self._end_restart(has_diverged=len(self.progress.divergences) > divergences)
         self._checkpoint()
 
-    def _end_restart(self) -> None:
-        logs = self._measure()
-        if _are_finite(logs):
+    def _end_restart(self, has_diverged: bool) -> None:
+        if not has_diverged and _are_finite(logs := self._measure()):
             self._consider(self._logs(logs), None)
         self.progress.restart += 1
         self.progress.epoch = self.progress.step = 0
@@ -169,7 +169,8 @@ class Training(keras.callbacks.Callback):
         started = time.monotonic()
         logs.update(self._measure())
         self._closing_seconds = max(self._closing_seconds, 1.5 * (time.monotonic() - started))
-        if not _are_finite(logs):
+        weights = self.model.get_weights()  # The last update comes after the last loss.
+        if not (_are_finite(logs) and all(np.isfinite(x).all() for x in weights)):
             self.progress.divergences.append(epoch + 1)
             self._bar.set_postfix_str("the loss is not finite")
             self.model.stop_training = True
@@ -205,7 +206,8 @@ class Training(keras.callbacks.Callback):
 
     def _consider(self, logs: Logs, epoch: int | None) -> None:
         rank, progress = self._course.rank(logs, epoch), self.progress
-        if rank is not None and (progress.best_rank is None or rank < progress.best_rank):
+        # Until some weights have a rank, the latest stand in for the best.
+        if progress.best_rank is None or (rank is not None and rank < progress.best_rank):
             progress.best_rank, progress.best_logs = rank, logs
             self._best = self._course.model.get_weights()
 
@@ -230,9 +232,15 @@ class Training(keras.callbacks.Callback):
     def _resume(self) -> None:
         if stored := self._replicas.from_chief(self._folder.read() if self._folder else b""):
             progress, groups = Checkpoint.from_bytes(stored)
-            self.progress, self._best = Progress(**progress), groups.get("best", [])
-            _assign(self._course.model.variables, groups["model"])
-            _assign(self._course.model.optimizer.variables, groups["optimizer"])
+            try:
+                self.progress, self._best = Progress(**progress), groups.get("best", [])
+                _assign(self._course.model.variables, groups["model"])
+                _assign(self._course.model.optimizer.variables, groups["optimizer"])
+            except (KeyError, TypeError, ValueError) as error:
+                raise InputError(
+                    "The run's checkpoint.npz is of another network. Its task still loads; "
+                    "to train, choose another folder."
+                ) from error
 
 
 def _refuse_rate_callbacks(

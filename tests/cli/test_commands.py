@@ -57,6 +57,7 @@ def test_a_mistake_gives_one_message(command, saved, tmp_path):
         ((*train, FIXTURES / "inputs" / "stories-no-answer.txt"), "stories-no-answer.txt, line 5"),
         ((*train, CLEAN, "--epochs", "0"), "`epochs` must be"),
         (("evaluate", tmp_path, "--data", CLEAN), "has no task.keras"),
+        (("evaluate", saved, "--data", CLEAN, "--split", "test"), "belong to --dataset"),
         (("evaluate", saved), "Add --data"),
         (("evaluate", saved, "--data", CLEAN, "--length", 3), "no option `length`"),
     ]:

@@ -36,7 +36,7 @@ def models():
             else:
                 status, reply = {
                     "qa": (400, {"error": "JSON object: does not have named input: x"}),
-                    "sole": (200, {"predictions": [[0.5, 2]]}),
+                    "sole": (200, {"predictions": [[0.5, float("nan")]]}),
                     "other": (200, "<html>"),
                     "proxy": (502, "\x1b[2JBad gateway"),
                 }.get(name, (404, {"error": f"Servable not found for request: Latest({name})"}))
@@ -64,7 +64,7 @@ def test_lines_are_answered_by_the_server(command, models, end):
 
 def test_a_sole_output_gets_its_name(command, models):
     out = command("predict", "--server", f"{models}/sole", stdin='{"inputs": [1]}')[1]
-    assert json.loads(out) == {"outputs": [0.5, 2]}
+    assert json.loads(out) == {"outputs": [0.5, None]}
 
 
 def test_each_failure_is_one_clear_message(command, models):

@@ -36,7 +36,7 @@ def test_each_problem_is_named(tmp_path, function, shape, problem):
 
 @pytest.mark.parametrize(("op", "problem"), [("Addons>Gelu", "neither"), ("CudnnRNNV3", "cuDNN")])
 def test_unlinked_ops_are_found_inside_functions(tmp_path, capsys, op, problem):
-    file = saved(tmp_path / "7", tf.tanh) / "saved_model.pb"
+    file = saved(tmp_path / "007", tf.tanh) / "saved_model.pb"
     assert main(["check", str(tmp_path)]) == 0
     model = SavedModel.FromString(file.read_bytes())
     functions = model.meta_graphs[0].graph_def.library.function
@@ -65,6 +65,7 @@ def test_what_is_no_saved_model_is_refused(tmp_path):
 
 def test_export_runs_the_check(tmp_path):
     x = keras.Input((3,))
-    with pytest.raises(ka.InputError, match="not published.*first axis the batch"):
-        ka.export(keras.Model(x, keras.ops.sum(x, axis=0)), tmp_path)
+    for y in (keras.ops.sum(x, axis=0), keras.ops.reshape(x, [-1])):
+        with pytest.raises(ka.InputError, match="not published.*first axis the batch"):
+            ka.export(keras.Model(x, y), tmp_path)
     assert not list(tmp_path.iterdir())

@@ -133,7 +133,7 @@ def test_refusals(tmp_path):
 
 def test_an_export_has_warm_up_requests_and_its_weights_once(tmp_path):
     model = sequence(layers.Dense(300), layers.GRU(100))
-    version = ka.export(model, tmp_path)
+    version = ka.export(model, tmp_path, sample=normal(40, 3, 4))
     stored = sum(file.stat().st_size for file in version.rglob("*") if file.is_file())
     assert 1 < stored / (4 * model.count_params()) < 1.5
     records = tf.data.TFRecordDataset(str(version / "assets.extra/tf_serving_warmup_requests"))
@@ -145,21 +145,22 @@ def test_an_export_has_warm_up_requests_and_its_weights_once(tmp_path):
         for request in logged
     }
     assert requests.keys() == signatures(version) == {"serving_default", "step"}
+    assert len(requests["serving_default"]["inputs"]) == 2
     reply = run_in_session(version, requests)["serving_default"]
     assert_close(reply["outputs"], model(requests["serving_default"]["inputs"]))
 
 
 def test_exports_at_the_same_moment_get_different_numbers(tmp_path, monkeypatch):
-    newest, both_have_looked, looks = versions.newest_version, threading.Barrier(2, timeout=120), []
+    newest, both_have_looked, looks = versions.numbered, threading.Barrier(2, timeout=120), []
 
     def look(directory):
         looks.append(newest(directory))
         if len(looks) <= 2:
             both_have_looked.wait()
-            return 0
+            return {}
         return looks[-1]
 
-    monkeypatch.setattr(versions, "newest_version", look)
+    monkeypatch.setattr(versions, "numbered", look)
     with ThreadPoolExecutor(2) as pool:
         made = list(pool.map(ka.export, [dense(), dense()], [tmp_path] * 2))
     assert sorted(made) == sorted(tmp_path.iterdir()) == [tmp_path / "1", tmp_path / "2"]

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import keras_attnmem as ka
 from keras_attnmem.data import generate_dialogs, generate_pairs, generate_stories
+from keras_attnmem.models.story_embedding import StoryTimes
 
 PAIRS = [pair[:2] for pair in generate_pairs(120)]
 SMALL = {"units": 8, "dropout": 0.0}
@@ -15,6 +16,12 @@ JOBS = {
     "translate": lambda: (ka.Translator(**SMALL, embedding_size=8, batch_size=7), PAIRS),
     "lm": lambda: (
         ka.LanguageModel(**SMALL, embedding_size=8, batch_size=5),
+        [target for _, target in PAIRS],
+    ),
+    "lm-sgd": lambda: (  # Unlike Adam, SGD shows a gradient of the wrong size.
+        ka.LanguageModel(
+            **SMALL, embedding_size=8, batch_size=5, recipe="zaremba-small", learning_rate=0.1
+        ),
         [target for _, target in PAIRS],
     ),
     "dialog": lambda: (
@@ -26,7 +33,7 @@ JOBS = {
         ka.AlgorithmLearner(cell="ntm", memory_size=8, batch_size=3, steps_per_epoch=5),
         None,
     ),
-    "qa": lambda: (ka.QuestionAnswerer(num_hops=1), generate_stories(120)),
+    "qa": lambda: (ka.QuestionAnswerer(num_hops=1, recipe="paper"), generate_stories(120)),
 }
 
 
@@ -44,6 +51,8 @@ def strategy_of(mode):
 
 if __name__ == "__main__":
     mode, out, *names = sys.argv[1:]
+    ages = StoryTimes.call  # Each replica would draw its own noise.
+    StoryTimes.call = lambda self, present, training=False: ages(self, present)
     strategy, found = strategy_of(mode), {}
     for name in names:
         task, data = JOBS[name]()

@@ -14,6 +14,13 @@ import keras_attnmem as ka
 from tests.helpers import ROOT, assert_close, python
 from tests.tasks.replica_job import JOBS, PAIRS
 
+SAVING_EACH_EPOCH = """
+from keras_attnmem.cli.main import main
+from keras_attnmem.tasks import training
+training.SECONDS_BETWEEN_CHECKPOINTS = 0
+raise SystemExit(main())
+"""
+
 
 def workers(*commands):
     """Starts a process for each command, as the workers of one cluster."""
@@ -40,15 +47,12 @@ def assert_same_training(found, expected):
     with np.load(f"{found}.npz") as ours, np.load(f"{expected}.npz") as alone:
         assert ours.files and set(ours.files) <= set(alone.files)
         for key in ours.files:
-            if key == "qa/loss":  # Each replica draws its own random noise.
-                np.testing.assert_allclose(ours[key], alone[key], rtol=0.05)
-            elif not key.startswith("qa/"):
-                np.testing.assert_allclose(ours[key], alone[key], 2e-3, 2e-3, err_msg=key)
+            np.testing.assert_allclose(ours[key], alone[key], 2e-3, 2e-3, err_msg=key)
 
 
 def test_mirrored_devices_match_one(tmp_path):
     for mode in ("alone", "mirrored"):
-        python("-m", "tests.tasks.replica_job", mode, tmp_path / mode, "lm")
+        python("-m", "tests.tasks.replica_job", mode, tmp_path / mode, "lm-sgd")
     assert_same_training(tmp_path / "mirrored", tmp_path / "alone")
 
 
@@ -68,10 +72,10 @@ def test_every_task_matches_one_process_and_only_the_chief_writes(tmp_path):
 @pytest.mark.slow
 def test_the_job_resumes_after_a_worker_is_killed(tmp_path):
     (text := tmp_path / "text.txt").write_text("\n".join(target for _, target in PAIRS))
-    options = "--units 8 --embedding-size 8 --dropout 0 --epochs 2 --restarts 4".split()
-    train = ["-m", "keras_attnmem", "train", "lm", "--train", text, *options, "--out"]
+    options = "--units 8 --embedding-size 8 --dropout 0 --epochs 12".split()
+    train = ["-c", SAVING_EACH_EPOCH, "train", "lm", "--train", text, *options, "--out"]
     chief, other = workers([*train, tmp_path / "run"], [*train, tmp_path / "unused"])
-    while not (tmp_path / "run" / "checkpoint.npz").exists() and chief.poll() is None:
+    while not (tmp_path / "run" / "metrics.jsonl").exists() and chief.poll() is None:
         time.sleep(0.01)
     other.kill()
     (errors, status), _ = finish([chief, other])

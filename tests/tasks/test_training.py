@@ -112,6 +112,13 @@ def test_a_loss_that_is_not_finite_ends_its_restart_and_keeps_the_best_weights(t
     assert [row["restart"] for row in result["log"]] == [1] * 3 + [2] * 6
 
 
+def test_a_task_that_ranks_only_its_last_weights_keeps_finite_ones_too(tmp_path):
+    with pytest.raises(ka.InputError, match="stopped being finite in epoch 4.*were kept"):
+        pairs = [("Hi.", "Hello."), ("Hey.", "Hello."), ("Bye.", "Go.")]
+        ka.Responder(units=4).fit(pairs, run_folder=tmp_path, callbacks=[Poison()], verbose=False)
+    assert all(np.isfinite(w).all() for w in ka.load(tmp_path).model.get_weights())
+
+
 def test_an_interrupt_in_linear_start_restores_the_softmax_and_checkpoints_reload(tmp_path):
     def interrupt(epoch, logs):
         raise KeyboardInterrupt
