@@ -14,7 +14,7 @@ plugins:
           options:
             show_source: false
             show_root_heading: true
-            filters: ["!^_", "!^(build|call|compute_.*|get_config|from_config)$"]
+            filters: ["!^_", "!^(build|call|compute_.*|get_config|from_config|file_options)$"]
             inherited_members: true
             merge_init_into_class: true
             docstring_options:

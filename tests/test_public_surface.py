@@ -48,7 +48,8 @@ def is_tuple(thing):
     return issubclass(thing, tuple)
 
 
-FOR_KERAS = {"build", "compute_mask", "compute_output_shape", "compute_output_spec", "get_config"}
+FOR_KERAS = "build compute_mask compute_output_shape compute_output_spec inner_loop".split()
+FOR_KERAS += "get_config from_config on_epoch_begin on_train_end".split()
 
 
 def commands(parser):

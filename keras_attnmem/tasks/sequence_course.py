@@ -15,7 +15,7 @@ from keras_attnmem.tasks.token_loss import token_losses
 from keras_attnmem.tasks.translation_settings import TranslationSettings
 from keras_attnmem.text.subwords import END_ID
 
-DEFAULT_EPOCHS = 12
+DEFAULT_EPOCHS = 20
 PATIENCE = 6
 """Training ends after this many epochs in which neither BLEU nor the loss was the best yet."""
 
@@ -68,7 +68,8 @@ class SequenceCourse(AveragedCourse):
         self._dealer = LengthBatches(lengths, settings.batch_size)
         self._has_stalled = False
         super().__init__(network, len(self._dealer), epochs or DEFAULT_EPOCHS, seed)
-        self.compile(settings.learning_rate, warm_up=100, beta_2=0.98, global_clipnorm=1.0)
+        options = {"beta_2": 0.98, "global_clipnorm": 1.0, "weight_decay": 0.1}
+        self.compile(settings.learning_rate, warm_up=100, **options)
 
     def deal(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         return iter(self._dealer.deal(rng))

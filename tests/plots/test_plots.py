@@ -17,6 +17,7 @@ from tests.helpers import FIXTURES, INPUTS
 AWKWARD = ["Is it $5 or $\\frac{6?", "</script><b>x</b> <!--", "\x1b[31m é Ж"]
 SHOWN = [*AWKWARD[:2], "\\x1b[31m é Ж"]
 CHROMIUM = shutil.which("chromium")
+needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
 
 
 def report():
@@ -40,12 +41,29 @@ def test_text_stays_text_in_pictures(tmp_path):
     assert report().html().count("</script>") == 2 and not re.search("https?:", report().html())
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="needs chromium on the PATH")
+def seen_in_chromium(shown, script, folder):
+    """The texts that `script` adds to `seen`, once the page has been drawn."""
+    probe = f"""<script>
+    const all = selector => [...document.querySelectorAll(selector)], seen = [];
+    {script}
+    document.title = seen.map(text => [...text].map(c => c.codePointAt()).join()).join(";");
+    </script>"""
+    (folder / "x.html").write_text(shown.html() + probe, encoding="utf-8")
+    flags = "headless dump-dom disable-gpu disable-quic disable-sync no-first-run".split()
+    flags += ["disable-background-networking", "disable-component-update"]
+    flags += [f"user-data-dir={folder}/profile", *["no-sandbox"] * (os.geteuid() == 0)]
+    command = [CHROMIUM, *(f"--{flag}" for flag in flags), (folder / "x.html").as_uri()]
+    page = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    title = re.search("<title>(.*)</title>", page)[1]
+    return ["".join(chr(int(code)) for code in text.split(",")) for text in title.split(";")]
+
+
+@needs_chromium
 def test_the_page_shows_text_as_typed_and_answers_to_focus_slider_and_filter(tmp_path):
-    probe = """<script>
-    const all = selector => [...document.querySelectorAll(selector)];
+    script = """
     const weights = () => all(".item").map(item => item.title).join();
-    const seen = [weights()], slider = all("input[type=range]")[0];
+    const slider = all("input[type=range]")[0];
+    seen.push(weights());
     all(".step")[1].dispatchEvent(new Event("focus"));
     seen.push(weights());
     slider.value = 0;
@@ -54,20 +72,24 @@ def test_the_page_shows_text_as_typed_and_answers_to_focus_slider_and_filter(tmp
     all("#only-wrong")[0].click();
     seen.push(all("section").map(section => getComputedStyle(section).display).join());
     seen.push(...all(".item, #count").map(element => element.textContent));
-    document.title = seen.map(text => [...text].map(c => c.codePointAt()).join()).join(";");
-    </script>"""
-    (tmp_path / "x.html").write_text(report().html() + probe, encoding="utf-8")
-    flags = "headless dump-dom disable-gpu disable-quic disable-sync no-first-run".split()
-    flags += ["disable-background-networking", "disable-component-update"]
-    flags += [f"user-data-dir={tmp_path}/profile", *["no-sandbox"] * (os.geteuid() == 0)]
-    command = [CHROMIUM, *(f"--{flag}" for flag in flags), (tmp_path / "x.html").as_uri()]
-    title = re.search(
-        "<title>(.*)</title>",
-        subprocess.run(command, capture_output=True, text=True, timeout=120).stdout,
-    )[1]
-    seen = ["".join(chr(int(code)) for code in text.split(",")) for text in title.split(";")]
+    """
+    seen = seen_in_chromium(report(), script, tmp_path)
     first, count = "1.00,0.00,0.00", "Examples: 2. Wrong: 1. Left out: 7 more."
     assert seen == [first, "0.00,0.25,0.75", first, "none,block", count, *SHOWN]
+
+
+@needs_chromium
+def test_among_200_examples_a_hover_touches_only_its_own(tmp_path):
+    panel = plots.Panel("attention", np.eye(3, 50), list("abc"), ["A long sentence."] * 50)
+    script = """
+    const watcher = new MutationObserver(() => {});
+    watcher.observe(document.body, {attributes: true, childList: true, subtree: true});
+    all(".step").at(-1).dispatchEvent(new Event("mouseenter"));
+    const touched = new Set(watcher.takeRecords().map(change => change.target.closest("section")));
+    seen.push(`${all("section").length} ${touched.size}`, all(".item").at(-48).title);
+    """
+    shown = plots.Report([plots.View("Where?", [panel])] * 200)
+    assert seen_in_chromium(shown, script, tmp_path) == ["200 1", "1.00"]
 
 
 def test_stories_show_their_supporting_facts(answerer):
