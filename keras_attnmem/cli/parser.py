@@ -99,7 +99,7 @@ def _add_training_options(parser: argparse.ArgumentParser, task: type[Task]) -> 
     add("--out", metavar="RUN", required=True, help="the run folder; the same command resumes it")
     add("--seed", type=int, default=0, metavar="N", help="reproduces the run (default: 0)")
     add("--epochs", type=int, metavar="N", help="the most epochs (default: the recipe's)")
-    add("--restarts", type=int, default=1, metavar="N", help="train N networks and keep the best")
+    add("--restarts", type=int, default=1, metavar="N", help="keep the best of up to N networks")
     add("--max-minutes", type=float, metavar="M", help="stop after about this long")
     add("--devices", nargs="+", metavar="D", help="share each batch among these, as GPU:0 GPU:1")
 

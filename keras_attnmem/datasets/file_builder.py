@@ -81,8 +81,9 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
             except InputError as error:
                 if not downloads:
                     raise
-                for download in downloads.values():
-                    download.unlink(missing_ok=True)  # Or the next try would find it again.
+                for download in downloads.values():  # Or the next try would find it again.
+                    download.unlink(missing_ok=True)
+                    Path(f"{download}.INFO").unlink(missing_ok=True)  # This holds its checksum.
                 urls = " and ".join(downloads)
                 raise InputError(f"{error} It came from {urls}. {_ADVICE}") from error
 

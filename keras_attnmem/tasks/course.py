@@ -78,6 +78,10 @@ class Course:
         """Whether nothing is left to learn, so that training can stop."""
         return False
 
+    def is_solved(self) -> bool:
+        """Whether no other restart could do better, so that none is run."""
+        return False
+
 
 class Estimate(Course):
     """Stands for the course of a model that is worked out at once, and so needs no training."""

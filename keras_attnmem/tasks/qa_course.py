@@ -109,6 +109,9 @@ class QACourse(Course):
     def is_learned(self) -> bool:
         return self._recipe.keeps_best_epoch and self._has_converged
 
+    def is_solved(self) -> bool:
+        return self.is_learned()
+
     def measure(self) -> Logs:
         loss, accuracy = self._score(self._valid_batches)
         return {"val_loss": loss, "val_accuracy": accuracy}

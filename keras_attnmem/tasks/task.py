@@ -95,7 +95,7 @@ class Task:
             data: a path, a list of paths or of examples, or a `tf.data.Dataset` of examples.
             validation_data: the same; by default a tenth of `data` is held out.
             epochs: the most to train for; the recipe's schedule is stretched to it.
-            restarts: how many networks to train, of which the best is kept.
+            restarts: the most networks to train, of which the best is kept.
             seed: the same seed gives the same result. It also resets Keras's global seed.
             max_minutes: stop after this long. Tasks with short epochs finish the current one.
             run_folder: where to keep the task, its settings, its metrics and a checkpoint. The

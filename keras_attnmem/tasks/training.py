@@ -130,7 +130,8 @@ class Training(keras.callbacks.Callback):
     def _end_restart(self, has_diverged: bool) -> None:
         if not has_diverged and _are_finite(logs := self._measure()):
             self._consider(self._logs(logs), None)
-        self.progress.restart += 1
+        is_last = self._course.is_solved()
+        self.progress.restart = self._plan.restarts if is_last else self.progress.restart + 1
         self.progress.epoch = self.progress.step = 0
 
     def _fit(self) -> None:

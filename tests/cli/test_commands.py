@@ -72,7 +72,7 @@ def test_a_terminal_gets_the_table_of_hops_and_no_start_up_noise(saved):
     typed = "Ada went to the attic.\n\nChen moved to the garden.\nAda went to the café. "
     os.write(keyboard, f"{typed}Where is Chen?\n\x04".encode())
     env = {k: v for k, v in os.environ.items() if k != "TF_CPP_MIN_LOG_LEVEL"}
-    env["PYTHONIOENCODING"] = "utf-8"
+    env |= {"PYTHONIOENCODING": "utf-8", "TF_ENABLE_ONEDNN_OPTS": "1"}  # As on most servers.
     command = [sys.executable, "-m", "keras_attnmem", "predict", saved]
     result = subprocess.run(
         command, stdin=terminal, capture_output=True, text=True, env=env, cwd=ROOT
