@@ -14,8 +14,10 @@ from pathlib import Path
 
 import keras
 import numpy as np
+from export_agreement import agreement
 
 from keras_attnmem import QuestionAnswerer
+from keras_attnmem.data import read_stories
 
 KINDS = {
     "single": ({"recipe": "paper", "select": "train"}, 10),
@@ -36,16 +38,19 @@ def main():
     parser.add_argument("--restarts", type=int)
     parser.add_argument("--epochs", type=int)
     parser.add_argument("--tasks", type=int, nargs="+", default=range(1, 21))
+    parser.add_argument("--hop")
+    parser.add_argument("--activation")
+    parser.add_argument("--export", action="store_true", help="compare it on each test file")
     parser.add_argument("--out", type=Path, default=Path("runs/babi"))
     args = parser.parse_args()
     settings, restarts = KINDS[args.kind]
     tasks = [task for task in args.tasks if files(args.data, task, "train")]
 
     errors, seconds = [], 0.0
-    print("| Task | Error % |\n|---|---|")
+    print("| Task | Error % | Held out |\n|---|---|---|")
     for group in [tasks] if args.kind == "joint" else [[task] for task in tasks]:
         keras.backend.clear_session()
-        answerer = QuestionAnswerer(**settings)
+        answerer = QuestionAnswerer(**settings, hop=args.hop, activation=args.activation)
         result = answerer.fit(
             [file for task in group for file in files(args.data, task, "train")],
             epochs=args.epochs,
@@ -54,8 +59,13 @@ def main():
         )
         seconds += result["log"][-1]["seconds"]
         for task in group:
-            errors.append(100 - 100 * answerer.evaluate(files(args.data, task, "test"))["accuracy"])
-            print(f"| {task} | {errors[-1]:.1f} |", flush=True)
+            (test,) = files(args.data, task, "test")
+            errors.append(100 - 100 * answerer.evaluate(test)["accuracy"])
+            cells = [task, f"{errors[-1]:.1f}", f"{100 - 100 * result['best']['val_accuracy']:.1f}"]
+            if args.export:
+                stories, questions, *_ = zip(*read_stories(test), strict=True)
+                cells += [agreement(answerer, {"story": stories, "question": questions}, "answer")]
+            print("|", " | ".join(map(str, cells)), "|", flush=True)
     print(f"| Mean | {np.mean(errors):.1f} |\n| Over 5% | {np.sum(np.round(errors, 1) > 5)} |")
     print(f"\nTraining took {seconds / 60:.1f} minutes.")
 

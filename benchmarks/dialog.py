@@ -1,33 +1,25 @@
 """The six tasks of dialog bAbI with the default options. The same command resumes."""
 
 import argparse
-import tempfile
 from pathlib import Path
 
 import keras
+from export_agreement import agreement
 
 from keras_attnmem import DialogAgent, data
-from keras_attnmem.serving.session import run_in_session
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("data", type=Path, help="the folder of dialog bAbI")
 parser.add_argument("--tasks", type=int, nargs="+", default=range(1, 7))
 parser.add_argument("--out", type=Path, default=Path("runs/dialog"))
-parser.add_argument("--export", action="store_true", help="compare the export on the test file")
+parser.add_argument("--export", action="store_true", help="compare the export on the test files")
 args = parser.parse_args()
 
 
-def same_from_export(agent, file):
-    histories, messages, *_ = zip(*data.read_dialogs(file), strict=True)
-    with tempfile.TemporaryDirectory() as folder:
-        version, served = agent.export(folder), []
-        for i in range(0, len(messages), 2000):
-            request = {"history": histories[i : i + 2000], "message": messages[i : i + 2000]}
-            served += list(
-                run_in_session(version, {"serving_default": request})["serving_default"]["response"]
-            )
-    ours = [row["response"].encode() for row in agent.predict(histories, messages)]
-    return f"{sum(a == b for a, b in zip(ours, served, strict=True))} of {len(ours)}"
+def same_from_export(agent, files):
+    turns = [turn for file in files for turn in data.read_dialogs(file)]
+    inputs = {"history": [t.history for t in turns], "message": [t.message for t in turns]}
+    return agreement(agent, inputs, "response")
 
 
 print("| Task | Epochs | Minutes | Test | OOV test |\n|---|---|---|---|---|")
@@ -50,7 +42,7 @@ for task in args.tasks:
     cells = [
         "{accuracy:.1%} ({dialog_accuracy:.1%})".format(**agent.evaluate(file)) for file in tests
     ]
-    cells += [same_from_export(agent, tests[-1])] if args.export else []
+    cells += [same_from_export(agent, tests)] if args.export else []
     print(
         f"| {task} | {last['epoch']} | {last['seconds'] / 60:.1f} |",
         " | ".join(cells),

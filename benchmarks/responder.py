@@ -14,14 +14,13 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from export_agreement import agreement
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_union
 from sklearn.svm import LinearSVC
 
 from keras_attnmem import Responder, data
-from keras_attnmem.data.pipelines import in_batches
-from keras_attnmem.serving.session import open_session
 
 
 def trained(pairs):
@@ -60,12 +59,8 @@ def full(train, test):
     tenths = np.array_split(np.argsort(confidence), 10)
     error = np.mean([abs(right[part].mean() - confidence[part].mean()) for part in tenths])
     print(f"Calibration error, over tenths of the test set by confidence: {100 * error:.1f} points")
-    messages = [pair.message for pair in test]
-    with tempfile.TemporaryDirectory() as folder, open_session(responder.export(folder)) as run:
-        replies = [run("serving_default", {"message": part}) for part in in_batches(messages)]
-    served = np.concatenate([reply["response"] for reply in replies])
-    same = served == [row["response"].encode() for row in responder.predict(messages)]
-    print(f"The export gives the same response to {same.sum()} of {len(same)} messages.")
+    same = agreement(responder, {"message": [pair.message for pair in test]}, "response")
+    print(f"The export gives the same response to {same} messages.")
 
 
 def few(train, test):

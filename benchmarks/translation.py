@@ -19,11 +19,11 @@ from pathlib import Path
 import keras
 import numpy as np
 import sacrebleu
+from export_agreement import agreement
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
 import keras_attnmem
 from keras_attnmem import Translator, data, plots
-from keras_attnmem.serving.session import run_in_session
 
 
 def read(args, split):
@@ -60,7 +60,7 @@ def as_published(lines, language):
 
 
 def report(args, name, translator, log):
-    sources, references, _ = zip(*read(args, "test_2016_flickr"), strict=True)
+    sources, references = zip(*read(args, "test_2016_flickr"), strict=True)
     found = translator.translate(sources)
     ours, theirs = (as_published(lines, args.target) for lines in (found, references))
     published = sacrebleu.corpus_bleu(ours, [theirs], tokenize="none", force=True)
@@ -77,20 +77,17 @@ def report(args, name, translator, log):
     print(
         "|", " | ".join(map(str, cells)), f"| ({published.ref_len:,} reference tokens)", flush=True
     )
-    return sources, found
+    return sources
 
 
 def default(args):
     translator, log = train(args, f"default-{args.target}", read(args, "train"))
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
-    sources, found = report(args, f"en→{args.target}", translator, log)
+    sources = report(args, f"en→{args.target}", translator, log)
     found_words = translator.align("A girl in a red dress throws a yellow ball to a black dog.")
     plots.alignment(**found_words).savefig(args.out / f"alignment-{args.target}.png")
-    with tempfile.TemporaryDirectory() as folder:
-        request = {"serving_default": {"text": [source.encode() for source in sources]}}
-        reply = run_in_session(translator.export(folder), request)["serving_default"]
-    same = sum(a.decode() == b for a, b in zip(reply["translation"], found, strict=True))
-    print(f"The export gives the same translation for {same} of {len(found)} sentences.")
+    same = agreement(translator, {"text": sources}, "translation")
+    print(f"The export gives the same translation for {same} sentences.")
 
 
 def named(args):
@@ -118,7 +115,7 @@ def memory(args):
     for copies in (1, 10):
         with tempfile.TemporaryDirectory() as folder:
             lines = (
-                "\t".join(" ".join([str(i), *side.split()]) for side in pair[:2]) + "\n"
+                "\t".join(" ".join([str(i), *side.split()]) for side in pair) + "\n"
                 for i in range(copies)
                 for pair in pairs
             )

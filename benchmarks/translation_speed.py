@@ -124,7 +124,7 @@ def compare(args):
     sides = list(
         zip(*data.read_pairs(*(args.data / f"train.{x}.gz" for x in ("en", "fr"))), strict=True)
     )
-    subwords = [text.Subwords.train(side, VOCABULARY) for side in sides[:2]]
+    subwords = [text.Subwords.train(side, VOCABULARY) for side in sides]
     ids = subwords[0](sides[0]), subwords[1](sides[1])
     test = data.read_pairs(*(args.data / f"test_2016_flickr.{x}.gz" for x in ("en", "fr")))
     sizes = {"units": UNITS, "embedding_size": EMBEDDING, "dropout": DROPOUT}

@@ -142,6 +142,8 @@ def test_commands_take_a_dataset(command, name, tmp_path):
     assert command(*train, "--dataset", name)[0] == 0
     out = command("evaluate", tmp_path / "run", "--dataset", name, "--json")[1]
     assert json.loads(out)["num_tokens"] == 4 * len(LINES)
+    page = tmp_path / "page.html"
+    assert command("explain", tmp_path / "run", "--dataset", name, "--out", page)[0] == 0
     assert "not both" in command(*train, "--dataset", name, "--train", "file")[2]
     assert "It needs message and" in command("train", "respond", *train[6:], "--dataset", name)[2]
 

@@ -2,9 +2,11 @@
 
 import re
 import runpy
+import shlex
 
 import pytest
 
+from keras_attnmem.cli.parser import make_parser
 from tests.helpers import BABI, ROOT, needs_babi, serve
 
 DOCS = [page for page in sorted(ROOT.glob("docs/*.md")) if "```python" in page.read_text()]
@@ -19,6 +21,15 @@ def test_python_in_the_docs_runs(page, tmp_path, monkeypatch):
     blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     assert blocks
     exec(compile("\n".join(blocks), page.name, "exec"), {})
+
+
+def test_every_command_in_the_docs_parses():
+    text = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "")
+    commands = re.findall(r"keras-attnmem (.*)", blocks)
+    assert len(commands) > 40
+    for command in commands:
+        assert make_parser().parse_args(shlex.split(command, comments=True)).command
 
 
 @pytest.mark.slow

@@ -40,8 +40,18 @@ def names(module):
             for member, method in inspect.getmembers(thing, inspect.isroutine):
                 if is_ours(method) and not member.startswith("_") and member not in FOR_KERAS:
                     yield f"{path}.{member}", parameters(method)
+            for member, found in inspect.getmembers(thing, lambda x: isinstance(x, property)):
+                if is_ours(found.fget) and not member.startswith("_") and member not in FOR_KERAS:
+                    yield f"{path}.{member}", ["value="] * bool(found.fset)
             if hasattr(thing, "Settings"):
-                yield path + "(**)", [f"*, {f.name}=" for f in dataclasses.fields(thing.Settings)]
+                yield from keywords(path, thing)
+
+
+def keywords(path, task):
+    """What a task takes as `**`."""
+    for place, options in {"": task.Settings, ".evaluate": task.EvaluationOptions}.items():
+        yield f"{path}{place}(**)", [f"*, {f.name}=" for f in dataclasses.fields(options)]
+    yield f"{path}.fit(**)", [f"*, {name}=" for name in task.file_options]
 
 
 def is_tuple(thing):

@@ -51,8 +51,7 @@ def train(args: Namespace) -> None:
 
 
 def evaluate(args: Namespace) -> None:
-    task, splits = load(args.run), _dataset(args, args.data)
-    data = splits[args.split or "test"] if splits else args.data
+    task, data = load(args.run), _examples(args)
     if task.reads_data and data is None:
         raise InputError(f"The task {task.name!r} needs examples. Add --data FILE or --dataset.")
     options = _given(args, *(known.EvaluationOptions for known in TASKS.values()))
@@ -80,7 +79,8 @@ def explain(args: Namespace) -> None:
     if args.curves:
         print(plots.save(plots.learning_curves(args.run), args.out))
     else:
-        report = plots.explain(load(args.run), args.data, limit=args.limit, encoding=args.encoding)
+        task, data = load(args.run), _examples(args)
+        report = plots.explain(task, data, limit=args.limit, encoding=args.encoding)
         print(plots.save(report, args.out))
 
 
@@ -123,6 +123,12 @@ def _strategy(devices: list[str] | None) -> Any:
             f"--devices takes each of {' '.join(present)} at most once, not {devices}."
         )
     return tf.distribute.MirroredStrategy(wanted)
+
+
+def _examples(args: Namespace) -> Any:
+    """The files of `--data`, or a split of `--dataset`."""
+    splits = _dataset(args, args.data)
+    return splits[args.split or "test"] if splits else args.data
 
 
 def _dataset(args: Namespace, files: Any) -> Any:

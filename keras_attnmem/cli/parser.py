@@ -45,10 +45,7 @@ def make_parser() -> argparse.ArgumentParser:
         _add_options(sub, task.Settings)
 
     sub = add("evaluate", "measure a trained task", commands.evaluate)
-    _add_files(sub, "--data", "files to measure on")
-    _add_dataset(sub)
-    sub.add_argument("--split", help="of --dataset (default: test)")
-    _add_encoding(sub)
+    _add_examples(sub, "files to measure on")
     sub.add_argument("--json", action="store_true", help="print one JSON object")
     for name, task in TASKS.items():
         _add_options(sub.add_argument_group(f"for the task {name}"), task.EvaluationOptions)
@@ -64,8 +61,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
 
     sub = add("explain", "draw what a trained task attends to", commands.explain)
-    _add_files(sub, "--data", "examples to draw, in the format of training")
-    _add_encoding(sub)
+    _add_examples(sub, "examples to draw, in the format of training")
     sub.add_argument("--out", metavar="FILE", required=True, help="a .png, .svg or .html file")
     sub.add_argument(
         "--limit", type=int, default=200, metavar="N", help="examples on a page (default: 200)"
@@ -102,6 +98,13 @@ def _add_training_options(parser: argparse.ArgumentParser, task: type[Task]) -> 
     add("--restarts", type=int, default=1, metavar="N", help="keep the best of up to N networks")
     add("--max-minutes", type=float, metavar="M", help="stop after about this long")
     add("--devices", nargs="+", metavar="D", help="share each batch among these, as GPU:0 GPU:1")
+
+
+def _add_examples(parser: argparse.ArgumentParser, help: str) -> None:
+    _add_files(parser, "--data", help)
+    _add_dataset(parser)
+    parser.add_argument("--split", help="of --dataset (default: test)")
+    _add_encoding(parser)
 
 
 def _add_files(parser: argparse.ArgumentParser, flag: str, help: str) -> None:

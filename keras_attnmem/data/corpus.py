@@ -13,10 +13,12 @@ def as_lines(data: Any, encoding: str = "utf-8", argument: str = "data") -> list
     """The lines that are not blank in a file, a list of sentences, or a `tf.data.Dataset`.
     A sentence may be the `text` of a dict.
 
-    A list is of files if it holds a `pathlib.Path`, or if each of its strings names a file.
+    A list is of files if it holds a `pathlib.Path`, or if half of its strings name files. So a
+    mistyped name among them is an error, and not a sentence.
     """
     lines, rows = [], list(rows_of(data, argument, has_fields=False))
-    are_files = all(isinstance(row, str) and os.path.isfile(row) for row in rows)
+    named = [isinstance(row, str) and os.path.isfile(row) for row in rows[:100]]
+    are_files = 2 * sum(named) >= len(named) and all(isinstance(row, str) for row in rows)
     for index, row in enumerate(rows):
         if isinstance(row, os.PathLike) or isinstance(data, str) or are_files:
             lines += [line for _, line in read_lines(row, encoding)]

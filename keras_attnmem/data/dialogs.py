@@ -31,7 +31,7 @@ class Fact(NamedTuple):
     value: str
 
 
-def read_dialogs(path: FilePath, encoding: str = "utf-8") -> list[Turn]:
+def read_dialogs(path: FilePath, *, encoding: str = "utf-8") -> list[Turn]:
     """The turns in a file of numbered lines `user<TAB>bot`. A line without a tab is an API
     result, and the number 1 starts a dialog."""
     turns: list[Turn] = []
@@ -66,7 +66,7 @@ def read_dialogs(path: FilePath, encoding: str = "utf-8") -> list[Turn]:
 def as_turns(data: Any, encoding: str = "utf-8", argument: str = "data") -> list[Turn]:
     """The turns in files, or in `(history, message, response)` triples or dicts. Among those, an
     empty history opens a dialog."""
-    turns = collect(data, argument, _as_turn, lambda path: read_dialogs(path, encoding))
+    turns = collect(data, argument, _as_turn, lambda path: read_dialogs(path, encoding=encoding))
     if not turns:
         raise InputError(f"There is no turn in `{argument}`.")
     return turns

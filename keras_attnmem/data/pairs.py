@@ -19,8 +19,14 @@ class Pair(NamedTuple):
 
     source: str
     target: str
-    place: str = ""
-    """Where it was read, for errors."""
+
+
+class PlacedPair(NamedTuple):
+    """A pair and where it was read, for errors."""
+
+    source: str
+    target: str
+    place: str
 
 
 def read_pairs(
@@ -31,14 +37,13 @@ def read_pairs(
     Further columns are ignored, and quotation marks are text. Pairs with an empty side are
     skipped, with a warning that counts them. A file may be plain, gzip, or a zip of one file.
     """
-    if target_path is None:
-        return _complete(_columns(path, encoding), str(path))
-    return _complete(_aligned(path, target_path, encoding), f"{path} and {target_path}")
+    paths = [path] if target_path is None else [path, target_path]
+    return [Pair(pair.source, pair.target) for pair in as_pairs(paths, encoding)]
 
 
 def as_pairs(
     data: Any, encoding: str = "utf-8", argument: str = "data", keep_empty: bool = False
-) -> list[Pair]:
+) -> list[PlacedPair]:
     """The pairs in one file or two, a list of pairs or dicts, or a `tf.data.Dataset`."""
     rows = list(rows_of(data, argument))
     if not rows or not all(isinstance(row, str | os.PathLike) for row in rows):
@@ -53,13 +58,15 @@ def as_pairs(
     return _complete(pairs, name, keep_empty)
 
 
-def _from_rows(rows: Iterable[Any], argument: str) -> Iterator[Pair]:
-    names = Pair._fields[:2]
+def _from_rows(rows: Iterable[Any], argument: str) -> Iterator[PlacedPair]:
+    names = Pair._fields
     found = collect(rows, argument, lambda row: list(map(as_text, names, fields_of(row, names))))
-    return (Pair(source, target, f"{argument}[{i}]") for i, (source, target) in enumerate(found))
+    return (
+        PlacedPair(source, target, f"{argument}[{i}]") for i, (source, target) in enumerate(found)
+    )
 
 
-def _columns(path: FilePath, encoding: str) -> Iterator[Pair]:
+def _columns(path: FilePath, encoding: str) -> Iterator[PlacedPair]:
     for number, line in read_lines(path, encoding):
         if not line.strip():
             continue
@@ -70,10 +77,10 @@ def _columns(path: FilePath, encoding: str) -> Iterator[Pair]:
             )
             raise line_error(path, number, problem)
         source, target = (as_text("text", side) for side in line.split("\t")[:2])
-        yield Pair(source, target, f"{path}, line {number}")
+        yield PlacedPair(source, target, f"{path}, line {number}")
 
 
-def _aligned(source_path: FilePath, target_path: FilePath, encoding: str) -> Iterator[Pair]:
+def _aligned(source_path: FilePath, target_path: FilePath, encoding: str) -> Iterator[PlacedPair]:
     sides = [
         [as_text("text", line) for _, line in read_lines(path, encoding)]
         for path in (source_path, target_path)
@@ -90,10 +97,10 @@ def _aligned(source_path: FilePath, target_path: FilePath, encoding: str) -> Ite
             f"{target_path} has a tab, as files of pairs do. Join files of pairs into one."
         )
     for number, (source, target) in enumerate(zip(*sides, strict=False), 1):
-        yield Pair(source, target, f"{source_path}, line {number}")
+        yield PlacedPair(source, target, f"{source_path}, line {number}")
 
 
-def _complete(pairs: Iterable[Pair], name: str, keep_empty: bool = False) -> list[Pair]:
+def _complete(pairs: Iterable[PlacedPair], name: str, keep_empty: bool = False) -> list[PlacedPair]:
     found = [pair for pair in pairs if pair.source or pair.target]
     complete = [pair for pair in found if pair.source and pair.target]
     if not complete:

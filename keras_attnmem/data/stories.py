@@ -30,7 +30,7 @@ class Example(NamedTuple):
     """The lines of `story`, from 0, that the answer rests on. Training never uses them."""
 
 
-def read_stories(path: FilePath, encoding: str = "utf-8") -> list[Example]:
+def read_stories(path: FilePath, *, encoding: str = "utf-8") -> list[Example]:
     """The examples in a bAbI or JSON Lines file, plain or gzip.
 
     Raises:
@@ -50,7 +50,9 @@ def read_stories(path: FilePath, encoding: str = "utf-8") -> list[Example]:
 
 def as_examples(data: Any, encoding: str = "utf-8", argument: str = "data") -> list[Example]:
     """The examples in a file or files, a list of triples or dicts, or a `tf.data.Dataset`."""
-    examples = collect(data, argument, _as_example, lambda path: read_stories(path, encoding))
+    examples = collect(
+        data, argument, _as_example, lambda path: read_stories(path, encoding=encoding)
+    )
     if not examples:
         raise checks.refuse(argument, "at least one example", [])
     return examples

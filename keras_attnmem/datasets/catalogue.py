@@ -23,7 +23,7 @@ class Splits(dict[str, tf.data.Dataset]):
         raise checks.refuse("split", f"one of {', '.join(self)}", split)
 
 
-def load(name: str, folder: FilePath | None = None) -> Splits:
+def load(name: str, directory: FilePath | None = None) -> Splits:
     """Prepares a data set once, under `$TFDS_DATA_DIR`, and returns its splits.
 
     An example is a dict of features. Those of a translation set become `source` and `target`.
@@ -31,14 +31,14 @@ def load(name: str, folder: FilePath | None = None) -> Splits:
     Args:
         name: as tensorflow-datasets spells it, such as `"babi/qa1"`, `"multi30k/en-fr"`, `"ptb"`
             or `"ted_hrlr_translate/pt_to_en"`.
-        folder: where to look for the files before downloading them.
+        directory: where to look for the files before downloading them.
     """
-    if folder is not None and not Path(folder).is_dir():
-        raise checks.refuse("folder", "a folder that exists", str(folder))
+    if directory is not None and not Path(directory).is_dir():
+        raise checks.refuse("directory", "a folder that exists", str(directory))
     try:
         builder = _builder(name)
         with contextlib.redirect_stdout(sys.stderr):
-            config = tfds.download.DownloadConfig(manual_dir=folder, try_download_gcs=False)
+            config = tfds.download.DownloadConfig(manual_dir=directory, try_download_gcs=False)
             builder.download_and_prepare(download_config=config)
         splits = Splits(builder.as_dataset())
     except InputError:

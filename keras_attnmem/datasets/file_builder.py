@@ -14,7 +14,7 @@ from keras_attnmem.errors import InputError, reason
 
 _ADVICE = (
     "Fetch that file, put it in a folder, and name the folder with --dataset-dir (in Python "
-    "`folder`, or for tensorflow-datasets `manual_dir`)."
+    "`directory`, or for tensorflow-datasets `manual_dir`)."
 )
 
 

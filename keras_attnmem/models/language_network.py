@@ -18,7 +18,7 @@ DESIGNS = (*CELLS, *PARTS, "ngram-rnn", "memn2n")
 
 @register
 class LanguageNetwork(keras.Model):
-    """Maps ids `[batch, steps]` to the logits of each next id, `[batch, steps, size]`.
+    """Maps ids `[batch, steps]` to the logits of each next id, `[batch, steps, vocabulary_size]`.
 
     | `design` | After the embedding |
     |---|---|
@@ -28,7 +28,7 @@ class LanguageNetwork(keras.Model):
     | `memn2n` | no recurrence: hops over the last `window` words (Sukhbaatar et al. 2015) |
 
     Args:
-        size: the number of ids.
+        vocabulary_size: the number of ids.
         design: a row of the table.
         units: the width of the recurrent layers. The last is rounded down to whole parts.
         embedding_size: the width of the embeddings. The output is projected to it if need be.
@@ -42,10 +42,10 @@ class LanguageNetwork(keras.Model):
 
     def __init__(
         self,
-        size: int,
+        vocabulary_size: int,
         design: str = "lstm",
         *,
-        units: int = 400,
+        units: int = 512,
         embedding_size: int = 256,
         num_layers: int = 1,
         window: int = 5,
@@ -56,10 +56,11 @@ class LanguageNetwork(keras.Model):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        size = checks.integer("vocabulary_size", vocabulary_size)
         self.design = checks.choice("design", design, DESIGNS)
         self.window = checks.integer("window", window, high=MAX_WINDOW)
         self._arguments: dict[str, Any] = {
-            "size": checks.integer("size", size),
+            "vocabulary_size": size,
             "design": design,
             "units": checks.integer("units", units),
             "embedding_size": checks.integer("embedding_size", embedding_size),
@@ -113,7 +114,7 @@ class LanguageNetwork(keras.Model):
         self.hop.build((None, width))
 
     def output_weights(self) -> tuple[Tensor, Tensor]:
-        """The vector `[size, n]` and the bias of each id, to meet `features`."""
+        """The vector `[vocabulary_size, n]` and the bias of each id, to meet `features`."""
         vectors = self.vectors if self.output_vectors is None else self.output_vectors
         bias, unused = ops.cast(self.output_bias, self.compute_dtype), self._arguments["unused_id"]
         if unused is not None:

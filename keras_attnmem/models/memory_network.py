@@ -51,7 +51,8 @@ def memn2n(
         use_blank_slots: whether a story of fewer than `num_times` sentences is filled up with
             blank slots, as in the authors' code; see `min_slots` of `MemN2NHop`.
         use_gate, use_order, activation: see `MemN2NHop`. The paper's model has none of them. A
-            gated hop's result is doubled, so that a half-open gate gives the plain hop.
+            gated hop's result is doubled, after any activation, so that a half-open gate gives
+            the plain hop.
         return_attention_scores: whether the weights `[batch, hops, slots]` are a second output.
     """
     checks.integer("vocabulary_size", vocabulary_size, low=2)

@@ -28,6 +28,10 @@ class Panel:
 
     def __post_init__(self) -> None:
         self.weights = np.asarray(self.weights, "float64")
+        self.steps, self.items = (
+            None if labels is None else list(map(str, labels))
+            for labels in (self.steps, self.items)
+        )
         checks.shapes(
             weights=(self.weights.shape, "steps, items"),
             steps=(None if self.steps is None else [len(self.steps)], "steps"),

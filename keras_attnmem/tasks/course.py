@@ -13,9 +13,10 @@ import tensorflow as tf
 Logs = dict[str, float]
 
 
-def fingerprint_of(*examples: Any) -> str:
-    """A hash of nested lists of text."""
-    return hashlib.sha256(json.dumps(examples).encode()).hexdigest()
+def fingerprint_of(*parts: Any) -> str:
+    """A hash of arrays, and of nested lists of text."""
+    spelled = (x.tobytes() if isinstance(x, np.ndarray) else json.dumps(x).encode() for x in parts)
+    return hashlib.sha256(b"".join(spelled)).hexdigest()
 
 
 def warn_if_none_held_out(count: int) -> None:

@@ -11,7 +11,7 @@ from keras_attnmem.data.dialogs import Fact, Turn, as_candidates, as_facts, as_t
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
 from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.errors import InputError
-from keras_attnmem.models import DialogNetwork
+from keras_attnmem.models.dialog_network import DialogNetwork
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
 from keras_attnmem.tasks.choices import best_choice
 from keras_attnmem.tasks.course import Course, fingerprint_of, warn_if_none_held_out

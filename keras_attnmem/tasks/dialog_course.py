@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.data.length_batches import LengthBatches
-from keras_attnmem.models import DialogNetwork
+from keras_attnmem.models.dialog_network import DialogNetwork
 from keras_attnmem.tasks.averaged_course import AveragedCourse
 from keras_attnmem.tasks.choices import loss_and_accuracy, totals
 from keras_attnmem.tasks.course import Logs, take

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_attnmem.models import LanguageNetwork, NgramModel
-from keras_attnmem.models.ngram_model import LOG_FLOOR
+from keras_attnmem.models import LanguageNetwork
+from keras_attnmem.models.ngram_model import LOG_FLOOR, NgramModel
 from keras_attnmem.ops.attention import masked_softmax
 from keras_attnmem.serving.signature import Arrays
 from keras_attnmem.tasks.token_loss import token_losses

@@ -1,6 +1,5 @@
 """Modelling running text, with counts or with a network."""
 
-import hashlib
 import math
 import os
 from collections.abc import Sequence
@@ -16,11 +15,12 @@ from keras_attnmem.data.given import Texts, as_columns, one_or_all
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.errors import InputError
-from keras_attnmem.models import LanguageNetwork, NgramModel
+from keras_attnmem.models import LanguageNetwork
 from keras_attnmem.models.arpa import arpa_lines, read_arpa
 from keras_attnmem.models.ngram_counts import Level, estimate
+from keras_attnmem.models.ngram_model import NgramModel
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
-from keras_attnmem.tasks.course import Course, Estimate, warn_if_none_held_out
+from keras_attnmem.tasks.course import Course, Estimate, fingerprint_of, warn_if_none_held_out
 from keras_attnmem.tasks.files import replacing
 from keras_attnmem.tasks.language_course import LanguageCourse
 from keras_attnmem.tasks.language_graph import MAX_TOKENS, REFUSAL, ZERO, is_zero, score_rows
@@ -67,7 +67,7 @@ class LanguageModel(Task):
 
     @property
     def model(self) -> Any:
-        """The `LanguageNetwork`, or the `NgramModel` if there is no network."""
+        """The `LanguageNetwork`, or if there is none, the Keras model that holds the n-grams."""
         return self._stored().network or self._stored().ngram
 
     def predict(self, text: Texts) -> Any:
@@ -231,7 +231,7 @@ class LanguageModel(Task):
             {
                 "words": words,
                 "network": {
-                    "size": size,
+                    "vocabulary_size": size,
                     "design": settings.model,
                     "unused_id": START_ID,
                     **recipe.network(),
@@ -243,7 +243,7 @@ class LanguageModel(Task):
         course = LanguageCourse(
             self.model, _with_unknowns(ids, request.seed), held_out, recipe, request.seed
         )
-        course.fingerprint = _fingerprint(words, ids, held_out)
+        course.fingerprint = fingerprint_of(words, ids, held_out)
         if settings.cache or settings.order:
             course.finish = lambda: self._stored().tune(held_out)
         return course
@@ -253,7 +253,7 @@ class LanguageModel(Task):
         logs: dict[str, float] = {f"num_{n}_grams": len(x.keys) for n, x in enumerate(levels, 1)}
         if valid and math.isfinite(perplexity := self.evaluate(valid)["perplexity"]):
             logs["val_perplexity"] = perplexity
-        return Estimate(logs, _fingerprint(words, *levels[-1]))
+        return Estimate(logs, fingerprint_of(words, *levels[-1]))
 
     def _fill(self, facts: dict[str, Any], levels: list[Level]) -> None:
         self._set_up({**facts, "ngrams": [len(level.keys) for level in levels]})
@@ -287,9 +287,7 @@ class LanguageModel(Task):
 
 
 def _arpa_file(data: Any) -> Any:
-    path = (
-        data[0] if isinstance(data, list) and len(data) == 1 and isinstance(data[0], Path) else data
-    )
+    path = data[0] if isinstance(data, list) and len(data) == 1 else data
     return path if isinstance(path, str | os.PathLike) and ".arpa" in Path(path).suffixes else None
 
 
@@ -303,9 +301,3 @@ def _with_unknowns(ids: np.ndarray, seed: int) -> np.ndarray:
 
 def _perplexity(log_probs: np.ndarray) -> float:
     return math.inf if is_zero(log_probs).any() else math.exp(-log_probs.mean(dtype="float64"))
-
-
-def _fingerprint(words: list[str], *arrays: np.ndarray) -> str:
-    return hashlib.sha256(
-        b"".join([" ".join(words).encode(), *(x.tobytes() for x in arrays)])
-    ).hexdigest()

@@ -1,6 +1,5 @@
 """How a question answerer is trained."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ import tensorflow as tf
 from keras_attnmem.data.pipelines import in_batches, without_autotuning
 from keras_attnmem.models import LinearStart
 from keras_attnmem.tasks.choices import loss_and_accuracy, totals
-from keras_attnmem.tasks.course import Course, Logs, take
+from keras_attnmem.tasks.course import Course, Logs, fingerprint_of, take
 from keras_attnmem.tasks.qa_networks import QANetwork, Size
 from keras_attnmem.tasks.qa_recipes import Recipe
 from keras_attnmem.tasks.trainers import PlainTrainer
@@ -49,7 +48,7 @@ class QACourse(Course):
         self.build = lambda: type(network)(arguments).model
         self.epochs = recipe.epochs
         parts = tf.nest.flatten([train, valid], expand_composites=True)
-        self.fingerprint = hashlib.sha256(b"".join(p.numpy().tobytes() for p in parts)).hexdigest()
+        self.fingerprint = fingerprint_of(*(part.numpy() for part in parts))
 
         num_batches = -(-len(train.answer) // self._batch_size)
         most = _MAX_BATCHES_PER_STEP if network.has_fixed_shapes else 1

@@ -11,7 +11,7 @@ from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.data.stories import Example, as_examples
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
 from keras_attnmem.tasks.choices import best_choice
-from keras_attnmem.tasks.course import Course, take
+from keras_attnmem.tasks.course import Course, take, warn_if_none_held_out
 from keras_attnmem.tasks.qa_course import Encoded, QACourse
 from keras_attnmem.tasks.qa_networks import NETWORKS
 from keras_attnmem.tasks.qa_recipes import QASettings
@@ -94,6 +94,7 @@ class QuestionAnswerer(Task):
         elif len(examples) >= 50:  # Fewer cannot spare any, and are measured on themselves.
             order = np.random.default_rng(seed).permutation(len(examples))
             valid, train = (take(train, rows) for rows in np.split(order, [len(examples) // 10]))
+        warn_if_none_held_out(valid is not train)
         select = self.settings.select
         return QACourse(self._network, arguments, recipe, train, valid, size, select, seed)
 

@@ -7,6 +7,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -132,6 +133,7 @@ class Responder(Task):
             "mean_confidence": float(np.mean([row["confidence"] for row in rows])),
             "is_calibrated": self.is_calibrated,
             "num_examples": len(rows),
+            "num_cut": sum(" cut " in row["status"] for row in rows),
             "num_declined": sum("declined" in row["status"] for row in rows),
         }
 
@@ -168,6 +170,9 @@ class Responder(Task):
             request.seed,
         )
         course.fingerprint = fingerprint_of(pairs, valid)
+        # Keys that a callback had encoded are out of date once the weights have moved.
+        forget = dict.fromkeys(["on_epoch_begin", "on_train_end"], lambda *_: self._forget())
+        course.callbacks = lambda: [keras.callbacks.LambdaCallback(**forget)]  # type: ignore[method-assign]
         course.finish = lambda: self._calibrate(train, valid)
         return course
 
@@ -194,9 +199,10 @@ class Responder(Task):
             self._facts["confidence"] = list(Confidence.fit(evidence, overlap, np.array(right)))
         else:
             _log.warning(
-                "Confidence is uncalibrated: too few messages share a response to hold %d out. "
-                "Add other wordings of the messages, or give validation data.",
+                "Confidence is uncalibrated. That needs %d pairs of validation data, or else %d "
+                "pairs to train on, with several messages for each response.",
                 HELD_OUT[0],
+                10 * HELD_OUT[0],
             )
         self._forget()
 

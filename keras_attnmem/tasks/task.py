@@ -167,6 +167,10 @@ class Task:
         """The outputs of `serving_default` for the inputs in `input_names`."""
         raise NotImplementedError
 
+    def explain(self, *args: Any, **kwargs: Any) -> Any:
+        """As `predict`, with what the network attended to."""
+        raise NotImplementedError
+
     def save(self, path: FilePath) -> Path:
         """Writes the whole task as one `.keras` file, which `keras_attnmem.load` opens."""
         if Path(path).suffix != ".keras":

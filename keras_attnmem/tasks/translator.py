@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from keras_attnmem import checks
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
-from keras_attnmem.data.pairs import Pair, as_pairs
+from keras_attnmem.data.pairs import PlacedPair, as_pairs
 from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.errors import InputError
 from keras_attnmem.models import EncoderDecoder
@@ -78,15 +78,24 @@ class Translator(Task):
 
     def explain(self, text: Texts) -> Any:
         """As `predict`, with the n-best list as `candidates` and their log-probabilities as
-        `candidate_scores`. Its order is after the length penalty. A model with attention adds
-        the best translation's `alignment`, as `align` gives it."""
+        `candidate_scores`. Its order is after the length penalty. The best translation's
+        `attention` has a row for each of its `target_tokens` and a column for each of the
+        `source_tokens`, then one of each for the end. A model with attention adds the same by
+        whole words as `alignment`, as `align` gives it."""
         rows = self._search(text, explain=True)
         for row in rows:
             count = sum(score > IMPOSSIBLE / 2 for score in row["candidate_scores"])
             row |= {key: row[key][:count].tolist() for key in ("candidates", "candidate_scores")}
-            tokens = [row.pop(key) for key in ("source_tokens", "target_tokens", "attention")]
+            source, target = (
+                list(filter(None, row[k])) for k in ("source_tokens", "target_tokens")
+            )
+            weights = row["attention"][: len(target) + 1, : len(source) + 1]
+            row |= {"source_tokens": source, "target_tokens": target, "attention": []}
             if self.model.design.order:
-                row["alignment"] = _alignment(*tokens)
+                row |= {
+                    "attention": weights.tolist(),
+                    "alignment": by_word(source, target, weights),
+                }
         return one_or_all(rows, text)
 
     def score(self, source: Texts, target: Texts) -> Any:
@@ -156,7 +165,8 @@ class Translator(Task):
         for row, place in zip(rows, places, strict=True):
             if REFUSAL in row["status"]:
                 raise InputError(f"{place}: is over {MAX_SUBWORDS} subwords. Split or remove it.")
-        return translation_metrics(sources, [row["translation"] for row in rows], references)
+        metrics = translation_metrics(sources, [row["translation"] for row in rows], references)
+        return metrics | {"num_cut": sum(" cut " in row["status"] for row in rows)}
 
     def _prepare(self, request: Request) -> Course:
         train = valid = as_pairs(_training_data(request), request.encoding)
@@ -210,7 +220,9 @@ def _training_data(request: Request) -> Any:
     raise InputError("Give either pairs (--train), or aligned files as both `source` and `target`.")
 
 
-def _short_enough(subwords: Sequence[Subwords], pairs: list[Pair]) -> tuple[Ids, list[Pair]]:
+def _short_enough(
+    subwords: Sequence[Subwords], pairs: list[PlacedPair]
+) -> tuple[Ids, list[PlacedPair]]:
     """The ids of the pairs within the length limit, and those pairs."""
     sides = [_in_parts(subwords[i], [pair[i] for pair in pairs]) for i in (0, 1)]
     is_long = (sides[0].is_long | sides[1].is_long).numpy()

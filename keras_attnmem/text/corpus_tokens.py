@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import tensorflow as tf
 
-from keras_attnmem.text.vocabulary import Vocabulary
+from keras_attnmem.text.vocabulary import Vocabulary, by_frequency
 from keras_attnmem.text.words import repair, split_words, tensorflow_text
 
 UNKNOWN_ID, END_ID, START_ID = range(3)
@@ -32,7 +32,7 @@ class CorpusTokens:
     @staticmethod
     def survey(tokens: Iterable[tf.RaggedTensor], size: int) -> list[str]:
         """The commonest words, so many that with the symbols there are at most `size`."""
-        ranked = Vocabulary.ranked(tokens)
+        ranked = by_frequency(tokens)
         return [word for word in ranked if word not in SYMBOLS][: max(size - len(SYMBOLS), 1)]
 
     def ended(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:

@@ -29,18 +29,7 @@ class Vocabulary:
     @classmethod
     def from_tokens(cls, tokens: Iterable[tf.Tensor], first: Iterable[str] = ()) -> "Vocabulary":
         """The words of `first`, then those in the tensors `tokens`, most frequent first."""
-        return cls([*first, *cls.ranked(tokens)])
-
-    @staticmethod
-    def ranked(tokens: Iterable[tf.Tensor]) -> list[str]:
-        """The distinct words in the tensors `tokens`, most frequent first."""
-        counts: Counter[bytes] = Counter()
-        for part in tokens:
-            flat = part.flat_values if isinstance(part, tf.RaggedTensor) else tf.reshape(part, [-1])
-            found = tf.unique_with_counts(flat)
-            counts.update(dict(zip(found.y.numpy(), found.count.numpy().tolist(), strict=True)))
-        ranked = sorted(counts, key=lambda word: (-counts[word], word))
-        return [word.decode() for word in ranked if word]
+        return cls([*first, *by_frequency(tokens)])
 
     def __len__(self) -> int:
         """The number of ids, 0 included: an `Embedding`'s `input_dim`."""
@@ -48,3 +37,14 @@ class Vocabulary:
 
     def __call__(self, words: tf.Tensor) -> tf.Tensor:
         return tf.ragged.map_flat_values(self.table.lookup, words)
+
+
+def by_frequency(tokens: Iterable[tf.Tensor]) -> list[str]:
+    """The distinct words in the tensors `tokens`, most frequent first."""
+    counts: Counter[bytes] = Counter()
+    for part in tokens:
+        flat = part.flat_values if isinstance(part, tf.RaggedTensor) else tf.reshape(part, [-1])
+        found = tf.unique_with_counts(flat)
+        counts.update(dict(zip(found.y.numpy(), found.count.numpy().tolist(), strict=True)))
+    ranked = sorted(counts, key=lambda word: (-counts[word], word))
+    return [word.decode() for word in ranked if word]

@@ -16,7 +16,7 @@ from tests.helpers import INPUTS
 
 
 def texts(pairs):
-    return [pair[:2] for pair in pairs]
+    return [(source, target) for source, target, *_ in pairs]
 
 
 def test_quotes_and_null_words_are_text_and_a_third_column_is_ignored():

@@ -16,18 +16,22 @@ INPUTS = {
 
 
 @pytest.mark.parametrize(
-    ("tying", "encoding", "size", "num_times", "linear"),
+    ("tying", "encoding", "size", "num_times", "linear", "is_gated"),
     [
-        ("adjacent", "position", 9, 7, False),
-        ("adjacent", "centered", MAX_WORDS_TO_COUNT + 1, 3, False),
-        ("adjacent", "centered", 9, 7, True),
-        ("layerwise", "bag", 9, 7, False),
+        ("adjacent", "position", 9, 7, False, False),
+        ("adjacent", "centered", MAX_WORDS_TO_COUNT + 1, 3, False, False),
+        ("adjacent", "centered", 9, 7, True, False),
+        ("layerwise", "bag", 9, 7, False, False),
+        ("adjacent", "centered", 9, 7, False, True),
+        ("adjacent", "centered", 9, 7, True, True),
+        ("layerwise", "bag", 9, 7, False, True),
     ],
 )
-def test_follows_the_paper(tying, encoding, size, num_times, linear):
-    model = models.memn2n(
-        size, 3, units=4, num_times=num_times, tying=tying, encoding=encoding, use_linear_start=True
-    )
+def test_follows_the_paper(tying, encoding, size, num_times, linear, is_gated):
+    options = {"units": 4, "num_times": num_times, "tying": tying, "encoding": encoding}
+    if is_gated:
+        options |= {"use_gate": True, "use_order": True, "activation": "tanh"}
+    model = models.memn2n(size, 3, use_linear_start=True, **options)
     randomize(model, 0.3)
     for switch in model.non_trainable_weights:
         switch.assign(float(linear))
@@ -54,7 +58,12 @@ def test_follows_the_paper(tying, encoding, size, num_times, linear):
                 p["answer/kernel"].T,
                 p["hop_1/query_kernel"],
             )
-        return paper.memn2n(STORY, QUESTION, *tied, encoding, linear, num_times)
+        parts = "gate_kernel", "gate_bias", "order_kernel", "order_bias"
+        layers = (1, 2, 3) if tying == "adjacent" else (1, 1, 1)
+        extras = [[p.get(f"hop_{k}/{part}") for part in parts] for k in layers]
+        return paper.memn2n(
+            STORY, QUESTION, *tied, encoding, linear, num_times, extras if is_gated else None
+        )
 
     with tf.GradientTape() as tape:
         logits = model(INPUTS)[0]

@@ -119,3 +119,11 @@ def test_tensorboard_can_read_a_run(tmp_path):
     (record,) = tf.data.TFRecordDataset([str(path) for path in tmp_path.glob("*tfevents*")])
     values = tf.compat.v1.Event.FromString(record.numpy()).summary.value
     assert {value.tag: value.simple_value for value in values}["num_1_grams"] == 5
+
+
+@pytest.mark.parametrize("labels", [np.array(["a", "b"]), np.arange(2), range(2), ("a b", 1)])
+def test_labels_may_be_any_sequence(labels, tmp_path):
+    report = plots.Report([plots.View("", [plots.Panel("", np.eye(2), labels, labels)])])
+    assert str(labels[1]) in plots.save(report, tmp_path / "page.html").read_text()
+    shown = plots.alignment(labels, labels, np.eye(2)).axes[0].get_xticklabels()
+    assert str(labels[1]) in [label.get_text() for label in shown]

@@ -87,14 +87,26 @@ def window(mode, size, states, w_h, w_y, w, w_r, w_x):
     return outputs, alphas
 
 
-def memn2n(story, question, hops, b, w, h, encoding, linear, min_slots):
-    """`hops` holds (A, T_A, C, T_C) for each hop; `story` is a list of lists of ids."""
+def memn2n(story, question, hops, b, w, h, encoding, linear, min_slots, extras=None):
+    """`hops` holds (A, T_A, C, T_C) for each hop; `story` is a list of lists of ids. `extras`
+    holds the kernel and bias of each hop's gate and of its order, and adds a tanh."""
 
     def memories(words, times):
         ages = [min(age, len(times) - 1) for age in reversed(range(len(story)))]
         return np.array([sentence(words[s], encoding) for s in story]) + times[ages]
 
     u = sentence(b[question], encoding)
-    for a, t_a, c, t_c in hops:
-        u, _ = hop(u, memories(a, t_a), memories(c, t_c), h, linear, min_slots)
+    p = np.zeros(len(story))
+    for k, (a, t_a, c, t_c) in enumerate(hops):
+        m, c = memories(a, t_a), memories(c, t_c)
+        if extras is None:
+            u, _ = hop(u, m, c, h, linear, min_slots)
+            continue
+        gate, gate_bias, order, order_bias = extras[k]
+        before, same = order.T @ u + order_bias if k else (0, 0)
+        scores = [m[i] @ u + before * sum(p[i + 1 :]) + same * p[i] for i in range(len(m))]
+        blanks = np.zeros(max(min_slots - len(m), 0))
+        p = m @ u if linear else softmax(np.concatenate([scores, blanks]))[: len(m)]
+        t = 1 / (1 + np.exp(-(gate.T @ u + gate_bias)))
+        u = 2 * np.tanh((p @ c) * t + (u if h is None else h.T @ u) * (1 - t))
     return w @ u

@@ -118,3 +118,13 @@ def test_penn_treebank_gives_kenlm_perplexity(order, kenlm):
     model = counted(DATA / "ptb" / "ptb.train.txt.gz", order=order)
     scores = model.evaluate(DATA / "ptb" / "ptb.test.txt.gz")
     assert scores["num_tokens"] == 82_430 and scores["perplexity"] == pytest.approx(kenlm, rel=1e-3)
+
+
+def test_a_list_of_names_is_never_taken_for_sentences(tmp_path):
+    (text := tmp_path / "text.txt").write_text("a b\n")
+    model, again = ka.LanguageModel(model="ngram", order=2), ka.LanguageModel(model="ngram")
+    with pytest.raises(ka.InputError, match="typo.txt"):
+        model.fit([str(text), str(tmp_path / "typo.txt")])
+    model.fit([str(text)])
+    again.fit([str(model.export(tmp_path / "model.arpa"))])
+    assert again.next_words("a") == pytest.approx(model.next_words("a"), abs=1e-4)

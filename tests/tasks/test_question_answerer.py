@@ -96,10 +96,19 @@ def test_the_baseline_learns_exports_and_has_no_attention_to_draw(tmp_path):
     assert task.evaluate(file)["accuracy"] == 1
     request = {"story": AWKWARD, "question": ["Where is Noor?"] * len(AWKWARD)}
     (reply,) = serve([(task.export(tmp_path / "export"), "explain", request)], tmp_path)
-    alone = [task.predict(story, "Where is Noor?")["confidence"] for story in AWKWARD]
-    assert_close(reply["confidence"], np.array(alone))
+    alone = [task.predict(story, "Where is Noor?") for story in AWKWARD]
+    assert_close(reply["confidence"], np.array([row["confidence"] for row in alone]))
+    assert [x.decode() for x in reply["answer"]] == [row["answer"] for row in alone]
     assert reply["attention"].shape[:2] == (len(AWKWARD), 0)
     assert not ka.plots.explain(task, file).views[0].panels
+
+
+def test_the_kind_of_hop_reaches_the_network_and_its_file(tmp_path, caplog):
+    task = ka.QuestionAnswerer(hop="ordered", activation="relu", num_hops=2, units=4)
+    task.fit(FIXTURES / "inputs" / "stories-clean.txt", epochs=1, verbose=False)
+    hop = ka.load(task.save(tmp_path / "qa.keras")).model.get_layer("hop_2")
+    assert (hop.use_gate, hop.use_order, hop.activation) == (False, True, "relu")
+    assert "too little data to hold any out" in caplog.text
 
 
 def test_three_questions_in_another_script_are_enough(tmp_path):

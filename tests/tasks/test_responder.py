@@ -1,12 +1,16 @@
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import keras_attnmem as ka
 from keras_attnmem.cli.main import main
 from keras_attnmem.data import generate_pairs, read_table
 from keras_attnmem.serving.signature import as_rows
 from keras_attnmem.tasks.confidence import Confidence
-from tests.helpers import INPUTS, serve
+from keras_attnmem.tasks.response_course import TRAINING_SCALE, Encoded, ResponseCourse
+from keras_attnmem.tasks.response_network import ResponseNetwork
+from tests.helpers import INPUTS, assert_close, randomize, serve
 
 
 def exchanges(count, seed):
@@ -70,6 +74,25 @@ def test_a_small_table_works_and_says_that_it_is_uncalibrated(tmp_path, caplog, 
     assert responder.predict("the code for the door?")["response"] == "007"
 
 
+def test_asking_during_training_changes_nothing(run):
+    responder = ka.Responder(units=32)
+    ask = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: responder.predict("the cat"))
+    responder.fit(exchanges(400, 0), epochs=4, callbacks=[ask], verbose=False)
+    message = "teh dog folows the goat"
+    assert responder.predict(message) == pytest.approx(ka.load(run).predict(message), abs=1e-4)
+
+
+def test_a_message_is_hidden_from_its_own_look_up_unless_it_is_alone():
+    network, labels = ResponseNetwork(3, units=8, dropout=0), tf.constant([5, 5, 7])
+    course = ResponseCourse(network, Encoded(None, None, labels), None, None, 0.1, 3, 1, 0)
+    expected = np.zeros(3)
+    for head in network.heads:
+        keys = head.numpy() / np.linalg.norm(head.numpy(), axis=1, keepdims=True)
+        p = np.exp(TRAINING_SCALE * keys @ keys.T) * (1 - np.diag([1, 1, 0]))
+        expected -= np.log(p[[0, 1, 2], [1, 0, 2]] / p.sum(axis=1)) / len(network.heads)
+    assert_close(course.losses(network, (tf.sparse.eye(3), labels)), expected, 1e-3)
+
+
 def test_calibration_recovers_the_true_chances():
     rng = np.random.default_rng(0)
     evidence = np.column_stack([np.ones(5000), rng.normal(2, 3, 5000), rng.random(5000)])
@@ -89,3 +112,6 @@ def test_responses_can_be_written_word_by_word(tmp_path):
     assert loaded.predict("when do you open")["response"] == "Um 9 Uhr."
     request = loaded.export(tmp_path), "serving_default", {"message": list(messages)}
     assert tuple(row["response"] for row in as_rows(*serve([request], tmp_path))) == responses
+    randomize(loaded.model.writer, 1.0)  # A response that was learned really is written.
+    assert loaded.predict(messages[0])["response"] != responses[0]
+    assert loaded.predict("when do you open")["response"] == "Um 9 Uhr."

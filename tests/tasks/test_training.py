@@ -64,11 +64,12 @@ def test_restarts_differ_and_the_best_on_held_out_data_is_kept():
     assert task.evaluate(held_out)["accuracy"] == result["best"]["val_accuracy"] == best
 
 
-def test_no_restart_follows_one_that_has_solved_the_task(tmp_path):
-    same = [("Ada went to the attic.", "Where is Ada?", "attic")] * 40
-    for _ in range(2):
-        result = ka.QuestionAnswerer(num_hops=1).fit(same, restarts=3, run_folder=tmp_path)
-        assert result["finished"] and {row["restart"] for row in result["log"]} == {1}
+@pytest.mark.parametrize(("recipe", "restarts"), [("default", {1}), ("paper", {1, 2})])
+def test_only_the_default_recipe_ends_its_restarts_at_a_solved_task(recipe, restarts):
+    rows = [(f"Ada went to the {room}.", "Where is Ada?", room) for room in ("attic", "hall")]
+    task = ka.QuestionAnswerer(num_hops=1, recipe=recipe)
+    result = task.fit(rows * 200, epochs=30, restarts=2, verbose=False)
+    assert result["finished"] and {row["restart"] for row in result["log"]} == restarts
 
 
 def test_select_train_keeps_the_restart_with_the_least_training_error():

@@ -41,6 +41,9 @@ def test_a_score_is_the_same_from_search_and_from_scoring_and_reranks(translator
     scores = translator.score(SOURCES[0], found["candidates"])
     assert len(set(found["candidates"])) == 5 and found["candidates"][0] == found["translation"]
     assert scores == pytest.approx(found["candidate_scores"], abs=1e-3)
+    shape = [len(found[f"{side}_tokens"]) + 1 for side in ("target", "source")]
+    assert [*np.shape(found["attention"])] == shape
+    assert np.sum(found["attention"], axis=1) == pytest.approx(1, abs=1e-4)
     assert np.argmax(translator.score(SOURCES[3], TARGETS[:6])) == 3
 
 
