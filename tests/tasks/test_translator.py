@@ -12,7 +12,7 @@ from keras_attnmem.tasks.task import Request
 from tests.helpers import INPUTS, python, serve
 
 SMALL = {"units": 32, "embedding_size": 32, "dropout": 0, "learning_rate": 0.01, "batch_size": 32}
-SOURCES, TARGETS, _ = map(list, zip(*generate_pairs(40, seed=1), strict=True))
+SOURCES, TARGETS = map(list, zip(*generate_pairs(40, seed=1), strict=True))
 LONG = "cat " * 257
 
 
