@@ -30,14 +30,14 @@ def read(args, split):
     return data.read_pairs(*(args.data / f"{split}.{x}.gz" for x in ("en", args.target)))
 
 
-def joined(pairs, count, most, seed):
+def joined(pairs, count, most):
     """`count` pairs, each of 1 to `most` of `pairs` in a row."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     groups = [rng.choice(len(pairs), rng.integers(1, most + 1), False) for _ in range(count)]
     return [[" ".join(pairs[i][side] for i in group) for side in (0, 1)] for group in groups]
 
 
-def train(args, name, pairs, **settings):
+def train(args, name, pairs, valid=None, **settings):
     """The trained task and its log."""
     keras.backend.clear_session()
     run = args.out / name
@@ -47,9 +47,9 @@ def train(args, name, pairs, **settings):
         return [json.loads(line) for line in lines.splitlines()]
 
     left = args.minutes - max([row["seconds"] for row in log()], default=0) / 60
-    if left > 0.5:
+    if left > 0.5 or not log():
         options = {"epochs": args.epochs, "max_minutes": left, "run_folder": run}
-        Translator(**settings).fit(pairs, read(args, "val"), **options)
+        Translator(**settings).fit(pairs, valid or read(args, "val"), **options)
     return keras_attnmem.load(run), log()
 
 
@@ -97,15 +97,17 @@ def named(args):
 
 
 def length(args):
-    """Training and test sentences are joined, up to five in a row, to get long ones."""
-    pairs, test = joined(read(args, "train"), 15_000, 5, 0), read(args, "test_2016_flickr")
+    """Sentences are joined, up to five in a row, to get long ones. Groups of under 30 are left
+    out of the picture."""
+    sizes = {"train": 15_000, "val": 200, "test_2016_flickr": 1000}
+    pairs, valid, test = (joined(read(args, split), size, 5) for split, size in sizes.items())
     curves = {}
     for model in args.models or ("bahdanau", "cho"):
-        translator, _ = train(
-            args, f"long-{model}-{args.target}", pairs, model=model, batch_size=32
-        )
-        curves[model] = translator.evaluate(joined(test, 1000, 5, 1))["by_length"]
-        print(model, json.dumps(curves[model]), flush=True)
+        name = f"long-{model}-{args.target}"
+        translator, log = train(args, name, pairs, valid, model=model, batch_size=32)
+        groups = translator.evaluate(test)["by_length"]
+        curves[model] = {words: x for words, x in groups.items() if x["num_examples"] >= 30}
+        print(model, json.dumps([log[-1], groups]), flush=True)
     plots.bleu_by_length(curves).savefig(args.out / "bleu-by-length.png")
 
 

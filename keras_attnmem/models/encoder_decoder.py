@@ -49,7 +49,8 @@ DESIGNS = {
 class EncoderDecoder(keras.Model):
     """Maps `{"source": [batch, slots], "previous": [batch, steps]}` to the logits of each next
     token, `[batch, steps, target_size]`. Id 0 is padding, which follows the tokens. The
-    logits are masked where `previous` is 0, so that losses and metrics leave padding out.
+    logits are masked where `previous` is 0. Make it 0 wherever the target is, and losses and
+    metrics leave padding out.
 
     | `design` | Encoder | Decoder | Output |
     |---|---|---|---|
@@ -116,6 +117,11 @@ class EncoderDecoder(keras.Model):
 
     def _build_decoder(self, cell: keras.Layer, attention: str | None) -> None:
         plan, units = self.design, cell.units
+        if attention == "dot" and units != self.encoder.width:
+            raise InputError(
+                f"The `attention` 'dot' needs a memory as wide as `units` ({units}), but this "
+                f"model's is {self.encoder.width} wide. Choose 'general', or the model 'luong'."
+            )
         if plan.order and attention:
             score = (
                 BahdanauAttention(units) if attention == "additive" else LuongAttention(attention)

@@ -67,3 +67,17 @@ def test_it_is_an_ordinary_keras_model(tmp_path):
     assert np.isfinite(first) and second < first
     model.save(tmp_path / "model.keras")
     assert_close(keras.saving.load_model(tmp_path / "model.keras")(inputs), model(inputs))
+
+
+def test_padding_counts_in_no_metric():
+    model = small("luong")
+    inputs = {"source": SOURCE, "previous": tf.where(TARGET > 0, previous(TARGET), 0)}
+    best = np.argmax(model(inputs), axis=-1)
+    labels = np.where(TARGET > 0, best, (best + 1) % 6)  # Only the padding is wrong.
+    model.compile(loss=keras.losses.SparseCategoricalCrossentropy(True), metrics=["accuracy"])
+    assert model.test_on_batch(inputs, labels, return_dict=True)["accuracy"] == 1
+
+
+def test_dot_attention_names_the_option_that_does_not_fit():
+    with pytest.raises(ValueError, match="`attention` 'dot' needs a memory as wide as `units`"):
+        small("bahdanau", attention="dot")

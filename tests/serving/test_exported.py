@@ -10,6 +10,7 @@ import time
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from google.protobuf import text_format
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
@@ -58,6 +59,15 @@ def test_the_configuration_serves_every_model_and_all_are_small():
         assert re.fullmatch(rf"#.*|({known}) {{ value: \d+ }}", line)
     mounted = re.findall(r"=/models/(\S+)", (EXPORTED / "compose.yaml").read_text())
     assert mounted == ["models.config", "batching.config"]
+
+
+@pytest.mark.parametrize("name", [*ANSWERS, "copy"])
+def test_each_stores_its_weights_once(name):
+    reader = tf.train.load_checkpoint(str(EXPORTED / name / "1" / "variables" / "variables"))
+    arrays = [np.asarray(reader.get_tensor(key)) for key in reader.get_variable_to_shape_map()]
+    stored = [x.tobytes() for x in arrays if x.dtype == "float32" and len(np.unique(x)) > 100]
+    graph = (EXPORTED / name / "1" / "saved_model.pb").read_bytes()
+    assert len({*stored}) == len(stored) > 0 and not any(weights in graph for weights in stored)
 
 
 def test_they_answer_the_docs_requests_and_no_bad_row_fails_its_batch(tmp_path):

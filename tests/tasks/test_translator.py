@@ -9,6 +9,8 @@ from keras_attnmem.cli.main import main
 from keras_attnmem.data import generate_pairs
 from keras_attnmem.serving.signature import as_rows
 from keras_attnmem.tasks.task import Request
+from keras_attnmem.tasks.translation_metrics import translation_metrics
+from keras_attnmem.text.subwords import END_ID
 from tests.helpers import INPUTS, python, serve
 
 SMALL = {"units": 32, "embedding_size": 32, "dropout": 0, "learning_rate": 0.01, "batch_size": 32}
@@ -45,6 +47,23 @@ def test_a_score_is_the_same_from_search_and_from_scoring_and_reranks(translator
     assert [*np.shape(found["attention"])] == shape
     assert np.sum(found["attention"], axis=1) == pytest.approx(1, abs=1e-4)
     assert np.argmax(translator.score(SOURCES[3], TARGETS[:6])) == 3
+
+
+def test_a_length_limit_comes_from_the_sentences_own_source(translator, run):
+    endless = ka.load(run)
+    endless.model.output_bias.assign_add(-1e4 * np.eye(endless.model.output_bias.shape[0])[END_ID])
+    alone, (beside, longer) = endless.predict("cat"), endless.predict(["cat", "cat " * 20])
+    assert alone["translation"] == beside["translation"] != longer["translation"]
+    assert alone["status"] == "translation cut at its length limit"
+    assert endless.evaluate([("cat", "chat")])["num_cut"] == 1
+
+
+def test_bleu_is_grouped_and_drawn_by_the_length_of_the_source():
+    sources, good = ["w " * n for n in (10, 11, 25)], "a b c d e"
+    groups = translation_metrics(sources, [good, good, "x"], [good] * 3)["by_length"]
+    assert list(groups) == ["1-10", "11-20", "21-30"]
+    (line,) = ka.plots.bleu_by_length({"model": groups}).axes[0].lines
+    np.testing.assert_allclose(line.get_xydata(), [[5.5, 100], [15.5, 100], [25.5, 0]])
 
 
 def test_alignments_are_over_words_and_equal_those_of_search(translator):
