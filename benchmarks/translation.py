@@ -3,7 +3,7 @@
     python benchmarks/translation.py default DATA --target fr --minutes 90
     python benchmarks/translation.py named DATA          the four named models, 20 minutes each
     python benchmarks/translation.py length DATA         BLEU against source length, as a picture
-    python benchmarks/translation.py memory DATA --minutes 2    peak memory on ten times the pairs
+    python benchmarks/translation.py memory DATA         peak memory on ten times the pairs
 
 Runs are kept under --out. The same command resumes them, and --minutes counts their whole time.
 """
@@ -24,6 +24,15 @@ from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
 import keras_attnmem
 from keras_attnmem import Translator, data, plots
+
+TRAIN_BRIEFLY = """
+import resource, keras, keras_attnmem
+class Stop(keras.callbacks.Callback):
+    def on_train_batch_end(self, batch, logs):
+        self.model.stop_training = batch >= 99
+keras_attnmem.Translator().fit("pairs.tsv", run_folder="run", callbacks=[Stop()])
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
 
 
 def read(args, split):
@@ -112,7 +121,8 @@ def length(args):
 
 
 def memory(args):
-    """The larger file is ten copies, each with its own number before every sentence."""
+    """The larger file is ten copies, each with its own number before every sentence. Each run
+    makes 100 updates, validates and saves."""
     pairs = read(args, "train")
     for copies in (1, 10):
         with tempfile.TemporaryDirectory() as folder:
@@ -122,11 +132,9 @@ def memory(args):
                 for pair in pairs
             )
             Path(folder, "pairs.tsv").write_text("".join(lines), encoding="utf-8")
-            train = f"train translate --train pairs.tsv --out run --max-minutes {args.minutes}"
-            command = [sys.executable, "-m", "keras_attnmem", *train.split()]
-            subprocess.run(command, cwd=folder, check=True, stdout=sys.stderr)
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
-        print(f"{copies * len(pairs):,} pairs: at most {peak:.2f} GB", flush=True)
+            command = [sys.executable, "-c", TRAIN_BRIEFLY]
+            peak = subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE).stdout
+        print(f"{copies * len(pairs):,} pairs: {int(peak) / 1e6:.2f} GB", flush=True)
 
 
 if __name__ == "__main__":
