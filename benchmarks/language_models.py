@@ -71,7 +71,8 @@ def growth(args):
     swaps = [dict(zip(words, rng.permutation(words).tolist(), strict=True)) for _ in range(10)]
     larger = [" ".join(map(swap.get, line.split())) for swap in swaps for line in lines]
     estimated(["a b"], 2)
-    small, large = (estimated(text, 5)[1] for text in (lines, larger))
+    rounds = [[estimated(text, 5)[1] for text in (lines, larger)] for _ in range(3)]
+    small, large = np.median(rounds, axis=0)
     print(f"{small:.1f} s, and {large:.1f} s for ten times the text: {large / small:.1f} times")
 
 
