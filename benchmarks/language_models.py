@@ -3,14 +3,16 @@
     python benchmarks/language_models.py counts DATA     Kneser-Ney, with its time and memory
     python benchmarks/language_models.py growth DATA     the same estimate on ten times the text
     python benchmarks/language_models.py kenlm DATA --kenlm BIN     beside lmplz; our ARPA in kenlm
-    python benchmarks/language_models.py default DATA --minutes 120
-    python benchmarks/language_models.py zaremba DATA --minutes 120
+    python benchmarks/language_models.py default DATA    at most two hours
+    python benchmarks/language_models.py zaremba DATA    at most two hours
     python benchmarks/language_models.py windows DATA    Daniluk's models, 20 minutes each
 
-Neural runs are kept under --out. The same command trains them on for --minutes more.
+Neural runs are kept under --out. The same command resumes them, and --minutes counts their
+whole time.
 """
 
 import argparse
+import json
 import resource
 import subprocess
 import tempfile
@@ -21,7 +23,7 @@ import keras
 import numpy as np
 from matplotlib.figure import Figure
 
-from keras_attnmem import LanguageModel
+from keras_attnmem import LanguageModel, load
 from keras_attnmem.data.corpus import as_lines
 from keras_attnmem.serving.session import run_in_session
 
@@ -100,38 +102,57 @@ def kenlm(args):
     )
 
 
-def trained(args, name, **settings):
+def epochs_within(minutes, args, name, settings):
+    """The epochs that fit, by a minute's trial, so that the rate has fallen when time is up."""
+    plan = args.out / f"{name}.epochs"
+    if not plan.exists():
+        data = split(args, "train"), as_lines(split(args, "valid"))[:100]
+        trial = LanguageModel(**settings).fit(*data, max_minutes=1, verbose=False)["log"][-1]
+        args.out.mkdir(parents=True, exist_ok=True)
+        plan.write_text(str(max(int(60 * minutes * trial["epoch"] / trial["seconds"]), 1)))
+    return int(plan.read_text())
+
+
+def trained(args, name, minutes, epochs, **settings):
     """Trains a network, prints its row, and compares its export with Python."""
     keras.backend.clear_session()
-    model, options = LanguageModel(**settings), {"epochs": args.epochs, "max_minutes": args.minutes}
-    result = model.fit(
-        split(args, "train"), split(args, "valid"), run_folder=args.out / name, **options
-    )
-    lines, last = as_lines(split(args, "test")), result["log"][-1]
+    run = args.out / name
+
+    def last_row():
+        log = run / "metrics.jsonl"
+        return json.loads(log.read_text().splitlines()[-1]) if log.exists() else {"seconds": 0}
+
+    if (left := minutes - last_row()["seconds"] / 60) > 0.1:
+        options = {"epochs": epochs, "max_minutes": left, "run_folder": run}
+        LanguageModel(**settings).fit(split(args, "train"), split(args, "valid"), **options)
+    model, lines, last = load(run), as_lines(split(args, "test")), last_row()
+    scores = {k: f"{v:.1f}" for k, v in model.evaluate(lines).items() if "perplexity" in k}
+    cells = name, f"{model.model.count_params():,}", f"{last['epoch']:.1f} epochs"
+    cells += f"{last['seconds'] / 60:.0f} minutes", f"{peak():.1f} GB", scores
+    print("|", *(f"{x} |" for x in cells), flush=True)
     with tempfile.TemporaryDirectory() as folder:
         request = {"serving_default": {"text": lines[:200]}}
         served = run_in_session(model.export(folder), request)["serving_default"]["log_prob"]
     np.testing.assert_allclose(served, model.score(lines[:200]), rtol=1e-4)
-    scores = {k: f"{v:.1f}" for k, v in model.evaluate(lines).items() if "perplexity" in k}
-    cells = name, f"{model.model.count_params():,}", f"{last['epoch']:.1f} epochs"
-    print("|", *(f"{x} |" for x in (*cells, f"{last['seconds'] / 60:.0f} minutes", scores)))
+    print("The export gives the same log-probabilities for 200 rows.")
     return model
 
 
 def default(args):
-    trained(args, "default", cache=500, order=5)
-    print(f"Peak memory: {peak():.1f} GB")
+    trained(args, "default", args.minutes or 120, args.epochs, cache=500, order=5)
 
 
 def zaremba(args):
-    trained(args, "zaremba-small", recipe="zaremba-small")
+    trained(args, "zaremba-small", args.minutes or 120, args.epochs, recipe="zaremba-small")
 
 
 def windows(args):
     """The picture is of the mean attention by distance, over the steps whose window is full."""
     axes = Figure((6, 3.6), layout="constrained").subplots()
     for name, sizes in WINDOWS.items():
-        model = trained(args, name, model=name, **sizes)
+        minutes, settings = args.minutes or 20, {"model": name, **sizes}
+        epochs = args.epochs or epochs_within(minutes, args, name, settings)
+        model = trained(args, name, minutes, epochs, **settings)
         rows = model.explain(as_lines(split(args, "valid")))
         full = np.array([step for row in rows for step in row["attention"][model.model.window :]])
         if full.size:
@@ -147,7 +168,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path, help="the folder of ptb.train.txt.gz")
     parser.add_argument("--kenlm", type=Path, help="a folder of lmplz, and a python that has kenlm")
-    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--minutes", type=float)
     parser.add_argument("--epochs", type=int)
     parser.add_argument("--out", type=Path, default=Path("runs/lm"))
     args = parser.parse_args()

@@ -72,7 +72,7 @@ class WindowAttention(keras.Layer):
         given: list[tuple[Tensor, Tensor]] = [(past, past_mask), (sequences, sequences_mask)][
             past is None :
         ]
-        masks = [ops.ones_like(x[:, :, 0], "bool") if m is None else m for x, m in given]
+        masks = [ops.cast(ops.ones_like(x[:, :, 0]) if m is None else m, "bool") for x, m in given]
         mask, steps = ops.concatenate(masks, axis=1), ops.shape(sequences)[1]
         whole = drop_masked(ops.concatenate([x for x, _ in given], axis=1), mask)
         parts, now = (

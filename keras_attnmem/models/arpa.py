@@ -1,8 +1,11 @@
 """The ARPA format of n-gram models, to and from lines of text."""
 
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +14,18 @@ from keras_attnmem.errors import InputError
 from keras_attnmem.models.ngram_counts import LOG_ZERO, Level
 
 MAX_ORDER = 10
+
+
+def arpa_file(data: Any) -> FilePath | None:
+    """The ARPA file that the data of `fit` names, if it names one."""
+    given = list(data[:100]) if isinstance(data, list | tuple) else [data]
+    for path in given:
+        if isinstance(path, str | os.PathLike) and ".arpa" in Path(path).suffixes:
+            if len(given) == 1:
+                return path
+            if os.path.isfile(path):
+                raise InputError(f"{path} holds a whole n-gram model. Give it with no other file.")
+    return None
 
 
 def arpa_lines(levels: Sequence[Level], names: Sequence[str]) -> Iterator[str]:
@@ -30,13 +45,16 @@ def arpa_lines(levels: Sequence[Level], names: Sequence[str]) -> Iterator[str]:
 def read_arpa(
     path: FilePath, symbols: Sequence[str], encoding: str
 ) -> tuple[list[Level], list[str]]:
-    """The levels, and the names of the ids, of which `symbols` are the first."""
+    """The levels, and the names of the ids, of which `symbols` are the first. The very first is
+    the unknown word."""
     ids = {name: number for number, name in enumerate(symbols)}
     levels: list[Level] = []
     for n, entries in enumerate(_sections(path, read_lines(path, encoding)), 1):
         if n == 1:
-            listed = {words[0] for _, words, *_ in entries}
-            entries += [(0, [name], LOG_ZERO, 0.0) for name in symbols if name not in listed]
+            listed, unknown = {words[0] for _, words, *_ in entries}, symbols[0]
+            if unknown not in listed and unknown.upper() in listed:  # As some toolkits spell it.
+                ids[unknown.upper()] = ids.pop(unknown)
+            entries += [(0, [name], LOG_ZERO, 0.0) for name in ids if name not in listed]
             for _, (name,), *_ in entries:
                 ids.setdefault(name, len(ids))
         grams = np.array([[ids.get(word, -1) for word in e[1]] for e in entries], "int64").reshape(
@@ -54,7 +72,7 @@ def read_arpa(
             raise line_error(path, entries[twice][0], "repeats an n-gram.")
         values = np.array([e[2:] for e in entries], "float32").reshape(-1, 2)[order]
         levels.append(Level(keys[order], *np.maximum(values, LOG_ZERO).T))
-    return levels, list(ids)
+    return levels, [*symbols, *list(ids)[len(symbols) :]]
 
 
 def _sections(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[list]:

@@ -16,6 +16,7 @@ from keras_attnmem.text.corpus_tokens import END_ID
 
 CHUNK_STEPS = 512
 _SHARPNESSES = (0.02, 0.05, 0.1, 0.2, 0.35, 0.6, 1.0)
+_UNTUNED_SHARPNESS, _UNTUNED_SHARES = 0.1, (0.7, 0.1, 0.2)
 
 
 class LanguageMixture(keras.Model):
@@ -30,9 +31,10 @@ class LanguageMixture(keras.Model):
     ) -> None:
         super().__init__(name="language_model")
         self.network, self.ngram, self._cache = network, ngram, cache
-        self.shares = self.add_weight((3,), "zeros", "float32", trainable=False, name="shares")
+        options = {"dtype": "float32", "trainable": False, "autocast": False}
+        self.shares = self.add_weight((3,), "zeros", name="shares", **options)
         self.shares.assign(np.eye(3)[0 if network else 2])
-        self.sharpness = self.add_weight((), "zeros", "float32", trainable=False, name="sharpness")
+        self.sharpness = self.add_weight((), "zeros", name="sharpness", **options)
         self.built = True
         self._chunk = _Hidden(tf.function(self._neural, reduce_retracing=True, autograph=False))
 
@@ -40,7 +42,7 @@ class LanguageMixture(keras.Model):
         """The id before, the cache's states and ids, and the network's own state."""
         assert self.network
         width = self.network.output_weights()[0].shape[1]
-        cached = tf.zeros([batch, self._cache, width]), tf.fill([batch, self._cache], -1)
+        cached = tf.zeros([batch, 0, width]), tf.zeros([batch, 0], tf.int32)
         return [tf.fill([batch, 1], END_ID), *cached, *self.network.get_initial_state(batch)]
 
     def _read(self, ids: tf.Tensor, state: Sequence[tf.Tensor], sharpness: Any) -> Any:
@@ -53,13 +55,14 @@ class LanguageMixture(keras.Model):
         )
         features, weights = tf.cast(features, tf.float32), None
         if self._cache:
+            now = tf.shape(cached)[1] + tf.range(tf.shape(ids)[1])
             hidden, cached = tf.concat([hidden, features], 1), tf.concat([cached, ids], 1)
-            ages = tf.range(tf.shape(ids)[1])[:, None] + self._cache - tf.range(tf.shape(cached)[1])
+            ages = now[:, None] - tf.range(tf.shape(cached)[1])
             is_open = (ages > 0) & (ages <= self._cache) & (cached[:, None] >= 0)
             scores = tf.matmul(features, hidden, transpose_b=True)
             weights = masked_softmax(tf.reshape(sharpness, [-1, 1, 1, 1]) * scores, is_open)
             weights *= tf.reduce_sum(tf.cast(is_open, tf.float32), -1, keepdims=True) / self._cache
-        kept = [x[:, tf.shape(x)[1] - self._cache :] for x in (hidden, cached)]
+        kept = [x[:, -self._cache :] for x in (hidden, cached)]
         return features, attention, weights, cached, [ids[:, -1:], *kept, *inner]
 
     def _neural(self, ids: tf.Tensor, state: Sequence[tf.Tensor], sharpness: Any) -> Any:
@@ -130,13 +133,19 @@ class LanguageMixture(keras.Model):
             total += self.shares[0] * own + self.shares[1] * remembered
         return total
 
-    def tune(self, ids: np.ndarray) -> None:
-        """Chooses θ from a grid, and the shares by expectation-maximisation, on held-out text."""
+    def tune(self, ids: np.ndarray | None) -> None:
+        """Chooses θ from a grid, and the shares by expectation-maximisation, on held-out text.
+        Without any they are fixed: on the training text, the n-grams would win it all."""
+        present = np.array([1, bool(self._cache), bool(self.ngram)], "float64")
+        if ids is None:
+            self.sharpness.assign(_UNTUNED_SHARPNESS)
+            self.shares.assign(present * _UNTUNED_SHARES / (present @ _UNTUNED_SHARES))
+            return
         own, remembered, counted = self.stream(ids, _SHARPNESSES)
         trials = []
         for sharpness, cache in zip(_SHARPNESSES, remembered, strict=False):
             chances = np.exp(np.stack([own, cache, counted], axis=1), dtype="float64")
-            shares = np.array([1, bool(self._cache), bool(self.ngram)], "float64")
+            shares = present
             for _ in range(50):
                 shares = np.mean(shares * chances / (chances @ shares)[:, None], axis=0)
             trials.append((np.log(chances @ shares).sum(), sharpness, shares.tolist()))

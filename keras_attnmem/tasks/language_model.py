@@ -1,7 +1,7 @@
 """Modelling running text, with counts or with a network."""
 
+import gzip
 import math
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from keras_attnmem.data.lines import FilePath
 from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.errors import InputError
 from keras_attnmem.models import LanguageNetwork
-from keras_attnmem.models.arpa import arpa_lines, read_arpa
+from keras_attnmem.models.arpa import arpa_file, arpa_lines, read_arpa
 from keras_attnmem.models.ngram_counts import Level, estimate
 from keras_attnmem.models.ngram_model import NgramModel
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
@@ -112,7 +112,8 @@ class LanguageModel(Task):
         seed: int | None = None,
     ) -> str:
         """Words drawn to follow `text`, until the sentence ends. None of them is `<unk>`."""
-        ids, rng, words = self._prefix(text), np.random.default_rng(seed), []
+        rng = np.random.default_rng(None if seed is None else checks.integer("seed", seed, low=0))
+        ids, words = self._prefix(text), []
         checks.positive("temperature", temperature)
         for _ in range(checks.integer("max_length", max_length, high=MAX_TOKENS)):
             chances = self._distribution(ids).astype("float64")
@@ -125,17 +126,17 @@ class LanguageModel(Task):
         return " ".join(words)
 
     def export(self, directory: FilePath) -> Path:
-        """As for any task. A name that ends in `.arpa` gets the n-gram model as an ARPA file."""
-        if Path(directory).suffix != ".arpa":
+        """As for any task. A name that ends in `.arpa` or `.arpa.gz` gets the n-gram model as an
+        ARPA file."""
+        path = Path(directory)
+        if not path.name.endswith((".arpa", ".arpa.gz")):
             return super().export(directory)
         if not isinstance(self.model, NgramModel):
             raise InputError("Only the model 'ngram' can be written as an ARPA file.")
-        with (
-            replacing(Path(directory)) as draft,
-            draft.open("w", encoding="utf-8", newline="") as file,
-        ):
+        opener: Any = gzip.open if path.suffix == ".gz" else open
+        with replacing(path) as draft, opener(draft, "wt", encoding="utf-8", newline="") as file:
             file.writelines(arpa_lines(self.model.levels(), self._tokens.names))
-        return Path(directory)
+        return path
 
     def _prefix(self, text: str) -> list[int]:
         self._stored()
@@ -201,12 +202,15 @@ class LanguageModel(Task):
         valid = None
         if request.validation_data is not None:
             valid = as_lines(request.validation_data, request.encoding, "validation_data")
-        if path := _arpa_file(request.data):
+        if path := arpa_file(request.data):
             if is_neural:
                 raise InputError(f"{path} holds an n-gram model. Give model='ngram' to read it.")
+            for name in sorted(settings.given().keys() - {"model", "tokens"}):
+                raise InputError(f"{path} holds a finished model, with no use for `{name}`.")
             levels, names = read_arpa(path, SYMBOLS, request.encoding)
             return self._counted(names[len(SYMBOLS) :], levels, valid)
         lines = as_lines(request.data, request.encoding)
+        held = len(valid or [])
         if is_neural and not valid:
             held = min(len(lines) // 10, MAX_HELD_OUT) if len(lines) >= 50 else 0
             lines, valid = lines[: len(lines) - held], lines[-held:]
@@ -245,7 +249,7 @@ class LanguageModel(Task):
         )
         course.fingerprint = fingerprint_of(words, ids, held_out)
         if settings.cache or settings.order:
-            course.finish = lambda: self._stored().tune(held_out)
+            course.finish = lambda: self._stored().tune(held_out if held else None)
         return course
 
     def _counted(self, words: list[str], levels: list[Level], valid: list[str] | None) -> Course:
@@ -284,11 +288,6 @@ class LanguageModel(Task):
             "serving_default": Signature(lambda inputs: score(inputs, False), specs, sample),
             "explain": Signature(lambda inputs: score(inputs, True), specs, sample),
         }
-
-
-def _arpa_file(data: Any) -> Any:
-    path = data[0] if isinstance(data, list) and len(data) == 1 else data
-    return path if isinstance(path, str | os.PathLike) and ".arpa" in Path(path).suffixes else None
 
 
 def _with_unknowns(ids: np.ndarray, seed: int) -> np.ndarray:

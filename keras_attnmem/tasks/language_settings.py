@@ -69,6 +69,7 @@ _BY_MODEL: dict[str, dict[str, Any]] = {
 }
 _OF_COUNTS = ("order", "smoothing", "k")
 _OF_ALL = ("model", "tokens", "vocabulary_size")
+_UNUSED = {"lstm": "window", "gru": "window", "memn2n": "units"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,6 +108,8 @@ class LanguageSettings(Options):
                 raise InputError(f"`{name}` belongs to the neural models, not to 'ngram'. Omit it.")
         elif self.smoothing and not self.order:
             raise InputError("`smoothing` belongs to n-grams. Give model='ngram', or an `order`.")
+        if (unused := _UNUSED.get(self.model)) in self.given():
+            raise InputError(f"The model {self.model!r} has no `{unused}`. Omit it.")
         if self.k and self.smoothing != "add-k":
             raise InputError("`k` belongs to the smoothing 'add-k'. Name that, or omit `k`.")
 

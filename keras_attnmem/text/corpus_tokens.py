@@ -31,9 +31,9 @@ class CorpusTokens:
 
     @staticmethod
     def survey(tokens: Iterable[tf.RaggedTensor], size: int) -> list[str]:
-        """The commonest words, so many that with the symbols there are at most `size`."""
+        """The `size` commonest words."""
         ranked = by_frequency(tokens)
-        return [word for word in ranked if word not in SYMBOLS][: max(size - len(SYMBOLS), 1)]
+        return [word for word in ranked if word not in SYMBOLS][:size]
 
     def ended(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
         """The ids of each line's tokens, and then the end."""

@@ -99,6 +99,14 @@ def test_result_depends_on_neither_batch_nor_padding(case):
     assert not any(w[..., :2].any() or w[..., -3:].any() for w in weights)
 
 
+def test_a_mask_of_integers_is_read_as_one_of_booleans():
+    for case in (case for case in CASES.values() if case.mask != "mask"):  # That one is Keras's.
+        layer, data = case.layer(), keras.tree.map_structure(keras.ops.array, case.data())
+        (_, first), *others = data.items()
+        as_integers = {case.mask: keras.ops.cast(data[case.mask], "int32")}
+        assert_close(layer(first, **dict(others) | as_integers), layer(first, **dict(others)))
+
+
 @each_case
 def test_fully_masked_row_reads_nothing(case):
     data = case.data()

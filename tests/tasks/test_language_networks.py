@@ -1,5 +1,6 @@
 import math
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -9,6 +10,10 @@ from keras_attnmem.data import generate_pairs
 from keras_attnmem.models import LanguageNetwork
 from keras_attnmem.models.language_network import DESIGNS
 from keras_attnmem.serving.signature import as_rows
+from keras_attnmem.tasks.language_course import LanguageCourse
+from keras_attnmem.tasks.language_mixture import LanguageMixture
+from keras_attnmem.tasks.language_settings import RECIPES, Recipe
+from keras_attnmem.text.corpus_tokens import END_ID
 from tests.helpers import assert_close, randomize, serve
 
 TRAIN, TEST = ([pair.target for pair in generate_pairs(n, seed=n)] for n in (600, 60))
@@ -27,6 +32,63 @@ def test_no_design_sees_the_future_and_chunks_equal_the_whole(design):
     assert_close([tf.concat(column, axis=1) for column in zip(*pieces, strict=True)], whole)
     changed = network.features((ids + np.eye(7, dtype="int32")[4]) % 9)[0]
     assert list(np.abs(changed - whole[0]).max(axis=(0, 2)) > 1e-6) == [False] * 4 + [True] * 3
+
+
+def tiny(design="lstm"):
+    network = LanguageNetwork(9, design, units=6, embedding_size=4, window=3)
+    randomize(network)
+    return network
+
+
+def test_the_cache_is_that_of_grave_et_al():
+    network, size, ids = tiny(), 4, np.random.default_rng(0).integers(3, 6, 12, dtype="int32")
+    mixture = LanguageMixture(network, None, size)
+    mixture.shares.assign([0.6, 0.4, 0])
+    mixture.sharpness.assign(2.0)
+    before = np.array([[END_ID, *ids[:-1]]])
+    hidden, own = network.features(before)[0][0].numpy(), tf.nn.softmax(network(before))[0].numpy()
+    expected = []
+    for t, word in enumerate(ids):
+        seen = np.arange(max(t - size, 0), t)
+        weights, share = np.exp(2 * hidden[seen] @ hidden[t]), 0.4 * len(seen) / size
+        cached = weights[ids[seen] == word].sum() / weights.sum() if t else 0
+        expected.append((1 - share) * own[t, word] + share * cached)
+    assert_close(mixture(ids[None])["log_probs"][0], np.log(expected))
+
+
+@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
+def test_tuning_trusts_the_cache_only_where_words_return(policy):
+    keras.config.set_dtype_policy(policy)
+    mixture, shares = LanguageMixture(tiny(), None, 4), []
+    for ids in (np.full(60, 5, "int32"), np.arange(60, dtype="int32") % 9):
+        mixture.tune(ids)
+        shares.append(float(mixture.shares[1]))
+        assert np.isfinite(mixture(ids[None])["log_probs"]).all()
+    assert shares[0] > 0.9 and shares[1] < 0.1
+    mixture.tune(None)
+    assert_close(mixture.shares.value, np.array([7 / 8, 1 / 8, 0]))
+
+
+def test_training_carries_state_and_window_from_batch_to_batch_and_not_across_passes():
+    network, ids = tiny("key-value"), np.random.default_rng(0).integers(9, size=40, dtype="int32")
+    course = LanguageCourse(network, ids, ids, Recipe(batch_size=2, unroll=8), 0)
+    before = np.array([END_ID, *ids[:-1]]).reshape(2, 20)
+    whole = keras.losses.sparse_categorical_crossentropy(ids.reshape(2, 20), network(before), True)
+    for _ in range(2):
+        batches = (course.batch(tf.constant(rows)) for rows in course.deal(None))
+        found = [tf.reshape(course.losses(network, batch), [2, -1]) for batch in batches]
+        assert_close(tf.concat(found, axis=1), whole)
+
+
+def test_zaremba_rates_and_clipping_are_the_papers_for_a_loss_summed_over_20_steps():
+    ids = np.zeros(12_000, "int32")
+    course = LanguageCourse(tiny(), ids, ids, RECIPES["zaremba-small"], 0)
+    optimizer, rates = course.model.optimizer, []
+    for step in range(course.epochs * course.steps_per_epoch):
+        optimizer.iterations.assign(step)
+        rates.append(float(optimizer.learning_rate) / 20)
+    by_epoch = [1, 1, 1, 1, *0.5 ** np.arange(1, 10)]
+    assert rates == pytest.approx(np.repeat(by_epoch, 30)) and optimizer.global_clipnorm * 20 == 5
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +126,11 @@ def test_next_words_are_the_distribution_that_scores(model, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_export_starts_each_row_afresh(model, tmp_path):
+@pytest.mark.parametrize("design", DESIGNS)
+def test_the_export_starts_each_row_afresh(design, tmp_path):
+    model = ka.LanguageModel(model=design, cache=20, order=2, embedding_size=12)
+    model.fit(TRAIN[:40], epochs=1, verbose=False)
+    assert_close(model._stored().shares.value, np.array([0.7, 0.1, 0.2]))  # None was held out.
     texts = [*TEST[:4], "", "inconnu"]
     request = model.export(tmp_path), "serving_default", {"text": [t.encode() for t in texts]}
     assert as_rows(*serve([request], tmp_path)) == [
@@ -77,6 +143,8 @@ def test_options_of_another_model_are_refused():
         ({"model": "ngram", "cache": 9}, "`cache` belongs to the neural"),
         ({"smoothing": "mle"}, "belongs to n-grams"),
         ({"model": "ngram", "k": 2}, "add-k"),
+        ({"window": 4}, "'lstm' has no `window`"),
+        ({"model": "memn2n", "units": 4}, "'memn2n' has no `units`"),
     ]:
         with pytest.raises(ka.InputError, match=message):
             ka.LanguageModel(**settings)
@@ -87,7 +155,8 @@ def test_options_of_another_model_are_refused():
     "settings",
     [
         {"recipe": "zaremba-small", "batch_size": 2},
-        *({"model": name, "learning_rate": 0.02, **SMALL} for name in ("ngram-rnn", "memn2n")),
+        {"model": "ngram-rnn", "learning_rate": 0.02, **SMALL},
+        {"model": "memn2n", "learning_rate": 0.02, **SMALL, "units": None},
     ],
 )
 def test_the_other_recipes_learn(settings):

@@ -126,5 +126,25 @@ def test_a_list_of_names_is_never_taken_for_sentences(tmp_path):
     with pytest.raises(ka.InputError, match="typo.txt"):
         model.fit([str(text), str(tmp_path / "typo.txt")])
     model.fit([str(text)])
-    again.fit([str(model.export(tmp_path / "model.arpa"))])
-    assert again.next_words("a") == pytest.approx(model.next_words("a"), abs=1e-4)
+    for name, kind in [("model.arpa", list), ("model.arpa.gz", tuple)]:
+        again.fit(kind([str(model.export(tmp_path / name))]))
+        assert again.next_words("a") == pytest.approx(model.next_words("a"), abs=1e-4)
+    with pytest.raises(ka.InputError, match="with no other file"):
+        again.fit([text, tmp_path / "model.arpa"])
+    with pytest.raises(ka.InputError, match="no use for `order`"):
+        model.fit(tmp_path / "model.arpa")
+
+
+def test_the_unknown_word_of_an_arpa_file_in_either_spelling(tmp_path):
+    for spelling in ("<unk>", "<UNK>"):
+        (file := tmp_path / "x.arpa").write_text(ARPA.replace("x", spelling))
+        model = counted(file)
+        assert model.score("new") == pytest.approx(-0.6 * math.log(10))
+        assert model.next_words().keys() == {"<unk>", "</s>"}
+
+
+def test_the_vocabulary_keeps_as_many_words_as_asked():
+    model = counted(["a a a b b c <unk>"], order=1, vocabulary_size=2)
+    assert model.next_words().keys() == {"a", "b", "<unk>", "</s>"}
+    with pytest.raises(ka.InputError, match="`seed`"):
+        model.generate(seed=-1)
