@@ -158,5 +158,6 @@ def results(case):
 
 
 if __name__ == "__main__":
-    saved = {f"{n}/{i}": x for n, case in CASES.items() for i, x in enumerate(results(case))}
+    names = sys.argv[2:] or CASES
+    saved = {f"{name}/{i}": x for name in names for i, x in enumerate(results(CASES[name]))}
     np.savez(sys.argv[1], backend=keras.backend.backend(), **saved)

@@ -119,7 +119,11 @@ def test_fully_masked_row_reads_nothing(case):
 
 @each_case
 @pytest.mark.parametrize(
-    "policy", ["float32", "mixed_float16", pytest.param("mixed_bfloat16", marks=pytest.mark.slow)]
+    "policy",
+    [
+        "float32",
+        *(pytest.param(f"mixed_{x}", marks=pytest.mark.slow) for x in ("float16", "bfloat16")),
+    ],
 )
 @pytest.mark.tensorflow
 def test_outputs_and_gradients_are_finite(case, policy):
@@ -144,14 +148,22 @@ def test_outputs_and_gradients_are_finite(case, policy):
         assert all(np.isfinite(x).all() for x in arrays(run(inputs)))
 
 
-@pytest.mark.parametrize("backend", ["jax", pytest.param("torch", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("backend", "names"),
+    [
+        ("jax", ["bahdanau", "hop-ordered", "window", "dnc"]),
+        *(pytest.param(name, list(CASES), marks=pytest.mark.slow) for name in ("jax", "torch")),
+    ],
+)
 @pytest.mark.tensorflow
-def test_other_back_ends_give_the_same_outputs_and_updates(backend, tmp_path):
-    python("-m", "tests.layers.cases", tmp_path / "found.npz", env={"KERAS_BACKEND": backend})
-    with np.load(tmp_path / "found.npz") as saved:
+def test_other_back_ends_give_the_same_outputs_and_updates(backend, names, tmp_path):
+    file = tmp_path / "found.npz"
+    python("-m", "tests.layers.cases", file, *names, env={"KERAS_BACKEND": backend})
+    with np.load(file) as saved:
         assert saved["backend"] == backend
-        for name, case in CASES.items():
-            assert_close([saved[k] for k in saved.files if k.startswith(f"{name}/")], results(case))
+        for name in names:
+            found = [saved[key] for key in saved.files if key.startswith(f"{name}/")]
+            assert_close(found, results(CASES[name]))
 
 
 @each_case

@@ -95,6 +95,7 @@ def test_weightings_usage_and_links_keep_their_bounds(name):
     check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ON_FAST_PATH)
 def test_a_thousand_extreme_steps_stay_finite(name):
     layer_class, arguments = VARIANTS[name]

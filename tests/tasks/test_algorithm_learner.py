@@ -12,7 +12,10 @@ from tests.helpers import assert_close, normal, serve
 
 @pytest.mark.parametrize(
     ("name", "cell"),
-    [("graph", "dnc"), pytest.param("recall", "ntm", marks=pytest.mark.slow), ("copy", "lstm")],
+    [
+        ("copy", "lstm"),
+        *(pytest.param(*x, marks=pytest.mark.slow) for x in [("graph", "dnc"), ("recall", "ntm")]),
+    ],
 )
 def test_trains_saves_and_exports(name, cell, tmp_path):
     task = ka.AlgorithmLearner(

@@ -50,6 +50,7 @@ def assert_same_training(found, expected):
             np.testing.assert_allclose(ours[key], alone[key], 2e-3, 2e-3, err_msg=key)
 
 
+@pytest.mark.slow
 def test_mirrored_devices_match_one(tmp_path):
     for mode in ("alone", "mirrored"):
         python("-m", "tests.tasks.replica_job", mode, tmp_path / mode, "lm-sgd")
