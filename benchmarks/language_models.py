@@ -12,7 +12,6 @@ whole time.
 """
 
 import argparse
-import json
 import resource
 import subprocess
 import tempfile
@@ -22,6 +21,7 @@ from pathlib import Path
 import keras
 import numpy as np
 from matplotlib.figure import Figure
+from run_log import logged, minutes_left
 
 from keras_attnmem import LanguageModel, load
 from keras_attnmem.data.corpus import as_lines
@@ -117,15 +117,10 @@ def trained(args, name, minutes, epochs, **settings):
     """Trains a network, prints its row, and compares its export with Python."""
     keras.backend.clear_session()
     run = args.out / name
-
-    def last_row():
-        log = run / "metrics.jsonl"
-        return json.loads(log.read_text().splitlines()[-1]) if log.exists() else {"seconds": 0}
-
-    if (left := minutes - last_row()["seconds"] / 60) > 0.1:
+    if (left := minutes_left(run, minutes)) > 0.1:
         options = {"epochs": epochs, "max_minutes": left, "run_folder": run}
         LanguageModel(**settings).fit(split(args, "train"), split(args, "valid"), **options)
-    model, lines, last = load(run), as_lines(split(args, "test")), last_row()
+    model, lines, last = load(run), as_lines(split(args, "test")), logged(run)[-1]
     scores = {k: f"{v:.1f}" for k, v in model.evaluate(lines).items() if "perplexity" in k}
     cells = name, f"{model.model.count_params():,}", f"{last['epoch']:.1f} epochs"
     cells += f"{last['seconds'] / 60:.0f} minutes", f"{peak():.1f} GB", scores

@@ -20,6 +20,7 @@ import keras
 import numpy as np
 import sacrebleu
 from export_agreement import agreement
+from run_log import logged, minutes_left
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
 import keras_attnmem
@@ -50,16 +51,11 @@ def train(args, name, pairs, valid=None, **settings):
     """The trained task and its log."""
     keras.backend.clear_session()
     run = args.out / name
-
-    def log():
-        lines = (run / "metrics.jsonl").read_text() if (run / "metrics.jsonl").exists() else ""
-        return [json.loads(line) for line in lines.splitlines()]
-
-    left = args.minutes - max([row["seconds"] for row in log()], default=0) / 60
-    if left > 0.5 or not log():
+    left = minutes_left(run, args.minutes)
+    if left > 0.5 or not logged(run):
         options = {"epochs": args.epochs, "max_minutes": left, "run_folder": run}
         Translator(**settings).fit(pairs, valid or read(args, "val"), **options)
-    return keras_attnmem.load(run), log()
+    return keras_attnmem.load(run), logged(run)
 
 
 def as_published(lines, language):

@@ -158,6 +158,6 @@ def results(case):
 
 
 if __name__ == "__main__":
-    names = sys.argv[2:] or CASES
+    names = sys.argv[2:]
     saved = {f"{name}/{i}": x for name in names for i, x in enumerate(results(CASES[name]))}
     np.savez(sys.argv[1], backend=keras.backend.backend(), **saved)
