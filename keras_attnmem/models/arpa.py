@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,7 @@ def read_arpa(
             listed, unknown = {words[0] for _, words, *_ in entries}, symbols[0]
             if unknown not in listed and unknown.upper() in listed:  # As some toolkits spell it.
                 ids[unknown.upper()] = ids.pop(unknown)
-            entries += [(0, [name], LOG_ZERO, 0.0) for name in ids if name not in listed]
+            entries += [(0, (name,), LOG_ZERO, 0.0) for name in ids if name not in listed]
             for _, (name,), *_ in entries:
                 ids.setdefault(name, len(ids))
         grams = np.array([[ids.get(word, -1) for word in e[1]] for e in entries], "int64").reshape(
@@ -109,5 +110,5 @@ def _sections(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[list
             ):
                 problem = f"expected a log10 probability, {order} words and perhaps a back-off."
                 raise line_error(path, number, problem)
-            entries.append((number, fields[:order], *numbers))
+            entries.append((number, tuple(map(sys.intern, fields[:order])), *numbers))
     raise InputError(f"{path} is cut short or is not an ARPA file: it has no \\end\\.")

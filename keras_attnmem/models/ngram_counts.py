@@ -14,6 +14,7 @@ SMOOTHINGS = ("kneser-ney", "add-k", "mle")
 LOG_ZERO = -99.0
 """How ARPA files write the log10 of 0."""
 _FALLBACK_DISCOUNTS = (0, 0.5, 1, 1.5)
+_BLOCK_SIZE = 2**17
 _log = logging.getLogger(__name__)
 
 
@@ -71,21 +72,35 @@ def estimate(ids: np.ndarray, size: int, order: int, smoothing: str, k: float = 
 
 
 def _count(ids: np.ndarray, size: int, order: int) -> list[_Counts]:
-    stream = np.insert(ids, np.flatnonzero(np.roll(ids, 1) == END_ID), START_ID).astype("int64")
+    stream = np.insert(ids, np.flatnonzero(np.roll(ids, 1) == END_ID), START_ID)
     words = np.arange(size)
     found = [_Counts(words, np.bincount(ids, minlength=size), words * 0, words == START_ID)]
-    ends, places = np.arange(len(stream)), stream  # Where each n-gram ends, and which it is.
-    for _ in range(1, order):
-        goes_on = np.flatnonzero(stream[ends] != END_ID)
-        ends = ends[goes_on] + 1
-        keys, inverse, counts = np.unique(
-            places[goes_on] * size + stream[ends], return_inverse=True, return_counts=True
-        )
-        suffixes = np.empty(len(keys), "int64")
-        suffixes[inverse] = places[goes_on + 1]
-        found.append(_Counts(keys, counts, suffixes, found[-1].opens[keys // size]))
-        places = inverse
+    blocks = _by_first_word(stream)
+    places = stream  # In its level, of the n-gram that starts at each position.
+    for n in range(1, order):
+        blocks = [starts[stream[starts + n - 1] != END_ID] for starts in blocks]
+        below, places = places, np.empty(len(stream), np.min_scalar_type(len(stream)))
+        parts: list[_Counts] = []
+        for starts in blocks:
+            keys, inverse, counts = np.unique(
+                below[starts].astype("int64") * size + stream[starts + n],
+                return_inverse=True,
+                return_counts=True,
+            )
+            places[starts] = inverse + sum(len(part.keys) for part in parts)
+            suffixes = np.empty(len(keys), "int64")
+            suffixes[inverse] = below[starts + 1]
+            parts.append(_Counts(keys, counts, suffixes, found[-1].opens[keys // size]))
+        found.append(_Counts(*map(np.concatenate, zip(*parts, strict=True))))
     return found
+
+
+def _by_first_word(stream: np.ndarray) -> list[np.ndarray]:
+    """The positions in `stream`, in blocks that each hold a range of words. The n-grams that start
+    in a block are a stretch of their level, so each is sorted alone, within the CPU's cache."""
+    numbers = np.cumsum(np.bincount(stream)) // _BLOCK_SIZE
+    of_position = numbers.astype(np.min_scalar_type(numbers[-1]))[stream]
+    return np.split(np.argsort(of_position, kind="stable"), np.cumsum(np.bincount(of_position)))
 
 
 def _discounts(counts: np.ndarray) -> list[float] | None:

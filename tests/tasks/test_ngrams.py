@@ -2,12 +2,14 @@ import contextlib
 import json
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import keras_attnmem as ka
 from keras_attnmem.cli.main import main
+from keras_attnmem.models import ngram_counts
 from keras_attnmem.models.arpa import read_arpa
 from keras_attnmem.serving.signature import as_rows
 from keras_attnmem.text.corpus_tokens import SYMBOLS
@@ -55,6 +57,15 @@ def test_every_context_of_a_tiny_corpus_sums_to_one(smoothing, caplog):
             if smoothing == "kneser-ney":
                 context = ("<s>", *words[:end])[-4:]
                 assert chances == pytest.approx({w: paper(w, context) for w in chances}, rel=1e-4)
+
+
+@pytest.mark.parametrize("block_size", [1, 7, 100])
+@pytest.mark.parametrize("length", [30, 250, 2000])
+def test_counting_in_blocks_changes_nothing(block_size, length, monkeypatch):
+    ids = np.append(np.random.default_rng(length).choice([0, 1, 3, 4, 5, 300], length), 1)
+    whole = ngram_counts.estimate(ids, 400, 6, "kneser-ney")
+    monkeypatch.setattr(ngram_counts, "_BLOCK_SIZE", block_size)
+    np.testing.assert_equal(ngram_counts.estimate(ids, 400, 6, "kneser-ney"), whole)
 
 
 def test_arpa_files_and_exports_score_as_the_model_does(tmp_path, capsys):
