@@ -28,14 +28,17 @@ def _cross_entropy(
         top = tf.reduce_max(logits, axis=-1, keepdims=True)
         shares = tf.exp(logits - top)
         totals = tf.reduce_sum(shares, axis=-1, keepdims=True)
-        label = (1 - smoothing) * tf.gather(vectors, ids) + smoothing * tf.reduce_mean(vectors, 0)
+        label = tf.gather(vectors, ids)
+        if smoothing:
+            label += smoothing * (tf.reduce_mean(vectors, axis=0) - label)
 
         def gradient(upstream: tf.Tensor) -> list[tf.Tensor]:
             # The softmax's division is applied to the narrow factors, and not to `shares`.
             upstream, size = tf.convert_to_tensor(upstream)[:, None], tf.shape(vectors)[0]
             weighted = features * upstream
             d_vectors = tf.matmul(shares, weighted / totals, transpose_a=True)
-            d_vectors -= smoothing / tf.cast(size, tf.float32) * tf.reduce_sum(weighted, axis=0)
+            if smoothing:
+                d_vectors -= smoothing / tf.cast(size, tf.float32) * tf.reduce_sum(weighted, axis=0)
             d_vectors = tf.tensor_scatter_nd_sub(
                 d_vectors, ids[:, None], (1 - smoothing) * weighted
             )
