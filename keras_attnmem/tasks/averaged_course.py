@@ -71,4 +71,5 @@ class AveragedCourse(Course):
 
         spec = tf.TensorSpec([None], tf.int64)
         dataset = tf.data.Dataset.from_generator(rows, output_signature=spec)
-        return without_autotuning(dataset.map(self.shares).prefetch(2))
+        # No prefetching: TensorFlow warns of starvation when a batch waits through validation.
+        return without_autotuning(dataset.map(self.shares))
