@@ -152,7 +152,9 @@ def windows(args):
         full = np.array([step for row in rows for step in row["attention"][model.model.window :]])
         if full.size:
             axes.plot(np.arange(full.shape[1]) + 1, full.mean(axis=0), marker="o", label=name)
-    axes.set(xlabel="slot of the window, nearest first", ylabel="mean attention", ylim=(0, None))
+    axes.set(xlabel="slot of the window, nearest first", ylabel="mean attention")
+    axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
+    axes.locator_params("x", integer=True)
     axes.legend()
     axes.figure.savefig(args.out / "attention-by-distance.png")
 

@@ -50,7 +50,7 @@ class LanguageCourse(AveragedCourse):
         is_averaged = recipe.sgd_halves_after is None
         super().__init__(network, len(self._starts), recipe.epochs, seed, is_averaged)
         if recipe.sgd_halves_after is None:
-            self.compile(recipe.learning_rate, warm_up=100, global_clipnorm=0.5, weight_decay=0.05)
+            self.compile(recipe.learning_rate, warm_up=100, global_clipnorm=0.5, weight_decay=0.15)
         else:
             # The paper's loss is `unroll` times ours, which is the mean over tokens.
             ends = self.steps_per_epoch * (recipe.sgd_halves_after + np.arange(self.epochs)) - 1
