@@ -80,7 +80,8 @@ def explain(args: Namespace) -> None:
         print(plots.save(plots.learning_curves(args.run), args.out))
     else:
         task, data = load(args.run), _examples(args)
-        report = plots.explain(task, data, limit=args.limit, encoding=args.encoding)
+        columns = _given(args, TableOptions)
+        report = plots.explain(task, data, limit=args.limit, encoding=args.encoding, **columns)
         print(plots.save(report, args.out))
 
 

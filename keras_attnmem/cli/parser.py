@@ -67,6 +67,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--limit", type=int, default=200, metavar="N", help="examples on a page (default: 200)"
     )
     sub.add_argument("--curves", action="store_true", help="draw the run's learning curves instead")
+    _add_options(sub.add_argument_group("for the task respond"), TableOptions)
 
     sub = add("export", "write a SavedModel", commands.export)
     sub.add_argument("directory", metavar="DIR", help="the export goes to DIR/<next number>/")

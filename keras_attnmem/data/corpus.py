@@ -1,12 +1,16 @@
 """Running text: one sentence or paragraph a line."""
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from keras_attnmem.data.given import as_text, rows_of
 from keras_attnmem.data.lines import read_lines
 from keras_attnmem.errors import InputError
+
+MAX_HELD_OUT = 3000
+_MIN_LINES, _MIN_CHARACTERS = 50, 10_000
 
 
 def as_lines(data: Any, encoding: str = "utf-8", argument: str = "data") -> list[str]:
@@ -32,3 +36,18 @@ def as_lines(data: Any, encoding: str = "utf-8", argument: str = "data") -> list
     if not (lines := [line for line in lines if line.strip()]):
         raise InputError(f"There is no text in `{argument}`: {data!s:.200}")
     return lines
+
+
+def hold_out(lines: list[str]) -> tuple[list[str], list[str]]:
+    """The lines to train on, and the last tenth, to validate on. Of a few long lines, the tenth is
+    cut off at a space. A short text can spare nothing."""
+    if len(lines) >= _MIN_LINES:
+        count = min(len(lines) // 10, MAX_HELD_OUT)
+        return lines[:-count], lines[-count:]
+    text = "\n".join(lines).strip()
+    if len(text) < _MIN_CHARACTERS:
+        return lines, []
+    cut = len(text) * 9 // 10
+    if space := re.search(r"\s\S", text[cut : cut + 100]):
+        cut += space.start()
+    return text[:cut].strip().split("\n"), text[cut:].strip().split("\n")

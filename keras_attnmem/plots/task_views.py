@@ -15,16 +15,26 @@ MAX_EXAMPLES = 1000
 _GENERATED_EXAMPLES = 4
 
 
-def explain(task: Any, data: Any = None, *, limit: int = 200, encoding: str = "utf-8") -> Report:
+def explain(
+    task: Any,
+    data: Any = None,
+    *,
+    limit: int = 200,
+    encoding: str = "utf-8",
+    message_column: str | None = None,
+    response_column: str | None = None,
+) -> Report:
     """What a trained task attends to in the first `limit` examples of `data`, which is given as
-    to its `evaluate`. The algorithmic tasks make their own examples."""
+    to its `evaluate`, as are a responder's columns. The algorithmic tasks make their own."""
+    headings = {"message_column": message_column, "response_column": response_column}
+    options = task.EvaluationOptions.of({k: v for k, v in headings.items() if v is not None})
     checks.integer("limit", limit, high=MAX_EXAMPLES)
     if task.reads_data != (data is not None):
         needs = "needs examples to draw: add" if task.reads_data else "makes its own examples: omit"
         raise InputError(f"The task {task.name!r} {needs} `data`.")
     if not task.reads_data:
         return Report([_algorithm(task, seed) for seed in range(min(limit, _GENERATED_EXAMPLES))])
-    examples = task._examples(data, encoding)
+    examples = task._examples(data, encoding, options)
     columns = [examples[:limit]] if task.name == "lm" else list(zip(*examples[:limit], strict=True))
     found = task.explain(*columns[: len(task.input_names)])
     found = [{**task.settings.given(), **row} for row in found]

@@ -82,7 +82,7 @@ class DialogAgent(Task):
             row["attention"] = row["attention"][:, :count].tolist()
         return one_or_all(rows, history, message)
 
-    def _examples(self, data: Any, encoding: str) -> list[Any]:
+    def _examples(self, data: Any, encoding: str, options: Any) -> list[Any]:
         return as_turns(data, encoding)
 
     def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:

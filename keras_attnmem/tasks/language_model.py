@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem import checks
-from keras_attnmem.data.corpus import as_lines
+from keras_attnmem.data.corpus import as_lines, hold_out
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.data.pipelines import in_batches
@@ -37,7 +37,6 @@ from keras_attnmem.text.corpus_tokens import (
 )
 from keras_attnmem.text.vocabulary import MAX_WORDS
 
-MAX_HELD_OUT = 3000
 _LINES_AT_ONCE = 10_000
 
 
@@ -160,7 +159,7 @@ class LanguageModel(Task):
             "chances"
         ].numpy()
 
-    def _examples(self, data: Any, encoding: str) -> list[Any]:
+    def _examples(self, data: Any, encoding: str, options: Any) -> list[Any]:
         return as_lines(data, encoding)
 
     def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
@@ -210,11 +209,9 @@ class LanguageModel(Task):
             levels, names = read_arpa(path, SYMBOLS, request.encoding)
             return self._counted(names[len(SYMBOLS) :], levels, valid)
         lines = as_lines(request.data, request.encoding)
-        held = len(valid or [])
         if is_neural and not valid:
-            held = min(len(lines) // 10, MAX_HELD_OUT) if len(lines) >= 50 else 0
-            lines, valid = lines[: len(lines) - held], lines[-held:]
-            warn_if_none_held_out(held)
+            lines, valid = hold_out(lines)
+            warn_if_none_held_out(len(valid))
         parts = self._split(lines)
         size = settings.vocabulary_size or (NEURAL_VOCABULARY if is_neural else MAX_WORDS - 2)
         words = CorpusTokens.survey(parts, size)
@@ -243,13 +240,13 @@ class LanguageModel(Task):
             },
             levels,
         )
-        held_out = self._stream(self._split(valid or []))
+        held_out = self._stream(self._split(valid)) if valid else ids
         course = LanguageCourse(
             self.model, _with_unknowns(ids, request.seed), held_out, recipe, request.seed
         )
         course.fingerprint = fingerprint_of(words, ids, held_out)
         if settings.cache or settings.order:
-            course.finish = lambda: self._stored().tune(held_out if held else None)
+            course.finish = lambda: self._stored().tune(held_out if valid else None)
         return course
 
     def _counted(self, words: list[str], levels: list[Level], valid: list[str] | None) -> Course:

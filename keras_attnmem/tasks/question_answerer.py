@@ -59,7 +59,7 @@ class QuestionAnswerer(Task):
         rows = self._call(signature, as_columns(story=story, question=question))
         return one_or_all([unpadded(row) for row in rows], story, question)
 
-    def _examples(self, data: Any, encoding: str) -> list[Any]:
+    def _examples(self, data: Any, encoding: str, options: Any) -> list[Any]:
         return as_examples(data, encoding)
 
     def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:

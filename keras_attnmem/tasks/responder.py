@@ -121,8 +121,8 @@ class Responder(Task):
         columns = names.get("message_column"), names.get("response_column")
         return as_exchanges(data, columns, encoding, argument)
 
-    def _examples(self, data: Any, encoding: str) -> list[Any]:
-        return self._read(data, encoding)
+    def _examples(self, data: Any, encoding: str, options: TableOptions) -> list[Any]:
+        return self._read(data, encoding, options)
 
     def _evaluate(self, data: Any, encoding: str, options: TableOptions) -> Arrays:
         messages, responses = zip(*self._read(data, encoding, options), strict=True)

@@ -191,7 +191,7 @@ class Task:
         """Reads the data, calls `_set_up`, and says how to train."""
         raise NotImplementedError
 
-    def _examples(self, data: Any, encoding: str) -> list[Any]:
+    def _examples(self, data: Any, encoding: str, options: Any) -> list[Any]:
         """The examples in `data`. The first fields of each are the task's inputs."""
         raise NotImplementedError
 

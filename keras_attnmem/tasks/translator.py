@@ -156,7 +156,7 @@ class Translator(Task):
         self._sample = self._source.join(np.arange(3, len(self._source))[:12]).numpy().decode()
         self._model = EncoderDecoder(**facts["network"])
 
-    def _examples(self, data: Any, encoding: str) -> list[Any]:
+    def _examples(self, data: Any, encoding: str, options: Any) -> list[Any]:
         return as_pairs(data, encoding, keep_empty=True)
 
     def _evaluate(self, data: Any, encoding: str, options: TranslationEvaluation) -> Arrays:

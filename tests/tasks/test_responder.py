@@ -38,6 +38,14 @@ def test_it_learns_what_matters_and_doubts_what_is_unlike_anything(run):
     assert strange["confidence"] < 0.1 < 0.4 < mistyped["confidence"]
 
 
+def test_explain_reads_the_columns_that_are_named(run, tmp_path):
+    (table := tmp_path / "x.csv").write_text("id,reply,text\n17,Look.,the owl sees\n")
+    command = ["explain", run, "--data", table, "--out", tmp_path / "x.html"]
+    command += ["--message-column", "text", "--response-column", "reply"]
+    assert main(list(map(str, command))) == 0
+    assert "the owl sees" in (tmp_path / "x.html").read_text(encoding="utf-8")
+
+
 def test_edits_count_at_once_and_reach_the_export(run, tmp_path):
     responder = ka.load(run)
     (corrected, _), gone = responder.pairs[:2]
