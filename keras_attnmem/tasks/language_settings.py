@@ -29,7 +29,7 @@ class Recipe:
     learning_rate: float = 0.004
     batch_size: int = 64
     unroll: int = 32
-    epochs: int = 12
+    epochs: int = 10
     sgd_halves_after: int | None = None
     """If given, plain SGD on the loss summed over time, halved in each epoch after this one.
     Otherwise Adam, with the weights averaged."""
