@@ -103,13 +103,13 @@ def kenlm(args):
 
 
 def epochs_within(minutes, args, name, settings):
-    """The epochs that fit, by a minute's trial, so that the rate has fallen when time is up."""
+    """The nearest number of epochs, by a minute's trial, so that the rate falls as time ends."""
     plan = args.out / f"{name}.epochs"
     if not plan.exists():
         data = split(args, "train"), as_lines(split(args, "valid"))[:100]
         trial = LanguageModel(**settings).fit(*data, max_minutes=1, verbose=False)["log"][-1]
         args.out.mkdir(parents=True, exist_ok=True)
-        plan.write_text(str(max(int(60 * minutes * trial["epoch"] / trial["seconds"]), 1)))
+        plan.write_text(str(max(round(60 * minutes * trial["epoch"] / trial["seconds"]), 1)))
     return int(plan.read_text())
 
 
@@ -145,7 +145,7 @@ def windows(args):
     """The picture is of the mean attention by distance, over the steps whose window is full."""
     axes = Figure((6, 3.6), layout="constrained").subplots()
     for name, sizes in WINDOWS.items():
-        minutes, settings = args.minutes or 20, {"model": name, **sizes}
+        minutes, settings = args.minutes or 20, {"model": name, "recipe": "quick", **sizes}
         epochs = args.epochs or epochs_within(minutes, args, name, settings)
         model = trained(args, name, minutes, epochs, **settings)
         rows = model.explain(as_lines(split(args, "valid")))

@@ -13,6 +13,7 @@ from keras_attnmem.tasks.averaged_course import AveragedCourse
 from keras_attnmem.tasks.course import Logs, has_stalled
 from keras_attnmem.tasks.language_settings import Recipe
 from keras_attnmem.tasks.token_loss import token_losses
+from keras_attnmem.tasks.trainers import AveragingTrainer
 from keras_attnmem.text.corpus_tokens import END_ID
 
 PATIENCE = 4
@@ -32,6 +33,14 @@ def _losses(network: LanguageNetwork, pairs: tf.Tensor, state: list, training: b
     return token_losses(flat, *network.output_weights(), tf.reshape(pairs[1], [-1])), state
 
 
+def _predicting_counts(trainer: AveragingTrainer, ids: np.ndarray) -> AveragingTrainer:
+    """A small network that must learn the words' frequencies is slow to learn anything else."""
+    for network in (trainer.average, trainer.learner):
+        logs = np.log1p(np.bincount(ids, minlength=network.output_bias.shape[0]))
+        network.output_bias.assign(logs - logs.mean())
+    return trainer
+
+
 class LanguageCourse(AveragedCourse):
     """Truncated back-propagation through time. Each pass starts from a blank state."""
 
@@ -49,6 +58,9 @@ class LanguageCourse(AveragedCourse):
         self._state = [tf.Variable(x) for x in network.get_initial_state(self._train.shape[1])]
         is_averaged = recipe.sgd_halves_after is None
         super().__init__(network, len(self._starts), recipe.epochs, seed, is_averaged)
+        if recipe.starts_from_counts:
+            build = self.build
+            self.build = lambda: _predicting_counts(build(), train)
         if recipe.sgd_halves_after is None:
             self.compile(recipe.learning_rate, warm_up=100, global_clipnorm=0.5, weight_decay=0.15)
         else:

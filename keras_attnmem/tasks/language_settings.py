@@ -26,6 +26,8 @@ class Recipe:
     dropout: float = 0.35
     use_tying: bool = True
     uniform_init: float | None = None
+    starts_from_counts: bool = False
+    """Whether the output's bias starts at the log of each word's count, and not at 0."""
     learning_rate: float = 0.004
     batch_size: int = 64
     unroll: int = 32
@@ -43,6 +45,7 @@ class Recipe:
 
 RECIPES = {
     "default": Recipe(),
+    "quick": Recipe(units=256, dropout=0.2, starts_from_counts=True, epochs=5),
     "zaremba-small": Recipe(
         units=200,
         embedding_size=200,
