@@ -1,14 +1,13 @@
 """The algorithmic tasks as `tf.data` streams."""
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from keras_attnmem import checks
 from keras_attnmem.data.algorithm_batches import ALGORITHMS, Batch
-from keras_attnmem.data.pipelines import without_autotuning
+from keras_attnmem.data.pipelines import from_numpy, without_autotuning
 
 MAX_LENGTH = 1000
 
@@ -36,12 +35,12 @@ def algorithm_dataset(
     for length in choices() if callable(choices) else choices:
         checks.integer("length", length, low=algorithm.lengths[0], high=MAX_LENGTH)
 
-    def batches() -> Iterator[Batch]:
-        for index in itertools.count(start):
-            rng = np.random.default_rng([*np.atleast_1d(seed), index])
-            length = rng.choice(choices() if callable(choices) else choices)
-            yield (algorithm.practice or algorithm.make)(rng, batch_size, int(length))
+    def batch(index: int) -> Batch:
+        rng = np.random.default_rng([*np.atleast_1d(seed), index])
+        length = rng.choice(choices() if callable(choices) else choices)
+        return (algorithm.practice or algorithm.make)(rng, batch_size, int(length))
 
     shapes = [[algorithm.input_size], [algorithm.output_size], []]
-    signature = tuple(tf.TensorSpec([batch_size, None, *shape]) for shape in shapes)
-    return without_autotuning(tf.data.Dataset.from_generator(batches, output_signature=signature))
+    specs = [tf.TensorSpec([batch_size, None, *shape]) for shape in shapes]
+    indices = tf.data.Dataset.counter(start)
+    return without_autotuning(indices.map(lambda index: from_numpy(batch, index, specs)))

@@ -1,5 +1,6 @@
 """What the pipelines that training reads share."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -8,6 +9,15 @@ import tensorflow as tf
 def in_batches(items: Any, size: int = 256) -> list[Any]:
     """Slices of `size` items each, but for the last."""
     return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def from_numpy(
+    make: Callable[[int], Any], index: tf.Tensor, specs: Sequence[tf.TensorSpec]
+) -> tuple[tf.Tensor, ...]:
+    """The arrays of `make(index)`, inside a pipeline. It stands in for `Dataset.from_generator`,
+    which prints a traceback if an iterator is collected before its end."""
+    parts = tf.numpy_function(lambda i: make(int(i)), [index], [spec.dtype for spec in specs])
+    return tuple(tf.ensure_shape(x, spec.shape) for x, spec in zip(parts, specs, strict=True))
 
 
 def without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_attnmem.data.pipelines import without_autotuning
+from keras_attnmem.data.pipelines import from_numpy, without_autotuning
 from keras_attnmem.tasks.course import Course
 from keras_attnmem.tasks.schedule import Trapezoid
 from keras_attnmem.tasks.trainers import AveragingTrainer
@@ -63,13 +63,18 @@ class AveragedCourse(Course):
         raise NotImplementedError
 
     def batches(self, restart: int, first_epoch: int) -> tf.data.Dataset:
-        def rows() -> Iterator[np.ndarray]:
-            for epoch in range(first_epoch, self.epochs):
-                rng = np.random.default_rng([self._seed, restart, epoch])
-                passes = itertools.chain.from_iterable(map(self.deal, itertools.repeat(rng)))
-                yield from itertools.islice(passes, self.steps_per_epoch)
+        def dealt(epoch: int) -> tuple[np.ndarray, np.ndarray]:
+            rng = np.random.default_rng([self._seed, restart, epoch])
+            passes = itertools.chain.from_iterable(map(self.deal, itertools.repeat(rng)))
+            batches = list(itertools.islice(passes, self.steps_per_epoch))
+            return np.concatenate(batches, dtype="int64"), np.cumsum([0, *map(len, batches)])
 
-        spec = tf.TensorSpec([None], tf.int64)
-        dataset = tf.data.Dataset.from_generator(rows, output_signature=spec)
+        def of_epoch(epoch: tf.Tensor) -> tf.data.Dataset:
+            specs = [tf.TensorSpec([None], tf.int64)] * 2
+            rows, ends = from_numpy(dealt, epoch, specs)
+            steps = tf.data.Dataset.range(self.steps_per_epoch)
+            return steps.map(lambda step: rows[ends[step] : ends[step + 1]])
+
+        dataset = tf.data.Dataset.range(first_epoch, self.epochs).flat_map(of_epoch)
         # No prefetching: TensorFlow warns of starvation when a batch waits through validation.
         return without_autotuning(dataset.map(self.shares))

@@ -154,9 +154,30 @@ def test_a_killed_command_resumes(tmp_path):
     assert_close(*(ka.load(path).model.get_weights() for path in (run, tmp_path / "whole")), 0)
 
 
-@pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
-def test_no_task_leaves_a_tuner_thread_for_the_end_of_fit_to_wait_on(task):
+def batches_of(task):
     turns = [("", "Hi.", "Hello.")]
     data = {"qa": STORIES, "dialog": turns, "lm": ["a b"], "algorithm": None}
     course = task()._prepare(Request(data.get(task.name, [turns[0][1:]]), None, 1, 0, "utf-8", {}))
-    assert course.batches(0, 0).options().autotune.enabled is False
+    return course.batches(0, 0)
+
+
+@pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
+def test_no_task_leaves_a_tuner_thread_for_the_end_of_fit_to_wait_on(task):
+    assert batches_of(task).options().autotune.enabled is False
+
+
+ABANDONING = """
+import gc
+from tests.tasks.test_training import TASKS, batches_of
+for task in TASKS.values():
+    cycle = [iter(batches_of(task))]
+    cycle.append(cycle)
+    next(cycle[0])
+    del cycle
+    gc.collect()
+"""
+
+
+@pytest.mark.slow
+def test_batches_that_are_left_unread_are_collected_quietly():
+    assert "Traceback" not in python("-c", ABANDONING, env={"TF_CPP_MIN_LOG_LEVEL": "0"}).stderr
