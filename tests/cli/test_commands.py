@@ -41,6 +41,7 @@ def test_train_evaluate_predict_export(command, tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_algorithm_commands(command, tmp_path):
     options = "--task copy --cell ntm --epochs 1 --steps-per-epoch 2 --memory-size 8".split()
     assert command("train", "algorithm", *options, "--out", tmp_path)[0] == 0

@@ -151,7 +151,7 @@ def test_outputs_and_gradients_are_finite(case, policy):
 @pytest.mark.parametrize(
     ("backend", "names"),
     [
-        ("jax", ["bahdanau", "hop-ordered", "window", "dnc"]),
+        ("jax", ["bahdanau", "hop-ordered", "window"]),
         *(pytest.param(name, list(CASES), marks=pytest.mark.slow) for name in ("jax", "torch")),
     ],
 )

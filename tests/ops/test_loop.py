@@ -38,6 +38,7 @@ def test_outputs_states_and_gradients_equal_the_plain_loop_across_chunks(masked)
         assert_close(*(run(normal(2, steps, 4)) for run in runs), 2e-3)
 
 
+@pytest.mark.slow
 def test_a_new_length_is_not_compiled_again(monkeypatch):
     shapes = []
 

@@ -27,6 +27,7 @@ def signatures(version):
     return set(tf.saved_model.load(str(version)).signatures)
 
 
+@pytest.mark.slow
 def test_a_trained_chain_streams_step_by_step(tmp_path):
     x = keras.Input((None, 4))
     y = ka.DNC(3, **SMALL, return_sequences=True)(layers.Dense(5)(x))

@@ -82,6 +82,7 @@ def test_a_small_table_works_and_says_that_it_is_uncalibrated(tmp_path, caplog, 
     assert responder.predict("the code for the door?")["response"] == "007"
 
 
+@pytest.mark.slow
 def test_asking_during_training_changes_nothing(run):
     responder = ka.Responder(units=32)
     ask = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: responder.predict("the cat"))
