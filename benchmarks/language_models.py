@@ -123,7 +123,7 @@ def trained(args, name, minutes, epochs, **settings):
     model, lines, last = load(run), as_lines(split(args, "test")), logged(run)[-1]
     scores = {k: f"{v:.1f}" for k, v in model.evaluate(lines).items() if "perplexity" in k}
     cells = name, f"{model.model.count_params():,}", f"{last['epoch']:.1f} epochs"
-    cells += f"{last['seconds'] / 60:.0f} minutes", f"{peak():.1f} GB", scores
+    cells += f"{last['seconds'] / 60:.0f} minutes", f"{peak():.1f} GB so far", scores
     print("|", *(f"{x} |" for x in cells), flush=True)
     with tempfile.TemporaryDirectory() as folder:
         request = {"serving_default": {"text": lines[:200]}}
@@ -141,22 +141,31 @@ def zaremba(args):
     trained(args, "zaremba-small", args.minutes or 120, args.epochs, recipe="zaremba-small")
 
 
-def windows(args):
-    """The picture is of the mean attention by distance, over the steps whose window is full."""
-    axes = Figure((6, 3.6), layout="constrained").subplots()
-    for name, sizes in WINDOWS.items():
-        minutes, settings = args.minutes or 20, {"model": name, "recipe": "quick", **sizes}
-        epochs = args.epochs or epochs_within(minutes, args, name, settings)
-        model = trained(args, name, minutes, epochs, **settings)
-        rows = model.explain(as_lines(split(args, "valid")))
+def attention_by_distance(models, lines):
+    """The mean attention over the steps whose window is full. `memn2n` sees the last word, where
+    the others have it in their query."""
+    axes = Figure((6.4, 3.6), dpi=130, layout="constrained").subplots()
+    for name, model in models.items():
+        rows = model.explain(lines)
         full = np.array([step for row in rows for step in row["attention"][model.model.window :]])
         if full.size:
-            axes.plot(np.arange(full.shape[1]) + 1, full.mean(axis=0), marker="o", label=name)
-    axes.set(xlabel="slot of the window, nearest first", ylabel="mean attention")
+            distances = np.arange(full.shape[1]) + (1 if name == "memn2n" else 2)
+            axes.plot(distances, full.mean(axis=0), marker="o", markersize=4, label=name)
+    axes.set(xlabel="words before the one predicted", ylabel="mean attention")
     axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     axes.locator_params("x", integer=True)
     axes.legend()
-    axes.figure.savefig(args.out / "attention-by-distance.png")
+    return axes.figure
+
+
+def windows(args):
+    models = {}
+    for name, sizes in WINDOWS.items():
+        minutes, settings = args.minutes or 20, {"model": name, "recipe": "quick", **sizes}
+        epochs = args.epochs or epochs_within(minutes, args, name, settings)
+        models[name] = trained(args, name, minutes, epochs, **settings)
+    figure = attention_by_distance(models, as_lines(split(args, "valid")))
+    figure.savefig(args.out / "attention-by-distance.png")
 
 
 if __name__ == "__main__":

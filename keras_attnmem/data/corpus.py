@@ -6,22 +6,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from keras_attnmem.data.given import as_text, rows_of
+from keras_attnmem.data.held_out import num_held_out
 from keras_attnmem.data.lines import read_lines
 from keras_attnmem.errors import InputError
 
 MAX_HELD_OUT = 3000
-_MIN_LINES, _MIN_CHARACTERS = 50, 10_000
+_MIN_CHARACTERS = 10_000
 
 
 def as_lines(data: Any, encoding: str = "utf-8", argument: str = "data") -> list[str]:
     """The lines that are not blank in a file, a list of sentences, or a `tf.data.Dataset`.
     A sentence may be the `text` of a dict.
 
-    A list is of files if it holds a `pathlib.Path`, or if half of its strings name files. So a
-    mistyped name among them is an error, and not a sentence.
+    A list is of files if it holds a `pathlib.Path`, or if half of its strings name files or look
+    like `name.txt`. So a mistyped name is an error, and not a sentence.
     """
     lines, rows = [], list(rows_of(data, argument, has_fields=False))
-    named = [isinstance(row, str) and os.path.isfile(row) for row in rows[:100]]
+    named = [isinstance(row, str) and _is_name(row) for row in rows[:100]]
     are_files = 2 * sum(named) >= len(named) and all(isinstance(row, str) for row in rows)
     for index, row in enumerate(rows):
         if isinstance(row, os.PathLike) or isinstance(data, str) or are_files:
@@ -38,11 +39,14 @@ def as_lines(data: Any, encoding: str = "utf-8", argument: str = "data") -> list
     return lines
 
 
+def _is_name(text: str) -> bool:
+    return os.path.isfile(text) or bool(re.fullmatch(r"\S+\.(txt|gz)", text))
+
+
 def hold_out(lines: list[str]) -> tuple[list[str], list[str]]:
     """The lines to train on, and the last tenth, to validate on. Of a few long lines, the tenth is
     cut off at a space. A short text can spare nothing."""
-    if len(lines) >= _MIN_LINES:
-        count = min(len(lines) // 10, MAX_HELD_OUT)
+    if count := num_held_out(len(lines), MAX_HELD_OUT):
         return lines[:-count], lines[-count:]
     text = "\n".join(lines).strip()
     if len(text) < _MIN_CHARACTERS:

@@ -21,7 +21,7 @@ def arpa_file(data: Any) -> FilePath | None:
     """The ARPA file that the data of `fit` names, if it names one."""
     given = list(data[:100]) if isinstance(data, list | tuple) else [data]
     for path in given:
-        if isinstance(path, str | os.PathLike) and ".arpa" in Path(path).suffixes:
+        if isinstance(path, str | os.PathLike) and ".arpa" in Path(str(path).lower()).suffixes:
             if len(given) == 1:
                 return path
             if os.path.isfile(path):

@@ -59,6 +59,10 @@ class LanguageNetwork(keras.Model):
         size = checks.integer("vocabulary_size", vocabulary_size)
         self.design = checks.choice("design", design, DESIGNS)
         self.window = checks.integer("window", window, high=MAX_WINDOW)
+        if uniform_init is not None:
+            checks.positive("uniform_init", uniform_init)
+        if unused_id is not None:
+            checks.integer("unused_id", unused_id, low=0, high=size - 1)
         self._arguments: dict[str, Any] = {
             "vocabulary_size": size,
             "design": design,

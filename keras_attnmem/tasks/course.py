@@ -52,6 +52,8 @@ class Course:
     """Tells this course's data from any other."""
     has_long_epochs: bool = False
     """Whether a time limit cuts an epoch short. Resuming then finishes it."""
+    carried: Sequence[tf.Variable] = ()
+    """What passes from batch to batch besides the weights. A checkpoint keeps it."""
     finish: Callable[[], None] | None = None
     """Called when the weights to keep are in place, before they are saved: to calibrate, say."""
 

@@ -14,7 +14,7 @@ from keras_attnmem.tasks.course import Logs, has_stalled
 from keras_attnmem.tasks.language_settings import Recipe
 from keras_attnmem.tasks.token_loss import token_losses
 from keras_attnmem.tasks.trainers import AveragingTrainer
-from keras_attnmem.text.corpus_tokens import END_ID
+from keras_attnmem.text.corpus_tokens import END_ID, UNKNOWN_ID
 
 PATIENCE = 4
 """Training ends after this many epochs without a better validation perplexity."""
@@ -41,6 +41,14 @@ def _predicting_counts(trainer: AveragingTrainer, ids: np.ndarray) -> AveragingT
     return trainer
 
 
+def _spare_words(ids: np.ndarray) -> np.ndarray:
+    """A network must meet the unknown word. If the words seen once outnumber it, they stand in for
+    it half of the time. This is True at their ids."""
+    counts = np.bincount(ids, minlength=END_ID + 1)
+    is_spare = (counts == 1) & (np.arange(len(counts)) > END_ID)
+    return is_spare & (is_spare.sum() > counts[UNKNOWN_ID])
+
+
 class LanguageCourse(AveragedCourse):
     """Truncated back-propagation through time. Each pass starts from a blank state."""
 
@@ -55,7 +63,9 @@ class LanguageCourse(AveragedCourse):
         self._train, self._valid = (_in_rows(ids, recipe.batch_size) for ids in (train, valid))
         self._unroll, self._has_stalled = recipe.unroll, False
         self._starts = np.arange(0, self._train.shape[2], recipe.unroll)
-        self._state = [tf.Variable(x) for x in network.get_initial_state(self._train.shape[1])]
+        self._is_spare = _spare_words(train)
+        blank = network.get_initial_state(self._train.shape[1])
+        self.carried = [tf.Variable(tf.cast(x, network.variable_dtype)) for x in blank]
         is_averaged = recipe.sgd_halves_after is None
         super().__init__(network, len(self._starts), recipe.epochs, seed, is_averaged)
         if recipe.starts_from_counts:
@@ -89,13 +99,21 @@ class LanguageCourse(AveragedCourse):
 
     def losses(self, network: keras.Model, batch: Any) -> tf.Tensor:
         pairs, parts, is_first = batch
-        state = [tf.gather(x, parts) for x in self._state]
+        state = [tf.cast(tf.gather(x, parts), network.compute_dtype) for x in self.carried]
         state = [tf.where(is_first, tf.zeros_like(x), x) for x in state]
-        losses, state = _losses(network, pairs, state, True)
-        for variable, value in zip(self._state, state, strict=True):
+        losses, state = _losses(network, self._with_unknowns(pairs), state, True)
+        for variable, value in zip(self.carried, state, strict=True):
             if variable.shape.num_elements():
-                variable.scatter_nd_update(parts[:, None], value)
+                variable.scatter_nd_update(parts[:, None], tf.cast(value, variable.dtype))
         return losses
+
+    def _with_unknowns(self, ids: tf.Tensor) -> tf.Tensor:
+        """The draw depends on the step alone, so it is the same on each replica and on resuming."""
+        if not self._is_spare.any():
+            return ids
+        step = tf.cast(self.model.optimizer.iterations, tf.int64)
+        draws = tf.random.stateless_uniform(self._is_spare.shape, tf.stack([step, self._seed]))
+        return tf.where(tf.gather((draws < 0.5) & self._is_spare, ids), UNKNOWN_ID, ids)
 
     def measure(self) -> Logs:
         state, total = self._network.get_initial_state(self._valid.shape[1]), 0.0

@@ -54,7 +54,7 @@ class LanguageModel(Task):
         order, smoothing, k: those of the n-gram model. A network given an `order` is interpolated
             with such a model.
         cache: a network also gets a neural cache of so many words.
-        recipe: `"default"` or `"zaremba-small"`.
+        recipe: `"default"`, `"quick"` or `"zaremba-small"`.
         units, embedding_size, num_layers, window, dropout, learning_rate, batch_size, unroll:
             changes to the recipe.
     """
@@ -86,7 +86,8 @@ class LanguageModel(Task):
 
     def explain(self, text: Texts) -> Any:
         """As `predict`, with the `tokens`, their `token_log_probs`, and for each its `attention`
-        over the steps before, nearest first, if the model has any."""
+        over the steps before, nearest first, if the model has any. The first slot is that of the
+        word before the last, and for `memn2n` that of the last word."""
         rows, listed = (
             self._call("explain", as_columns(text=text)),
             ("tokens", "token_log_probs", "attention"),
@@ -96,7 +97,8 @@ class LanguageModel(Task):
         )
 
     def next_words(self, text: str = "", count: int | None = None) -> dict[str, float]:
-        """The probability of each word after `text`, or of the first `count`, best first."""
+        """The probability of each word after `text`, or of the first `count`, best first.
+        After a final line break, that is the first word of the next sentence."""
         chances = self._distribution(self._prefix(text))
         ranked = [i for i in np.argsort(-chances, kind="stable") if i != START_ID]
         limit = None if count is None else checks.integer("count", count)
@@ -141,7 +143,9 @@ class LanguageModel(Task):
         self._stored()
         if not isinstance(text, str):
             raise checks.refuse("text", "a string", text)
-        ids = self._tokens(tf.constant(as_columns(text=text)["text"])).values.numpy()[:-1].tolist()
+        ids = self._tokens(tf.constant(as_columns(text=text)["text"])).values.numpy().tolist()
+        if not (text.strip() and text.rstrip(" \t").endswith("\n")):
+            ids.pop()  # The last sentence is still open.
         if len(ids) > MAX_TOKENS:
             raise InputError(f"The text is over {MAX_TOKENS} tokens. Give its end.")
         return ids
@@ -209,6 +213,8 @@ class LanguageModel(Task):
             levels, names = read_arpa(path, SYMBOLS, request.encoding)
             return self._counted(names[len(SYMBOLS) :], levels, valid)
         lines = as_lines(request.data, request.encoding)
+        if lines[-1].strip() == "\\end\\" and "\\data\\" in lines[:100]:
+            raise InputError("The data is an n-gram model, not text. End its file's name in .arpa.")
         if is_neural and not valid:
             lines, valid = hold_out(lines)
             warn_if_none_held_out(len(valid))
@@ -241,19 +247,20 @@ class LanguageModel(Task):
             levels,
         )
         held_out = self._stream(self._split(valid)) if valid else ids
-        course = LanguageCourse(
-            self.model, _with_unknowns(ids, request.seed), held_out, recipe, request.seed
-        )
+        course = LanguageCourse(self.model, ids, held_out, recipe, request.seed)
         course.fingerprint = fingerprint_of(words, ids, held_out)
         if settings.cache or settings.order:
+            self._stored().tune(None)  # For the checkpoints, which come before the tuning.
             course.finish = lambda: self._stored().tune(held_out if valid else None)
         return course
 
     def _counted(self, words: list[str], levels: list[Level], valid: list[str] | None) -> Course:
         self._fill({"words": words}, levels)
         logs: dict[str, float] = {f"num_{n}_grams": len(x.keys) for n, x in enumerate(levels, 1)}
-        if valid and math.isfinite(perplexity := self.evaluate(valid)["perplexity"]):
-            logs["val_perplexity"] = perplexity
+        if valid:
+            scores = self.evaluate(valid)
+            name = "num_zero_probability" if scores["num_zero_probability"] else "perplexity"
+            logs[f"val_{name}"] = scores[name]
         return Estimate(logs, fingerprint_of(words, *levels[-1]))
 
     def _fill(self, facts: dict[str, Any], levels: list[Level]) -> None:
@@ -285,14 +292,6 @@ class LanguageModel(Task):
             "serving_default": Signature(lambda inputs: score(inputs, False), specs, sample),
             "explain": Signature(lambda inputs: score(inputs, True), specs, sample),
         }
-
-
-def _with_unknowns(ids: np.ndarray, seed: int) -> np.ndarray:
-    """A network must meet the unknown word. If no word is, half of those seen once become it."""
-    if UNKNOWN_ID in ids:
-        return ids
-    is_chosen = (np.bincount(ids)[ids] == 1) & (np.random.default_rng(seed).random(len(ids)) < 0.5)
-    return np.where(is_chosen & (ids != END_ID), UNKNOWN_ID, ids)
 
 
 def _perplexity(log_probs: np.ndarray) -> float:

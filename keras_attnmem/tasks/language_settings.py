@@ -98,7 +98,9 @@ class LanguageSettings(Options):
     units: int | None = option(int, "width of the recurrent layers", high=8192)
     embedding_size: int | None = option(int, "width of the embeddings", high=4096)
     num_layers: int | None = option(int, "recurrent layers, or hops", high=16)
-    window: int | None = option(int, "earlier steps that attention sees", high=MAX_WINDOW)
+    window: int | None = option(
+        int, "earlier steps that attention sees, or the parts of ngram-rnn", high=MAX_WINDOW
+    )
     dropout: float | None = option(float, "the share of units dropped", below=1)
     learning_rate: float | None = option(float, "the highest learning rate")
     batch_size: int | None = option(int, "rows that the text is cut into", high=4096)

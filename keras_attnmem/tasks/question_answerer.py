@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
+from keras_attnmem.data.held_out import num_held_out
 from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.data.stories import Example, as_examples
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
@@ -91,9 +92,9 @@ class QuestionAnswerer(Task):
         if validation_data is not None:
             held_out = as_examples(validation_data, encoding, "validation_data")
             valid = self._encode(self._tokenize(held_out), held_out)
-        elif len(examples) >= 50:  # Fewer cannot spare any, and are measured on themselves.
+        elif count := num_held_out(len(examples)):
             order = np.random.default_rng(seed).permutation(len(examples))
-            valid, train = (take(train, rows) for rows in np.split(order, [len(examples) // 10]))
+            valid, train = (take(train, rows) for rows in np.split(order, [count]))
         warn_if_none_held_out(valid is not train)
         select = self.settings.select
         return QACourse(self._network, arguments, recipe, train, valid, size, select, seed)

@@ -218,7 +218,7 @@ class Training(keras.callbacks.Callback):
             self._save_best()
             groups = {"model": model.variables, "optimizer": model.optimizer.variables}
             arrays = {name: _values(variables) for name, variables in groups.items()}
-            arrays["best"] = self._best
+            arrays |= {"best": self._best, "carried": _values(self._course.carried)}
             self._folder.write(Checkpoint(dataclasses.asdict(self.progress), arrays))
         self._saved_at = time.monotonic()
 
@@ -237,6 +237,7 @@ class Training(keras.callbacks.Callback):
                 self.progress, self._best = Progress(**progress), groups.get("best", [])
                 _assign(self._course.model.variables, groups["model"])
                 _assign(self._course.model.optimizer.variables, groups["optimizer"])
+                _assign(self._course.carried, groups.get("carried", []))
             except (KeyError, TypeError, ValueError) as error:
                 raise InputError(
                     "The run's checkpoint.npz is of another network. Its task still loads; "

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from keras_attnmem import checks
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
+from keras_attnmem.data.held_out import num_held_out
 from keras_attnmem.data.pairs import PlacedPair, as_pairs
 from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.errors import InputError
@@ -172,10 +173,9 @@ class Translator(Task):
         train = valid = as_pairs(_training_data(request), request.encoding)
         if request.validation_data is not None:
             valid = as_pairs(request.validation_data, request.encoding, "validation_data")
-        elif len(train) >= 50:  # Fewer cannot spare any, and are measured on themselves.
+        elif count := num_held_out(len(train), MAX_HELD_OUT):
             order = np.random.default_rng(request.seed).permutation(len(train))
-            parts = np.split(order, [min(len(train) // 10, MAX_HELD_OUT)])
-            valid, train = ([train[i] for i in np.sort(part)] for part in parts)
+            valid, train = ([train[i] for i in np.sort(part)] for part in np.split(order, [count]))
         warn_if_none_held_out(valid is not train)
 
         size = self.settings.vocabulary_size

@@ -13,6 +13,7 @@ from keras_attnmem.serving.signature import as_rows
 from keras_attnmem.tasks.language_course import LanguageCourse
 from keras_attnmem.tasks.language_mixture import LanguageMixture
 from keras_attnmem.tasks.language_settings import RECIPES, Recipe
+from keras_attnmem.tasks.task import Request
 from keras_attnmem.text.corpus_tokens import END_ID
 from tests.helpers import assert_close, randomize, serve
 
@@ -91,6 +92,54 @@ def test_zaremba_rates_and_clipping_are_the_papers_for_a_loss_summed_over_20_ste
     assert rates == pytest.approx(np.repeat(by_epoch, 30)) and optimizer.global_clipnorm * 20 == 5
 
 
+@pytest.mark.parametrize("recipe", ["quick", "default"])
+def test_only_the_quick_recipe_starts_from_the_counts_of_words(recipe):
+    counts = np.array([0, 0, 7, 90, 3, 0, 20, 1, 0])
+    ids = np.repeat(np.arange(9, dtype="int32"), counts)
+    trainer = LanguageCourse(tiny(), ids, ids, RECIPES[recipe], 0).build()
+    expected = counts + 1 if recipe == "quick" else np.ones(9)
+    for network in (trainer.learner, trainer.average):
+        assert_close(tf.nn.softmax(network.output_bias), expected / expected.sum())
+
+
+@pytest.mark.parametrize(("num_unknown", "share"), [(0, 0.5), (1, 0.5), (3, 0)])
+def test_a_word_seen_once_is_trained_as_itself_and_as_a_scarce_unknown_word(num_unknown, share):
+    ids = np.array([3, 3, 4, 5, 6, END_ID, *[0] * num_unknown], "int32")
+    course, is_hidden = LanguageCourse(tiny(), ids, ids, Recipe(), 0), []
+    for step in range(200):
+        course.model.optimizer.iterations.assign(step)
+        is_hidden.append(course._with_unknowns(tf.constant(ids)).numpy() != ids)
+    assert np.mean(is_hidden, 0) == pytest.approx(share * np.isin(ids, [4, 5, 6]), abs=0.15)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
+def test_a_run_cut_within_an_epoch_resumes_exactly(policy, tmp_path):
+    keras.config.set_dtype_policy(policy)
+
+    def weights(**options):
+        model = ka.LanguageModel(model="key-value", **SMALL)
+        model.fit([*TRAIN[:50], "seen once", *TRAIN[50:]], epochs=1, verbose=False, **options)
+        return model.model.get_weights()
+
+    weights(run_folder=tmp_path, max_minutes=1e-6)
+    assert_close(weights(run_folder=tmp_path), weights(), 0)
+
+
+def test_the_cache_and_the_counts_have_their_say_before_they_are_tuned():
+    model = ka.LanguageModel(cache=20, order=2, **SMALL)
+    model._prepare(Request(TRAIN, None, 1, 0, "utf-8", {}))
+    assert_close(model._stored().shares.value, np.array([0.7, 0.1, 0.2]))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("unused_id", 9), ("unused_id", -1), ("uniform_init", "x")]
+)
+def test_a_wrong_argument_of_the_network_is_named(name, value):
+    with pytest.raises(ka.InputError, match=f"`{name}` must be"):
+        LanguageNetwork(9, **{name: value})
+
+
 @pytest.fixture(scope="module")
 def model():
     model = ka.LanguageModel(model="key-value", cache=20, order=2, learning_rate=0.02, **SMALL)
@@ -155,6 +204,7 @@ def test_options_of_another_model_are_refused():
     "settings",
     [
         {"recipe": "zaremba-small", "batch_size": 2},
+        {"recipe": "quick", "batch_size": 8},
         {"model": "ngram-rnn", "learning_rate": 0.02, **SMALL},
         {"model": "memn2n", "learning_rate": 0.02, **SMALL, "units": None},
     ],

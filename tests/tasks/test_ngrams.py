@@ -136,6 +136,9 @@ def test_a_list_of_names_is_never_taken_for_sentences(tmp_path):
     model, again = ka.LanguageModel(model="ngram", order=2), ka.LanguageModel(model="ngram")
     with pytest.raises(ka.InputError, match="typo.txt"):
         model.fit([str(text), str(tmp_path / "typo.txt")])
+    for use in (model.fit, counted(text).evaluate):
+        with pytest.raises(ka.InputError, match="typo.txt"):
+            use(["typo.txt"])
     model.fit([str(text)])
     for name, kind in [("model.arpa", list), ("model.arpa.gz", tuple)]:
         again.fit(kind([str(model.export(tmp_path / name))]))
@@ -144,6 +147,26 @@ def test_a_list_of_names_is_never_taken_for_sentences(tmp_path):
         again.fit([text, tmp_path / "model.arpa"])
     with pytest.raises(ka.InputError, match="no use for `order`"):
         model.fit(tmp_path / "model.arpa")
+
+
+def test_an_arpa_file_is_never_counted_as_text(tmp_path):
+    for name in ("en.lm", "EN.ARPA"):
+        (tmp_path / name).write_text(ARPA)
+    assert counted(tmp_path / "EN.ARPA").score("x") == pytest.approx(-0.6 * math.log(10))
+    with pytest.raises(ka.InputError, match="name in .arpa"):
+        counted(tmp_path / "en.lm")
+
+
+def test_training_reports_a_zero_probability_on_validation_text():
+    model = ka.LanguageModel(model="ngram", order=2, smoothing="mle")
+    assert model.fit(TEXT, ["a a c"])["best"]["val_num_zero_probability"] == 1
+    assert model.fit(TEXT, ["a c"])["best"]["val_perplexity"] == pytest.approx(3 ** (1 / 3))
+
+
+def test_a_final_line_break_starts_the_next_sentence():
+    model = counted(TEXT, order=2, smoothing="mle")
+    for text, word in [("a c", "</s>"), ("a c\n", "a"), ("a c\r\n", "a"), ("\n", "a")]:
+        assert model.next_words(text, 1) == {word: pytest.approx(1)}
 
 
 def test_the_unknown_word_of_an_arpa_file_in_either_spelling(tmp_path):
