@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint docs peers
+.PHONY: demo test test-integration test-slow lint docs peers
 
 demo: $(VENV)/.ready
 	$(BIN)/keras-attnmem demo
 
 test: $(VENV)/.ready
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-integration: $(VENV)/.ready
+	$(BIN)/pytest -q -n 2 -m integration
 
 test-slow: $(VENV)/.ready
 	$(BIN)/python -m pip install --quiet --editable '.[torch]'

@@ -16,9 +16,9 @@ import keras
 import numpy as np
 
 from keras_attnmem import models
-from keras_attnmem.tasks.allocator import keep_freed_memory
-from keras_attnmem.tasks.language_course import LanguageCourse
-from keras_attnmem.tasks.language_settings import RECIPES
+from keras_attnmem.tasks.lm.settings import RECIPES
+from keras_attnmem.tasks.lm.training import LanguageModule
+from keras_attnmem.training.allocator import keep_freed_memory
 
 WORDS, TOKENS_A_ROUND = 10_000, 12_000
 
@@ -27,11 +27,11 @@ def compare(name, recipe, peer, args):
     steps = TOKENS_A_ROUND // (recipe.batch_size * recipe.unroll)
     ids = np.random.default_rng(0).integers(WORDS, size=100_000)
     network = models.LanguageNetwork(WORDS, "lstm", **recipe.network())
-    course = LanguageCourse(network, ids, ids, recipe, 0)
+    module = LanguageModule(network, ids, ids, recipe, 0)
 
     def ours():
         started = time.perf_counter()
-        course.model.fit(course.batches(0, 0), steps_per_epoch=steps, shuffle=False, verbose=0)
+        module.model.fit(module.batches(0, 0), steps_per_epoch=steps, shuffle=False, verbose=0)
         return time.perf_counter() - started
 
     def theirs():
@@ -51,7 +51,7 @@ def main():
     parser.add_argument("--device", default="cpu:0", help="such as cpu:0 or gpu:0")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    keep_freed_memory()  # As every task does.
+    keep_freed_memory()  # As training does.
     command = [args.peer, Path(__file__).with_name("lstm_peer.py")]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     print("| Recipe | Tokens a second | PyTorch | Ratio |\n|---|---|---|---|")

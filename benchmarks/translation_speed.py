@@ -17,10 +17,10 @@ import tensorflow as tf
 from keras_attnmem import data, models, search, text
 from keras_attnmem.data.length_batches import LengthBatches
 from keras_attnmem.data.pipelines import without_autotuning
-from keras_attnmem.tasks.allocator import keep_freed_memory
-from keras_attnmem.tasks.sequence_course import SequenceCourse, ended
-from keras_attnmem.tasks.translation_settings import TranslationSettings
-from keras_attnmem.text.subwords import END_ID
+from keras_attnmem.tasks.translate.settings import Settings
+from keras_attnmem.tasks.translate.training import TranslationModule
+from keras_attnmem.text.subwords import END_ID, with_end
+from keras_attnmem.training.allocator import keep_freed_memory
 
 VOCABULARY, UNITS, EMBEDDING, DROPOUT, BATCH, STEPS = 6000, 256, 256, 0.2, 64, 8
 
@@ -48,25 +48,25 @@ def matrix_rate():
 
 
 def training(network, ids, theirs, rounds):
-    settings = TranslationSettings(batch_size=BATCH)
-    course = SequenceCourse(network, ids, None, settings, None, 0)
+    settings = Settings(batch_size=BATCH)
+    module = TranslationModule(network, ids, None, settings, None, 0)
     lengths, rng = np.array([s.row_lengths() + 1 for s in ids[::-1]]), np.random.default_rng(0)
-    dealer = LengthBatches(lengths, BATCH)
+    sampler = LengthBatches(lengths, BATCH)
 
     def ours(batches):
         spec = tf.TensorSpec([None], tf.int64)
         rows = tf.data.Dataset.from_generator(lambda: batches, output_signature=spec)
         options = {"steps_per_epoch": len(batches), "shuffle": False, "verbose": 0}
-        return seconds(course.model.fit, without_autotuning(rows.map(course.shares)), **options)
+        return seconds(module.model.fit, without_autotuning(rows.map(module.shards)), **options)
 
     def peer(batches):
         return theirs("train", [[tf.gather(s, rows).to_list() for s in ids] for rows in batches])
 
-    print(f"First steps, with tracing: {ours(dealer.deal(rng)[:3]):.0f} s")
-    peer(dealer.deal(rng)[:2])
+    print(f"First steps, with tracing: {ours(sampler.sample(rng)[:3]):.0f} s")
+    peer(sampler.sample(rng)[:2])
     rates = []
     for _ in range(rounds):
-        alike, mixed = dealer.deal(rng)[:STEPS], rng.choice(lengths.shape[1], (STEPS, BATCH))
+        alike, mixed = sampler.sample(rng)[:STEPS], rng.choice(lengths.shape[1], (STEPS, BATCH))
         took, tokens = ours(alike), count(ids[1], alike)
         share = operations(count(ids[0], alike), tokens) / took / matrix_rate()
         rates.append(
@@ -95,7 +95,7 @@ def decoding(network, sources, theirs, rounds):
 
     def ours():
         for part, length in batches:
-            assert tf.reduce_all(translate(ended(part), length)[:, 0] == length)
+            assert tf.reduce_all(translate(with_end(part), length)[:, 0] == length)
 
     ours(), theirs("search", listed[:1])
     rates = [[total / seconds(ours), total / theirs("search", listed)] for _ in range(rounds)]
@@ -115,7 +115,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--device", default="cpu:0", help="such as cpu:0 or gpu:0")
     args = parser.parse_args()
-    keep_freed_memory()  # As every task does.
+    keep_freed_memory()  # As training does.
     with tf.device(args.device):
         compare(args)
 

@@ -7,32 +7,37 @@ need TensorFlow and load on first use.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from keras_attnmem import _quiet, models  # noqa: F401  (_quiet must come before Keras)
+from keras_attnmem import _quiet
 from keras_attnmem.errors import InputError
-from keras_attnmem.layers.attention_decoder import AttentionDecoder
-from keras_attnmem.layers.attention_pooling import AttentionPooling
-from keras_attnmem.layers.bahdanau_attention import BahdanauAttention
-from keras_attnmem.layers.dnc import DNC
-from keras_attnmem.layers.dnc_cell import DNCCell
-from keras_attnmem.layers.key_value_memory import KeyValueMemory
-from keras_attnmem.layers.luong_attention import LuongAttention
-from keras_attnmem.layers.memn2n_hop import MemN2NHop
-from keras_attnmem.layers.ntm import NTM
-from keras_attnmem.layers.ntm_cell import NTMCell
-from keras_attnmem.layers.sentence_encoder import SentenceEncoder
-from keras_attnmem.layers.window_attention import WindowAttention
+from keras_attnmem.tasks import registry as _registry
+
+# The command reads its arguments before it loads Keras, so that help and mistakes answer at once.
+if TYPE_CHECKING or not _quiet.is_command():
+    from keras_attnmem import models
+    from keras_attnmem.layers.attention_decoder import AttentionDecoder
+    from keras_attnmem.layers.attention_pooling import AttentionPooling
+    from keras_attnmem.layers.bahdanau_attention import BahdanauAttention
+    from keras_attnmem.layers.dnc import DNC
+    from keras_attnmem.layers.dnc_cell import DNCCell
+    from keras_attnmem.layers.key_value_memory import KeyValueMemory
+    from keras_attnmem.layers.luong_attention import LuongAttention
+    from keras_attnmem.layers.memn2n_hop import MemN2NHop
+    from keras_attnmem.layers.ntm import NTM
+    from keras_attnmem.layers.ntm_cell import NTMCell
+    from keras_attnmem.layers.sentence_encoder import SentenceEncoder
+    from keras_attnmem.layers.window_attention import WindowAttention
 
 if TYPE_CHECKING:
     from keras_attnmem import data, datasets, plots, search, text
     from keras_attnmem.serving.compatibility import check_export
     from keras_attnmem.serving.user_model import export
-    from keras_attnmem.tasks.algorithm_learner import AlgorithmLearner
-    from keras_attnmem.tasks.dialog_agent import DialogAgent
-    from keras_attnmem.tasks.language_model import LanguageModel
-    from keras_attnmem.tasks.question_answerer import QuestionAnswerer
-    from keras_attnmem.tasks.registry import load
-    from keras_attnmem.tasks.responder import Responder
-    from keras_attnmem.tasks.translator import Translator
+    from keras_attnmem.tasks.algorithm.task import AlgorithmLearner
+    from keras_attnmem.tasks.base import load
+    from keras_attnmem.tasks.dialog.task import DialogAgent
+    from keras_attnmem.tasks.lm.task import LanguageModel
+    from keras_attnmem.tasks.qa.task import QuestionAnswerer
+    from keras_attnmem.tasks.respond.task import Responder
+    from keras_attnmem.tasks.translate.task import Translator
 
 __version__ = "0.1.0"
 
@@ -68,15 +73,10 @@ __all__ = [
 ]
 
 _LAZY = {
-    "AlgorithmLearner": "tasks.algorithm_learner",
-    "DialogAgent": "tasks.dialog_agent",
-    "LanguageModel": "tasks.language_model",
-    "QuestionAnswerer": "tasks.question_answerer",
-    "Responder": "tasks.responder",
-    "Translator": "tasks.translator",
+    **{class_name: f"tasks.{name}.task" for name, class_name in _registry.TASKS.items()},
     "check_export": "serving.compatibility",
     "export": "serving.user_model",
-    "load": "tasks.registry",
+    "load": "tasks.base",
 }
 
 

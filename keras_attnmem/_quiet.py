@@ -1,7 +1,4 @@
-"""Silences TensorFlow's start-up log for the command, and for the command alone.
-
-The package imports Keras before the command gets control, so this has to run first.
-"""
+"""The command's own way in: late, and without TensorFlow's start-up log."""
 
 import importlib
 import os
@@ -9,8 +6,18 @@ import sys
 from pathlib import Path
 
 
-def _load_tensorflow_in_silence() -> None:
-    """Some notices, such as that of oneDNN, are written as it loads, whatever the log level."""
+def is_command() -> bool:
+    """Whether the package is being imported to run `keras-attnmem`, and not by a program."""
+    if sys.argv[:1] == ["-m"]:
+        return sys.orig_argv[-len(sys.argv)] == "keras_attnmem"
+    return bool(sys.argv) and Path(sys.argv[0]).name in ("keras-attnmem", "keras-attnmem.exe")
+
+
+def load_tensorflow_in_silence() -> None:
+    """Some notices, such as that of oneDNN, are written as it loads, whatever the log level.
+    Whoever has set `TF_CPP_MIN_LOG_LEVEL` gets them."""
+    if "TF_CPP_MIN_LOG_LEVEL" in os.environ or "tensorflow" in sys.modules:
+        return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     errors = os.dup(2)
     with open(os.devnull, "wb") as nowhere:
@@ -20,9 +27,3 @@ def _load_tensorflow_in_silence() -> None:
     finally:
         os.dup2(errors, 2)
         os.close(errors)
-
-
-_as_module = sys.argv[:1] == ["-m"] and sys.orig_argv[-len(sys.argv)] == "keras_attnmem"
-_is_command = _as_module or (sys.argv and Path(sys.argv[0]).stem == "keras-attnmem")
-if _is_command and "TF_CPP_MIN_LOG_LEVEL" not in os.environ:
-    _load_tensorflow_in_silence()

@@ -22,6 +22,16 @@ needs_babi = pytest.mark.skipif(
 )
 
 
+def integration(*values):
+    """A case of a parametrised test that only `make test-integration` runs."""
+    return pytest.param(*values, marks=pytest.mark.integration)
+
+
+def slow(*values):
+    """A case of a parametrised test that only `make test-slow` runs."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).normal(size=shape).astype("float32")
 

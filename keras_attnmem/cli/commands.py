@@ -1,5 +1,6 @@
 """What each command does with its arguments."""
 
+import contextlib
 import dataclasses
 import json
 import math
@@ -11,21 +12,29 @@ from typing import Any
 import tensorflow as tf
 
 from keras_attnmem.cli import predict as predicting
+from keras_attnmem.cli.demo import run_demo
 from keras_attnmem.cli.display import print_metrics
 from keras_attnmem.errors import InputError
 from keras_attnmem.printable import printable
 from keras_attnmem.serving.client import Client
 from keras_attnmem.serving.compatibility import check_export
-from keras_attnmem.tasks.files import locked
+from keras_attnmem.storage.files import locked
+from keras_attnmem.storage.run_folder import task_file_of
+from keras_attnmem.storage.task_file import read_description
+from keras_attnmem.tasks import registry
+from keras_attnmem.tasks.base import load
 from keras_attnmem.tasks.options import Options
-from keras_attnmem.tasks.registry import TASKS, load, task_file
-from keras_attnmem.tasks.response_settings import TableOptions
-from keras_attnmem.tasks.task_file import read_description
+from keras_attnmem.tasks.respond.settings import TableOptions
+
+
+def demo(args: Namespace) -> None:
+    run_demo(args.out)
 
 
 def train(args: Namespace) -> None:
     strategy = _strategy(args.devices)  # It must come before any other use of TensorFlow.
-    task = args.task_class(**_given(args, args.task_class.Settings))
+    task_class = registry.task_class(args.task_name)
+    task = task_class(**_given(args, task_class.Settings))
     data, valid = args.train, args.valid
     files = {name: file for name in task.file_options if (file := getattr(args, name))}
     if splits := _dataset(args, data):
@@ -41,6 +50,8 @@ def train(args: Namespace) -> None:
             restarts=args.restarts,
             seed=args.seed,
             max_minutes=args.max_minutes,
+            budget_minutes=args.budget_minutes,
+            start_from=args.start_from,
             run_folder=args.out,
             encoding=args.encoding,
             **files,
@@ -54,8 +65,7 @@ def evaluate(args: Namespace) -> None:
     task, data = load(args.run), _examples(args)
     if task.reads_data and data is None:
         raise InputError(f"The task {task.name!r} needs examples. Add --data FILE or --dataset.")
-    options = _given(args, *(known.EvaluationOptions for known in TASKS.values()))
-    metrics = task.evaluate(data, encoding=args.encoding, **options)
+    metrics = task.evaluate(data, encoding=args.encoding, **_evaluation_options(args, task))
     if args.json:
         # JSON has no infinity, which is the perplexity of a text that has probability 0.
         print(json.dumps({k: None if v == math.inf else v for k, v in metrics.items()}))
@@ -97,8 +107,8 @@ def check(args: Namespace) -> None:
 
 
 def edit(args: Namespace) -> None:
-    file = task_file(args.run)
-    if read_description(file).get("task") != "respond":
+    file = task_file_of(args.run)
+    if read_description(file).task != "respond":
         raise InputError(f"{args.run} is not a responder, and only a responder has pairs.")
     with locked(file.parent):
         task, options = load(file), _given(args, TableOptions)
@@ -143,6 +153,16 @@ def _dataset(args: Namespace, files: Any) -> Any:
     from keras_attnmem import datasets  # The other commands need not wait for it.
 
     return datasets.load(args.dataset, args.dataset_dir)
+
+
+def _evaluation_options(args: Namespace, task: Any) -> dict[str, Any]:
+    """Those of every task that were given, so that `task` can refuse what it does not know."""
+    given = _given(args, *(registry.settings_class(n).EvaluationOptions for n in registry.TASKS))
+    for field in dataclasses.fields(task.EvaluationOptions):
+        if field.name in given:
+            with contextlib.suppress(ValueError):  # The task then names what it expects.
+                given[field.name] = field.metadata["kind"](given[field.name])
+    return given
 
 
 def _given(args: Namespace, *options: type[Options]) -> dict[str, Any]:

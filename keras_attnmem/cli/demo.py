@@ -8,7 +8,8 @@ from keras_attnmem.cli.display import print_hops
 from keras_attnmem.data import generate_stories
 from keras_attnmem.serving.session import run_in_session
 from keras_attnmem.serving.signature import as_rows
-from keras_attnmem.tasks.question_answerer import QuestionAnswerer, unpadded
+from keras_attnmem.tasks.qa.inference import unpadded
+from keras_attnmem.tasks.qa.task import QuestionAnswerer
 
 QUESTIONS = {
     "Where is Ada?": "Ada went to the garden. Bruno moved to the attic. Ada walked to the café.",
@@ -22,7 +23,7 @@ QUESTIONS = {
 }
 
 
-def demo(out: str | None) -> None:
+def run_demo(out: str | None) -> None:
     """Trains, exports, and prints what the export attends to. Files stay only if `out` is given."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(out or scratch)

@@ -1,4 +1,4 @@
-"""The commands and their arguments."""
+"""The commands and their arguments. Nothing here loads Keras."""
 
 import argparse
 import dataclasses
@@ -6,52 +6,48 @@ from pathlib import Path
 from typing import Any
 
 from keras_attnmem import __version__
-from keras_attnmem.cli import commands
-from keras_attnmem.cli.demo import demo
-from keras_attnmem.tasks.options import Options
-from keras_attnmem.tasks.registry import TASKS
-from keras_attnmem.tasks.response_settings import TableOptions
-from keras_attnmem.tasks.task import Task
+from keras_attnmem.tasks import registry
+from keras_attnmem.tasks.options import Options, TaskSettings
+from keras_attnmem.tasks.respond.settings import TableOptions
 
 _RUN_HELP = "a run folder, or a task's .keras file"
 
 
 def make_parser() -> argparse.ArgumentParser:
-    """The parser of every command. It sets `command` to the function that runs it."""
+    """The parser of every command. It sets `command` to the name of a function in `commands`."""
     parser = argparse.ArgumentParser(
         prog="keras-attnmem", description="Attention and external memory for Keras 3."
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     verbs = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def add(name: str, summary: str, command: Any, on_run: bool = True) -> argparse.ArgumentParser:
+    def add(name: str, summary: str, command: str, on_run: bool = True) -> argparse.ArgumentParser:
         sub = verbs.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         sub.set_defaults(command=command)
         if on_run:
             sub.add_argument("run", metavar="RUN", help=_RUN_HELP)
         return sub
 
-    sub = add("demo", "train, export and query a memory network", lambda a: demo(a.out), False)
+    sub = add("demo", "train, export and query a memory network", "demo", False)
     sub.add_argument("--out", metavar="DIR", help="keep the run and the export here")
 
-    tasks = add("train", "train a task", commands.train, False).add_subparsers(
+    tasks = add("train", "train a task", "train", False).add_subparsers(
         required=True, metavar="TASK"
     )
-    for name, task in TASKS.items():
-        summary = str(task.__doc__).splitlines()[0]
+    for name in registry.TASKS:
+        summary, settings = registry.summary(name), registry.settings_class(name)
         sub = tasks.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        sub.set_defaults(task_class=task, train=None, valid=None, dataset=None, encoding="utf-8")
-        _add_training_options(sub, task)
-        _add_options(sub, task.Settings)
+        sub.set_defaults(task_name=name, train=None, valid=None, dataset=None, encoding="utf-8")
+        _add_training_options(sub, settings)
+        _add_options(sub, settings)
 
-    sub = add("evaluate", "measure a trained task", commands.evaluate)
+    sub = add("evaluate", "measure a trained task", "evaluate")
     _add_examples(sub, "files to measure on")
     sub.add_argument("--json", action="store_true", help="print one JSON object")
-    for name, task in TASKS.items():
-        _add_options(sub.add_argument_group(f"for the task {name}"), task.EvaluationOptions)
+    _add_evaluation_options(sub)
 
     summary = "answer JSON Lines on standard input, or ask at a prompt on a terminal"
-    sub = add("predict", summary, commands.predict, False)
+    sub = add("predict", summary, "predict", False)
     sub.add_argument("run", metavar="RUN", nargs="?", help=_RUN_HELP)
     sub.add_argument(
         "--server", metavar="URL", help="ask TF Serving, at http://HOST:8501/v1/models/NAME"
@@ -60,7 +56,7 @@ def make_parser() -> argparse.ArgumentParser:
         "--timeout", type=float, default=30, metavar="S", help="of the server (default: 30 seconds)"
     )
 
-    sub = add("explain", "draw what a trained task attends to", commands.explain)
+    sub = add("explain", "draw what a trained task attends to", "explain")
     _add_examples(sub, "examples to draw, in the format of training")
     sub.add_argument("--out", metavar="FILE", required=True, help="a .png, .svg or .html file")
     sub.add_argument(
@@ -69,14 +65,14 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument("--curves", action="store_true", help="draw the run's learning curves instead")
     _add_options(sub.add_argument_group("for the task respond"), TableOptions)
 
-    sub = add("export", "write a SavedModel", commands.export)
+    sub = add("export", "write a SavedModel", "export")
     sub.add_argument("directory", metavar="DIR", help="the export goes to DIR/<next number>/")
 
-    sub = add("check", "list what TF Serving would reject in a SavedModel", commands.check, False)
+    sub = add("check", "list what TF Serving would reject in a SavedModel", "check", False)
     sub.add_argument("directory", metavar="DIR", help="a SavedModel, or a folder of its versions")
 
     for name, summary in (("add", "store more pairs in"), ("remove", "take pairs out of")):
-        sub = add(name, f"{summary} a responder, with no training", commands.edit)
+        sub = add(name, f"{summary} a responder, with no training", "edit")
         sub.set_defaults(edit=name)
         sub.add_argument("table", metavar="TABLE", help="a CSV or TSV file of pairs")
         _add_encoding(sub)
@@ -84,11 +80,11 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_training_options(parser: argparse.ArgumentParser, task: type[Task]) -> None:
-    if task.reads_data:
+def _add_training_options(parser: argparse.ArgumentParser, settings: type[TaskSettings]) -> None:
+    if settings.reads_data:
         _add_files(parser, "--train", "files to learn from")
         _add_dataset(parser)
-        for name, help in task.file_options.items():
+        for name, help in settings.file_options.items():
             parser.add_argument(f"--{name}", metavar="FILE", help=help)
         _add_files(parser, "--valid", "files to validate on (default: held out from training)")
         _add_encoding(parser)
@@ -97,7 +93,9 @@ def _add_training_options(parser: argparse.ArgumentParser, task: type[Task]) -> 
     add("--seed", type=int, default=0, metavar="N", help="reproduces the run (default: 0)")
     add("--epochs", type=int, metavar="N", help="the most epochs (default: the recipe's)")
     add("--restarts", type=int, default=1, metavar="N", help="keep the best of up to N networks")
-    add("--max-minutes", type=float, metavar="M", help="stop after about this long")
+    add("--max-minutes", type=float, metavar="M", help="stop after this long; it can be resumed")
+    add("--budget-minutes", type=float, metavar="M", help="fit the whole schedule into this long")
+    add("--from", dest="start_from", metavar="RUN", help="go on from this trained task's weights")
     add("--devices", nargs="+", metavar="D", help="share each batch among these, as GPU:0 GPU:1")
 
 
@@ -126,13 +124,35 @@ def _add_encoding(parser: argparse.ArgumentParser) -> None:
 
 def _add_options(parser: Any, options: type[Options]) -> None:
     for field in dataclasses.fields(options):
-        declared = field.metadata
-        parser.add_argument(
-            "--" + field.name.replace("_", "-"),
-            type=declared["kind"],
-            choices=declared["choices"] or None,
-            metavar=None
-            if declared["choices"]
-            else {int: "N", float: "X", str: "NAME"}[declared["kind"]],
-            help=declared["help"] + (f" (default: {field.default})" if field.default else ""),
+        parser.add_argument(_flag(field.name), **_declaration(field))
+
+
+def _add_evaluation_options(parser: argparse.ArgumentParser) -> None:
+    """An option that several tasks have is read as text, for the task at hand to interpret."""
+    owners: dict[str, dict[str, dataclasses.Field]] = {}
+    for task in registry.TASKS:
+        for field in dataclasses.fields(registry.settings_class(task).EvaluationOptions):
+            owners.setdefault(field.name, {})[task] = field
+    group = parser.add_argument_group("for some tasks")
+    for name, fields in owners.items():
+        declared = {task: _declaration(field) for task, field in fields.items()}
+        help = "; ".join(f"{task}: {each['help']}" for task, each in declared.items())
+        first, *others = declared.values()
+        group.add_argument(
+            _flag(name), **({"metavar": "VALUE"} if others else first) | {"help": help}
         )
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _declaration(field: dataclasses.Field) -> dict[str, Any]:
+    """The arguments of `add_argument` for a field of `Options`."""
+    kind, choices = field.metadata["kind"], field.metadata["choices"]
+    return {
+        "type": kind,
+        "choices": choices or None,
+        "metavar": None if choices else {int: "N", float: "X", str: "NAME"}[kind],
+        "help": field.metadata["help"] + (f" (default: {field.default})" if field.default else ""),
+    }

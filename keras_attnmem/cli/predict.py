@@ -11,7 +11,7 @@ from keras_attnmem.data.lines import line_error
 from keras_attnmem.errors import InputError
 from keras_attnmem.printable import printable
 from keras_attnmem.serving.signature import Arrays
-from keras_attnmem.tasks.task import Task
+from keras_attnmem.tasks.base import Task
 
 MAX_LINE_BYTES = 10_000_001
 

@@ -6,10 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem import checks
+from keras_attnmem.constants import MAX_ALGORITHM_LENGTH
 from keras_attnmem.data.algorithm_batches import ALGORITHMS, Batch
 from keras_attnmem.data.pipelines import from_numpy, without_autotuning
-
-MAX_LENGTH = 1000
 
 
 def algorithm_dataset(
@@ -33,7 +32,7 @@ def algorithm_dataset(
     checks.integer("batch_size", batch_size)
     choices = algorithm.lengths if lengths is None else lengths
     for length in choices() if callable(choices) else choices:
-        checks.integer("length", length, low=algorithm.lengths[0], high=MAX_LENGTH)
+        checks.integer("length", length, low=algorithm.lengths[0], high=MAX_ALGORITHM_LENGTH)
 
     def batch(index: int) -> Batch:
         rng = np.random.default_rng([*np.atleast_1d(seed), index])

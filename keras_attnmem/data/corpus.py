@@ -6,12 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from keras_attnmem.data.given import as_text, rows_of
-from keras_attnmem.data.held_out import num_held_out
 from keras_attnmem.data.lines import read_lines
 from keras_attnmem.errors import InputError
-
-MAX_HELD_OUT = 3000
-_MIN_CHARACTERS = 10_000
 
 
 def as_lines(data: Any, encoding: str = "utf-8", argument: str = "data") -> list[str]:
@@ -41,17 +37,3 @@ def as_lines(data: Any, encoding: str = "utf-8", argument: str = "data") -> list
 
 def _is_name(text: str) -> bool:
     return os.path.isfile(text) or bool(re.fullmatch(r"\S+\.(txt|gz)", text))
-
-
-def hold_out(lines: list[str]) -> tuple[list[str], list[str]]:
-    """The lines to train on, and the last tenth, to validate on. Of a few long lines, the tenth is
-    cut off at a space. A short text can spare nothing."""
-    if count := num_held_out(len(lines), MAX_HELD_OUT):
-        return lines[:-count], lines[-count:]
-    text = "\n".join(lines).strip()
-    if len(text) < _MIN_CHARACTERS:
-        return lines, []
-    cut = len(text) * 9 // 10
-    if space := re.search(r"\s\S", text[cut : cut + 100]):
-        cut += space.start()
-    return text[:cut].strip().split("\n"), text[cut:].strip().split("\n")

@@ -4,7 +4,7 @@ import numpy as np
 
 
 class LengthBatches:
-    """Deals rows into batches that hold about `batch_size` rows of average length.
+    """Sorts rows into batches that hold about `batch_size` rows of average length.
 
     `lengths` is `[sides, rows]`. Rows are sorted by their first side, and then by the others. A
     batch of long rows has fewer of them, so every batch is about the same work.
@@ -24,7 +24,7 @@ class LengthBatches:
     def __len__(self) -> int:
         return len(self._ends) + 1
 
-    def deal(self, rng: np.random.Generator) -> list[np.ndarray]:
+    def sample(self, rng: np.random.Generator) -> list[np.ndarray]:
         """Each row once, in batches in a random order."""
         order = np.lexsort([rng.random(self._lengths.shape[1]), *self._lengths[::-1]])
         batches = np.split(order, self._ends)

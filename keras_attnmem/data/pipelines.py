@@ -11,6 +11,11 @@ def in_batches(items: Any, size: int = 256) -> list[Any]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
+def take(columns: Any, rows: Any) -> Any:
+    """These rows of each tensor in a named tuple."""
+    return type(columns)(*(tf.gather(column, rows) for column in columns))
+
+
 def from_numpy(
     make: Callable[[int], Any], index: tf.Tensor, specs: Sequence[tf.TensorSpec]
 ) -> tuple[tf.Tensor, ...]:

@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from keras_attnmem import checks
@@ -56,6 +56,27 @@ def as_examples(data: Any, encoding: str = "utf-8", argument: str = "data") -> l
     if not examples:
         raise checks.refuse(argument, "at least one example", [])
     return examples
+
+
+def story_groups(examples: Sequence[Example]) -> list[str]:
+    """For each question, the whole story that it is about, of which it may know only the start.
+
+    A story is taken to go on in the next example, or else anywhere. A question without a story
+    stands for itself.
+    """
+    in_order = _continued([example.story or example.question for example in examples])
+    distinct = sorted(set(in_order))
+    whole = dict(zip(distinct, _continued(distinct), strict=True))
+    return [whole[story] for story in in_order]
+
+
+def _continued(stories: list[str]) -> list[str]:
+    """In each run of stories that start with the one before, the last stands for all."""
+    last = list(stories)
+    for index in reversed(range(len(stories) - 1)):
+        if stories[index + 1].startswith(stories[index]):
+            last[index] = last[index + 1]
+    return last
 
 
 def _as_example(row: Any) -> Example:

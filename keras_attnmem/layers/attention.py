@@ -9,7 +9,7 @@ from keras import ops
 from keras_attnmem import checks
 from keras_attnmem.ops import Tensor, Tensors
 from keras_attnmem.ops.attention import additive_scores, drop_masked, masked_softmax
-from keras_attnmem.ops.loop import product
+from keras_attnmem.ops.backend.loop import product
 
 Reader = Callable[[Tensor], tuple[Tensor, Tensor]]
 """From queries `[batch, steps, dq]` to `[batch, steps, dv]` and `[batch, steps, slots]`."""

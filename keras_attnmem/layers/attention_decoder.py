@@ -12,7 +12,7 @@ from keras_attnmem.layers import cells
 from keras_attnmem.layers.attention import Attention
 from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor, Tensors
-from keras_attnmem.ops.loop import Loop, product
+from keras_attnmem.ops.backend.loop import Loop, product
 
 ORDERS = ("bahdanau", "luong")
 

@@ -8,7 +8,7 @@ import keras
 from keras import ops
 
 from keras_attnmem.ops import Tensor, Tensors, recurrence
-from keras_attnmem.ops.loop import product
+from keras_attnmem.ops.backend.loop import product
 
 CellStep = Callable[[Tensor, Tensors, bool], tuple[Tensor, Tensors]]
 

@@ -10,7 +10,7 @@ from keras_attnmem.layers.memory_cell import Layout, MemoryCell, Parts, split_pa
 from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor, addressing, allocation, links
 from keras_attnmem.ops.addressing import oneplus
-from keras_attnmem.ops.loop import once
+from keras_attnmem.ops.backend.loop import once
 
 MAX_LINKED_MEMORY_SIZE = 4096
 

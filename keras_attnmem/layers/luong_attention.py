@@ -6,13 +6,12 @@ from typing import Any
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.constants import LUONG_SCORES
 from keras_attnmem.errors import InputError
 from keras_attnmem.layers.attention import Attention
 from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor, Tensors
-from keras_attnmem.ops.loop import product
-
-SCORES = ("dot", "general", "concat")
+from keras_attnmem.ops.backend.loop import product
 
 
 @register
@@ -35,7 +34,7 @@ class LuongAttention(Attention):
 
     def __init__(self, score: str = "general", use_scale: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.score = checks.choice("score", score, SCORES)
+        self.score = checks.choice("score", score, LUONG_SCORES)
         self.use_scale = checks.flag("use_scale", use_scale)
 
     def _add_weights(self, query_width: int, key_width: int) -> None:

@@ -6,12 +6,11 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.constants import HOP_ACTIVATIONS
 from keras_attnmem.errors import InputError
 from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor
 from keras_attnmem.ops.attention import drop_masked, masked_softmax, widen
-
-ACTIVATIONS = ("relu", "tanh")
 
 
 @register
@@ -71,7 +70,7 @@ class MemN2NHop(keras.Layer):
         self.min_slots = checks.integer("min_slots", min_slots, low=0)
         self.use_gate = checks.flag("use_gate", use_gate)
         self.use_order = checks.flag("use_order", use_order)
-        self.activation = activation and checks.choice("activation", activation, ACTIVATIONS)
+        self.activation = activation and checks.choice("activation", activation, HOP_ACTIVATIONS)
         self.supports_masking = True
 
     def build(self, query_shape: checks.Shape) -> None:

@@ -8,16 +8,16 @@ import numpy as np
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.constants import CONTROLLERS
 from keras_attnmem.layers.cells import is_cell, step_cell, where_rows
 from keras_attnmem.ops import Tensor, Tensors
-from keras_attnmem.ops.loop import Loop
+from keras_attnmem.ops.backend.loop import Loop
 
 Layout = dict[str, tuple[int, ...]]
 """Named parts of a vector, in order, each with its shape for one example."""
 
 Parts = dict[str, Tensor]
 
-CONTROLLERS = ("lstm", "gru", "feedforward")
 MAX_MEMORY_SIZE = 65_536
 UNTRACED = ("memory", "links", "read_offsets", "write_offsets")
 

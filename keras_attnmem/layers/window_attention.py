@@ -6,13 +6,11 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.constants import MAX_WINDOW, WINDOW_PARTS
 from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor
 from keras_attnmem.ops.attention import drop_masked, masked_softmax
 from keras_attnmem.ops.windows import windows
-
-PARTS = {"attention": 1, "key-value": 2, "key-value-predict": 3}
-MAX_WINDOW = 1000
 
 
 @register
@@ -44,14 +42,16 @@ class WindowAttention(keras.Layer):
     def __init__(self, window: int, mode: str = "attention", **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.window = checks.integer("window", window, high=MAX_WINDOW)
-        self.mode = checks.choice("mode", mode, PARTS)
+        self.mode = checks.choice("mode", mode, WINDOW_PARTS)
         self.supports_masking = True
 
     def build(self, sequences_shape: checks.Shape) -> None:
         _check(sequences_shape)
-        self.units, rest = divmod(sequences_shape[-1], PARTS[self.mode])
+        self.units, rest = divmod(sequences_shape[-1], WINDOW_PARTS[self.mode])
         if rest:
-            expected = f"of a width that divides by {PARTS[self.mode]} for the mode {self.mode!r}"
+            expected = (
+                f"of a width that divides by {WINDOW_PARTS[self.mode]} for the mode {self.mode!r}"
+            )
             raise checks.refuse("sequences", expected, tuple(sequences_shape))
         square = (self.units, self.units)
         self.query_kernel = self.add_weight(square, name="query_kernel")
@@ -76,7 +76,7 @@ class WindowAttention(keras.Layer):
         mask, steps = ops.concatenate(masks, axis=1), ops.shape(sequences)[1]
         whole = drop_masked(ops.concatenate([x for x, _ in given], axis=1), mask)
         parts, now = (
-            ops.split(x, PARTS[self.mode], axis=-1)
+            ops.split(x, WINDOW_PARTS[self.mode], axis=-1)
             for x in (whole, drop_masked(sequences, masks[-1]))
         )
         keys = windows(ops.matmul(parts[0], self.key_kernel), self.window, steps)

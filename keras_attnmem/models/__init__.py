@@ -1,7 +1,7 @@
 """Functional Keras models, with the callbacks that train them."""
 
 # Importing these registers what they hold, so that saved models reload.
-from keras_attnmem.models import answer_loss, dialog_network, ngram_model  # noqa: F401
+from keras_attnmem.models import answer_loss, dialog_network, ngram_model, response_network  # noqa: F401
 from keras_attnmem.models.encoder_decoder import EncoderDecoder
 from keras_attnmem.models.language_network import LanguageNetwork
 from keras_attnmem.models.linear_start import LinearStart

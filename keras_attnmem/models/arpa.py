@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from keras_attnmem.constants import MAX_NGRAM_ORDER
 from keras_attnmem.data.lines import FilePath, line_error, read_lines
 from keras_attnmem.errors import InputError
 from keras_attnmem.models.ngram_counts import LOG_ZERO, Level
-
-MAX_ORDER = 10
 
 
 def arpa_file(data: Any) -> FilePath | None:
@@ -94,8 +93,10 @@ def _sections(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[list
                 yield entries
             if (line == "\\end\\") != (order == len(declared)) or not 0 < len(
                 declared
-            ) <= MAX_ORDER:
-                raise line_error(path, number, f"expected the 1 to {MAX_ORDER} orders declared.")
+            ) <= MAX_NGRAM_ORDER:
+                raise line_error(
+                    path, number, f"expected the 1 to {MAX_NGRAM_ORDER} orders declared."
+                )
             if line == "\\end\\":
                 return
             order, entries = order + 1, []

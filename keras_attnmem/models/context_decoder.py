@@ -9,7 +9,7 @@ from keras_attnmem import checks
 from keras_attnmem.layers import cells
 from keras_attnmem.layers.attention_decoder import DecoderStep
 from keras_attnmem.ops import Tensor, Tensors
-from keras_attnmem.ops.loop import Loop
+from keras_attnmem.ops.backend.loop import Loop
 
 
 class ContextDecoder(keras.Layer):

@@ -7,17 +7,16 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.constants import ATTENTIONS
 from keras_attnmem.errors import InputError
 from keras_attnmem.layers.attention_decoder import AttentionDecoder
 from keras_attnmem.layers.bahdanau_attention import BahdanauAttention
-from keras_attnmem.layers.luong_attention import SCORES, LuongAttention
+from keras_attnmem.layers.luong_attention import LuongAttention
 from keras_attnmem.layers.registry import register
 from keras_attnmem.models.context_decoder import ContextDecoder
 from keras_attnmem.models.recurrence import CELLS
 from keras_attnmem.models.source_encoder import SourceEncoder, scaled_embedding
 from keras_attnmem.ops import Tensor, Tensors
-
-ATTENTIONS = ("additive", *SCORES)
 
 
 class Design(NamedTuple):

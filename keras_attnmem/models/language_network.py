@@ -6,14 +6,13 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.constants import LANGUAGE_DESIGNS, MAX_WINDOW, WINDOW_PARTS
 from keras_attnmem.layers.memn2n_hop import MemN2NHop
 from keras_attnmem.layers.registry import register
-from keras_attnmem.layers.window_attention import MAX_WINDOW, PARTS, WindowAttention
+from keras_attnmem.layers.window_attention import WindowAttention
 from keras_attnmem.models.recurrence import CELLS, Recurrence
 from keras_attnmem.ops import Tensor, Tensors
 from keras_attnmem.ops.windows import windows
-
-DESIGNS = (*CELLS, *PARTS, "ngram-rnn", "memn2n")
 
 
 @register
@@ -57,7 +56,7 @@ class LanguageNetwork(keras.Model):
     ) -> None:
         super().__init__(**kwargs)
         size = checks.integer("vocabulary_size", vocabulary_size)
-        self.design = checks.choice("design", design, DESIGNS)
+        self.design = checks.choice("design", design, LANGUAGE_DESIGNS)
         self.window = checks.integer("window", window, high=MAX_WINDOW)
         if uniform_init is not None:
             checks.positive("uniform_init", uniform_init)
@@ -94,14 +93,14 @@ class LanguageNetwork(keras.Model):
         return self.add_weight(shape, keras.initializers.RandomNormal(stddev=0.06), name=name)
 
     def _build_recurrent(self, units: int, embedding_size: int, num_layers: int) -> None:
-        parts = self.window if self.design == "ngram-rnn" else PARTS.get(self.design, 1)
+        parts = self.window if self.design == "ngram-rnn" else WINDOW_PARTS.get(self.design, 1)
         part = checks.integer("units", units, low=parts) // parts
         widths = [embedding_size, *[units] * (num_layers - 1), part * parts]
         for inputs, outputs in zip(widths, widths[1:], strict=False):
             self.stack.append(Recurrence("gru" if self.design == "gru" else "lstm", outputs))
             self.stack[-1].build((None, None, inputs))
         self._past_width = 0 if self.design in CELLS else widths[-1]
-        if self.design in PARTS:
+        if self.design in WINDOW_PARTS:
             self.attention = WindowAttention(self.window, self.design)
             self.attention.build((None, None, widths[-1]))
         if self.design == "ngram-rnn":
@@ -149,7 +148,7 @@ class LanguageNetwork(keras.Model):
         if self.design not in CELLS:
             whole = ops.concatenate([past, x], axis=1)
             real = ops.concatenate([is_real, ops.ones_like(x[:, :, 0])], axis=1)
-            if self.design in PARTS:
+            if self.design in WINDOW_PARTS:
                 x, weights = self.attention(
                     x, past=past, past_mask=is_real > 0, return_attention_scores=True
                 )

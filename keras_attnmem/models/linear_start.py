@@ -23,14 +23,16 @@ class LinearStart(keras.callbacks.Callback):
         self.epochs = checks.integer("epochs", epochs, low=0)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._set(epoch < self.epochs)
+        set_linear(self.model, epoch < self.epochs)
 
     def on_train_end(self, logs: Any = None) -> None:
-        self._set(False)
+        set_linear(self.model, False)
 
-    def _set(self, linear: bool) -> None:
-        switches = [w for w in self.model.non_trainable_weights if w.name == "is_linear"]
-        if not switches:
-            raise InputError("LinearStart needs a model with a MemN2NHop(use_linear_start=True).")
-        for switch in switches:
-            switch.assign(float(linear))
+
+def set_linear(model: keras.Model, is_linear: bool) -> None:
+    """Switches the softmaxes of `model`'s hops off or on."""
+    switches = [w for w in model.non_trainable_weights if w.name == "is_linear"]
+    if not switches:
+        raise InputError("LinearStart needs a model with a MemN2NHop(use_linear_start=True).")
+    for switch in switches:
+        switch.assign(float(is_linear))

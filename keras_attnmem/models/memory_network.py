@@ -4,10 +4,9 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.constants import TYINGS
 from keras_attnmem.layers.memn2n_hop import MemN2NHop
 from keras_attnmem.models.story_embedding import StoryEmbedding, StoryTimes
-
-TYINGS = ("adjacent", "layerwise")
 
 
 def memn2n(

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-END_ID, START_ID = 1, 2
-SMOOTHINGS = ("kneser-ney", "add-k", "mle")
+from keras_attnmem.constants import SENTENCE_END, SENTENCE_START
+
 LOG_ZERO = -99.0
 """How ARPA files write the log10 of 0."""
 _FALLBACK_DISCOUNTS = (0, 0.5, 1, 1.5)
@@ -61,7 +61,7 @@ def estimate(ids: np.ndarray, size: int, order: int, smoothing: str, k: float = 
         if levels:
             levels[-1] = levels[-1]._replace(backoffs=_log10(backoffs))
         levels.append(Level(keys, _log10(lower), np.zeros(len(keys), "float32")))
-    levels[0].log_probs[START_ID] = LOG_ZERO
+    levels[0].log_probs[SENTENCE_START] = LOG_ZERO
     if fallbacks:
         _log.warning(
             "The text is too small to estimate the discounts of order %s, which use the fallback "
@@ -72,13 +72,13 @@ def estimate(ids: np.ndarray, size: int, order: int, smoothing: str, k: float = 
 
 
 def _count(ids: np.ndarray, size: int, order: int) -> list[_Counts]:
-    stream = np.insert(ids, np.flatnonzero(np.roll(ids, 1) == END_ID), START_ID)
+    stream = np.insert(ids, np.flatnonzero(np.roll(ids, 1) == SENTENCE_END), SENTENCE_START)
     words = np.arange(size)
-    found = [_Counts(words, np.bincount(ids, minlength=size), words * 0, words == START_ID)]
+    found = [_Counts(words, np.bincount(ids, minlength=size), words * 0, words == SENTENCE_START)]
     blocks = _by_first_word(stream)
     places = stream  # In its level, of the n-gram that starts at each position.
     for n in range(1, order):
-        blocks = [starts[stream[starts + n - 1] != END_ID] for starts in blocks]
+        blocks = [starts[stream[starts + n - 1] != SENTENCE_END] for starts in blocks]
         below, places = places, np.empty(len(stream), np.min_scalar_type(len(stream)))
         parts: list[_Counts] = []
         for starts in blocks:

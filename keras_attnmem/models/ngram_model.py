@@ -7,9 +7,10 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_attnmem.constants import SENTENCE_END, SENTENCE_START
 from keras_attnmem.layers.registry import register
-from keras_attnmem.models.ngram_counts import END_ID, LOG_ZERO, START_ID, Level
-from keras_attnmem.ops import Tensor
+from keras_attnmem.models.ngram_counts import LOG_ZERO, Level
+from keras_attnmem.ops import Tensor, Tensors
 
 LOG_FLOOR = LOG_ZERO * math.log(10)
 """The natural log-probability that stands for 0."""
@@ -49,25 +50,49 @@ class NgramModel(keras.Model):
         return [Level(*arrays[i : i + 3]) for i in range(0, len(arrays), 3)]
 
     def call(self, ids: Tensor) -> tuple[Tensor, Tensor]:
-        ids = ops.cast(ids, "int64")
-        opens = _before(ids, END_ID) == END_ID
-        total = ops.take(self.tables[1], ids)
-        known, fits = [ops.ones_like(ids)], ops.ones_like(opens)
-        context = ops.where(opens, START_ID, _before(ids, 0))
-        for n in range(3, len(self.tables), 3):
-            backoffs, keys, log_probs = self.tables[n - 1 : n + 2]
-            wanted = context * self.sizes[0] + ids
-            place = ops.cast(ops.searchsorted(keys, ops.reshape(wanted, (-1,))), "int64")
-            place = ops.reshape(place, ops.shape(ids))
-            is_found = ops.take(keys, place) == wanted
+        previous = _before(ops.cast(ids, "int64"), SENTENCE_END)
+        log_probs, is_known = self._look_up(self._contexts(previous), ids[:, :, None])
+        known, fits = [ops.ones_like(previous)], ops.ones_like(previous, "bool")
+        for is_found in is_known:
+            known.append(ops.where(fits, ops.cast(is_found[:, :, 0], "int64"), -1))
+            fits = (previous != SENTENCE_END) & _before(fits, False)
+        return log_probs[:, :, 0], ops.stack(known, axis=-1)
+
+    def score(self, previous: Tensor, candidates: Tensor) -> Tensor:
+        """The log-probabilities of `candidates` `[batch, n, ids]`, each as the id that follows
+        one of the last n steps of `previous` `[batch, steps]`."""
+        contexts = self._contexts(ops.cast(previous, "int64"))
+        count = ops.shape(candidates)[1]
+        return self._look_up([context[:, -count:] for context in contexts], candidates)[0]
+
+    def _contexts(self, ids: Tensor) -> Tensors:
+        """For each order but the highest, the place of the n-gram that ends at each id, or -1."""
+        opens = ids == SENTENCE_END
+        contexts = [ops.where(opens, SENTENCE_START, ids)]
+        for level in range(1, len(self.sizes) - 1):
+            place, is_found = self._find(level, _before(contexts[-1], -1), ids)
+            contexts.append(ops.where(is_found & ~opens, place, -1))
+        return contexts[: len(self.sizes) - 1]
+
+    def _look_up(self, contexts: Tensors, candidates: Tensor) -> tuple[Tensor, Tensors]:
+        """The log-probabilities, and for each order above 1 whether the n-gram is known."""
+        candidates = ops.cast(candidates, "int64")
+        total, is_known = ops.take(self.tables[1], candidates), []
+        for level, context in enumerate(contexts, 1):
+            backoffs, _, log_probs = self.tables[3 * level - 1 : 3 * level + 2]
+            place, is_found = self._find(level, context[:, :, None], candidates)
             # A context that is absent is -1, which takes the last back-off: 0.
-            total = ops.where(
-                is_found, ops.take(log_probs, place), total + ops.take(backoffs, context)
-            )
-            known.append(ops.where(fits, ops.cast(is_found, "int64"), -1))
-            context = ops.where(opens, -1, _before(ops.where(is_found, place, -1), -1))
-            fits = ~opens & _before(fits, False)
-        return ops.maximum(total, LOG_ZERO) * math.log(10), ops.stack(known, axis=-1)
+            backed_off = total + ops.take(backoffs, context)[:, :, None]
+            total = ops.where(is_found, ops.take(log_probs, place), backed_off)
+            is_known.append(is_found)
+        return ops.maximum(total, LOG_ZERO) * math.log(10), is_known
+
+    def _find(self, level: int, context: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """The place in `level`, from 0, of each id after its context, and whether it is there."""
+        keys, wanted = self.tables[3 * level], context * self.sizes[0] + ids
+        place = ops.cast(ops.searchsorted(keys, ops.reshape(wanted, (-1,))), "int64")
+        place = ops.reshape(place, ops.shape(wanted))
+        return place, ops.take(keys, place) == wanted
 
     def get_config(self) -> dict[str, Any]:
         return {**keras.Layer.get_config(self), "sizes": self.sizes}

@@ -5,10 +5,9 @@ from typing import Any
 import keras
 
 from keras_attnmem import checks
+from keras_attnmem.constants import SEQUENCE_CELLS
 from keras_attnmem.layers.dnc import DNC
 from keras_attnmem.layers.ntm import NTM
-
-CELLS = ("dnc", "ntm", "lstm")
 
 
 def sequence_model(cell: str, input_size: int, output_size: int, **arguments: Any) -> keras.Model:
@@ -22,7 +21,7 @@ def sequence_model(cell: str, input_size: int, output_size: int, **arguments: An
         **arguments: those of `DNC`, `NTM` or `keras.layers.LSTM` (256 `units` by default).
     """
     x = inputs = keras.Input((None, checks.integer("input_size", input_size)), name="inputs")
-    if checks.choice("cell", cell, CELLS) == "lstm":
+    if checks.choice("cell", cell, SEQUENCE_CELLS) == "lstm":
         for _ in range(3):
             x = keras.layers.LSTM(**{"units": 256, **arguments}, return_sequences=True)(x)
         x = keras.layers.Dense(output_size)(x)

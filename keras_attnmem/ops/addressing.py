@@ -7,7 +7,7 @@ is the one that vectorises. Weightings are `[batch, heads, slots]`.
 from keras import ops
 
 from keras_attnmem.ops import Tensor
-from keras_attnmem.ops.loop import once, with_gradient
+from keras_attnmem.ops.backend.loop import once, with_gradient
 
 EPSILON = 1e-6
 

@@ -3,7 +3,7 @@
 from keras import ops
 
 from keras_attnmem.ops import Tensor
-from keras_attnmem.ops.loop import once, with_gradient
+from keras_attnmem.ops.backend.loop import once, with_gradient
 
 
 @with_gradient

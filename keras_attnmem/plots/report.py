@@ -15,7 +15,7 @@ from keras_attnmem.data.lines import FilePath
 from keras_attnmem.plots.figures import draw
 from keras_attnmem.plots.views import View
 from keras_attnmem.printable import printable
-from keras_attnmem.tasks.files import replacing
+from keras_attnmem.storage.files import replacing
 
 
 @dataclasses.dataclass

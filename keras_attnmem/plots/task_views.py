@@ -34,6 +34,8 @@ def explain(
         raise InputError(f"The task {task.name!r} {needs} `data`.")
     if not task.reads_data:
         return Report([_algorithm(task, seed) for seed in range(min(limit, _GENERATED_EXAMPLES))])
+    if task.name not in _VIEWS:
+        raise InputError(f"The task {task.name!r} has no picture of its attention.")
     examples = task._examples(data, encoding, options)
     columns = [examples[:limit]] if task.name == "lm" else list(zip(*examples[:limit], strict=True))
     found = task.explain(*columns[: len(task.input_names)])

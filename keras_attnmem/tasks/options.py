@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from keras_attnmem import checks
 from keras_attnmem.errors import InputError
@@ -15,10 +15,13 @@ def option(
     choices: Collection[str] = (),
     high: int = 65_536,
     below: float | None = None,
+    fixed: bool = False,
 ) -> Any:
     """A field of `Options`. None leaves the choice to the recipe. Integers go from 1 to `high`.
-    Floats are positive, or from 0 to just `below`. Strings without `choices` are free."""
-    metadata = {"kind": kind, "help": help, "choices": tuple(choices), "high": high, "below": below}
+    Floats are positive, or from 0 to just `below`. Strings without `choices` are free.
+    A `fixed` setting shapes the weights or the vocabulary, so a trained task cannot change it."""
+    limits = {"choices": tuple(choices), "high": high, "below": below, "fixed": fixed}
+    metadata = {"kind": kind, "help": help, **limits}
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -47,9 +50,9 @@ class Options:
     def of(cls, given: dict[str, Any]) -> Any:
         """The options with these values; an unknown name is an `InputError`."""
         names = [field.name for field in dataclasses.fields(cls)]
-        for name in given.keys() - names:
+        if unknown := [name for name in given if name not in names]:
             known = ", ".join(names) or "none"
-            raise InputError(f"This task has no option `{name}` here. Its options: {known}.")
+            raise InputError(f"This task has no option `{unknown[0]}` here. Its options: {known}.")
         return cls(**given)
 
     def applied_to(self, recipe: Any, epochs: int | None) -> Any:
@@ -61,3 +64,25 @@ class Options:
     def given(self) -> dict[str, Any]:
         """The options that have a value."""
         return {k: v for k, v in dataclasses.asdict(self).items() if v is not None}
+
+
+@dataclasses.dataclass(frozen=True)
+class TaskSettings(Options):
+    """Base class of a task's `Settings`, which also tell the command what else the task takes."""
+
+    reads_data: ClassVar[bool] = True
+    file_options: ClassVar[dict[str, str]] = {}
+    """Further data that `fit` and `train` take, with a line of help for each."""
+    EvaluationOptions: ClassVar[type[Options]] = Options
+
+    def for_more_training(self, changes: dict[str, Any]) -> Self:
+        """These settings of a trained task, with `changes` that its weights allow."""
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if field.metadata["fixed"] and changes.get(field.name, value) != value:
+                trained = "its recipe's" if value is None else repr(value)
+                raise InputError(
+                    f"`{field.name}` cannot change to {changes[field.name]!r}, since the task to "
+                    f"start from was trained with {trained}. Omit it, or train from nothing."
+                )
+        return dataclasses.replace(self, **changes)

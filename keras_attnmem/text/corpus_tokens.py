@@ -4,13 +4,9 @@ from collections.abc import Iterable, Sequence
 
 import tensorflow as tf
 
+from keras_attnmem.constants import CORPUS_SYMBOLS, SENTENCE_END
 from keras_attnmem.text.vocabulary import Vocabulary, by_frequency
 from keras_attnmem.text.words import repair, split_words, tensorflow_text
-
-UNKNOWN_ID, END_ID, START_ID = range(3)
-"""`models.ngram_counts`, which loads without TensorFlow, has the same numbers."""
-SYMBOLS = ("<unk>", "</s>", "<s>")
-TOKENS = ("spaces", "words")
 
 
 def split_tokens(lines: tf.Tensor, tokens: str) -> tf.RaggedTensor:
@@ -21,23 +17,25 @@ def split_tokens(lines: tf.Tensor, tokens: str) -> tf.RaggedTensor:
 
 
 class CorpusTokens:
-    """Numbers `words` after the three `SYMBOLS`. In text, each of those is the unknown word."""
+    """Numbers `words` after the `CORPUS_SYMBOLS`. In text, each of those is the unknown word."""
 
     def __init__(self, words: Sequence[str], tokens: str) -> None:
-        self.names, self._tokens = [*SYMBOLS, *words], tokens
+        self.names, self._tokens = [*CORPUS_SYMBOLS, *words], tokens
         # The vocabulary counts from 1, and no token is white space.
         self._vocabulary = Vocabulary(["\n", " ", *words])
         self.table = self._vocabulary.table
 
     @staticmethod
-    def survey(tokens: Iterable[tf.RaggedTensor], size: int) -> list[str]:
+    def commonest(tokens: Iterable[tf.RaggedTensor], size: int) -> list[str]:
         """The `size` commonest words."""
         ranked = by_frequency(tokens)
-        return [word for word in ranked if word not in SYMBOLS][:size]
+        return [word for word in ranked if word not in CORPUS_SYMBOLS][:size]
 
-    def ended(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
+    def with_end(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
         """The ids of each line's tokens, and then the end."""
-        return tf.concat([self._vocabulary(tokens), tf.fill([tokens.nrows(), 1], END_ID)], axis=1)
+        return tf.concat(
+            [self._vocabulary(tokens), tf.fill([tokens.nrows(), 1], SENTENCE_END)], axis=1
+        )
 
     def __call__(self, text: tf.Tensor) -> tf.RaggedTensor:
         """`[batch, (ids)]`. Each line that has a token is followed by the end, as is empty text."""
@@ -50,5 +48,5 @@ class CorpusTokens:
         counts = (tokens.row_lengths() > 0) | (
             is_first & tf.gather(totals == 0, lines.value_rowids())
         )
-        ids = lines.with_values(self.ended(tokens))
+        ids = lines.with_values(self.with_end(tokens))
         return tf.ragged.boolean_mask(ids, lines.with_values(counts)).merge_dims(1, 2)

@@ -11,7 +11,7 @@ from keras_attnmem.text.words import split_words, within_limit
 
 USER, BOT, RESULT = range(3)
 MAX_CHARACTERS = 200_000
-MAX_WORDS = 100
+MAX_SENTENCE_WORDS = 100
 AGES = 32
 """Utterances older than this share one feature for their age."""
 MENTION_AGES = 8
@@ -64,7 +64,7 @@ class DialogFeatures:
 
     def of_candidates(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
         """The words and types `[candidates, (features)]` of responses, and their entities."""
-        words = split_words(texts)[:, :MAX_WORDS]
+        words = split_words(texts)[:, :MAX_SENTENCE_WORDS]
         entities = _known(self.entities(words))
         types = tf.gather(self.types, entities) + len(self.words)
         return tf.concat([_known(self.words(words)), types], axis=1), entities
@@ -77,10 +77,10 @@ class DialogFeatures:
         distinct, places = tf.unique(texts.values)
         words = split_words(distinct)
         is_wordy = tf.reduce_any(
-            texts.with_values(tf.gather(words.row_lengths(), places) > MAX_WORDS), 1
+            texts.with_values(tf.gather(words.row_lengths(), places) > MAX_SENTENCE_WORDS), 1
         )
         ids, entities = (
-            tf.gather(_known(numbered(words[:, :MAX_WORDS])), places)
+            tf.gather(_known(numbered(words[:, :MAX_SENTENCE_WORDS])), places)
             for numbered in (self.words, self.entities)
         )
         ages = _later(speakers.with_values(speakers.values != RESULT))
@@ -103,7 +103,7 @@ class DialogFeatures:
             "invalid UTF-8 replaced": history_broken | message_broken,
             f"text cut to its last {MAX_CHARACTERS} characters": history_long | message_long,
             f"history cut to its last {max_slots - 1} parts": everything.row_lengths() > max_slots,
-            f"utterance cut to its first {MAX_WORDS} words": is_wordy,
+            f"utterance cut to its first {MAX_SENTENCE_WORDS} words": is_wordy,
         }
         bags = texts.with_values(tf.concat(features, axis=1))
         return Slots(texts, bags, texts.with_values(entities), status_of(notes))

@@ -26,6 +26,12 @@ class Bags(NamedTuple):
     """Sublinear TF-IDF. The words and the characters each make half of a row's squared length."""
 
 
+def as_sparse(ids: tf.RaggedTensor, weights: tf.RaggedTensor, size: int) -> tf.SparseTensor:
+    """Bags as a matrix `[batch, size]`."""
+    cells = tf.stack([ids.value_rowids(), tf.cast(ids.values, tf.int64)], axis=1)
+    return tf.SparseTensor(cells, weights.values, [ids.nrows(), size])
+
+
 def words_of(text: tf.Tensor) -> tf.RaggedTensor:
     """The words of `[batch]` strings. One without any, such as `:)`, is split at its spaces."""
     text = tf.strings.substr(repair(text), 0, MAX_CHARACTERS, unit="UTF8_CHAR")
@@ -41,16 +47,17 @@ def counted_ngrams(text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
     words = words_of(text)
     spaced = tf.strings.unicode_split(" " + words.values + " ", "UTF-8")
     pieces = words.with_values(tf.strings.ngrams(spaced, _CHARACTER_WIDTHS, "")).merge_dims(1, 2)
-    kinds = [
-        2 * tf.strings.to_hash_bucket_fast(grams, _HASHES // 2) + kind
-        for kind, grams in enumerate([pieces, tf.strings.ngrams(words, [1, 2])])
-    ]
-    hashes = tf.concat(kinds, axis=1)
+    word_grams = tf.strings.ngrams(words, [1, 2])
+    hashes = tf.concat([_hashed(pieces, is_word=False), _hashed(word_grams, is_word=True)], axis=1)
     found, _, counts = tf.unique_with_counts(hashes.value_rowids() * _HASHES + hashes.values)
     distinct = tf.RaggedTensor.from_value_rowids(
         found % _HASHES, found // _HASHES, hashes.nrows(), validate=False
     )
     return distinct, counts
+
+
+def _hashed(ngrams: tf.Tensor, is_word: bool) -> tf.Tensor:
+    return 2 * tf.strings.to_hash_bucket_fast(ngrams, _HASHES // 2) + int(is_word)
 
 
 class NgramFeatures:
@@ -71,7 +78,7 @@ class NgramFeatures:
         self._rarities = (1 + np.log((1 + num_texts) / (1 + occurrences))).astype("float32")
 
     @staticmethod
-    def survey(batches: Iterable[Sequence[str]]) -> dict:
+    def count(batches: Iterable[Sequence[str]]) -> dict:
         """The constructor's arguments, for the commonest n-grams that occur in two texts."""
         parts = [counted_ngrams(tf.constant(texts))[0] for texts in batches]
         hashes, counts = np.unique(np.concatenate([p.values for p in parts]), return_counts=True)
@@ -82,6 +89,11 @@ class NgramFeatures:
             "counts": counts[kept].tolist(),
             "num_texts": num_texts,
         }
+
+    def known_words(self, words: Sequence[str]) -> list[str]:
+        """Those of `words` that the vocabulary holds."""
+        ids = self.table.lookup(_hashed(tf.constant(words, tf.string), is_word=True))
+        return [word for word, found in zip(words, ids.numpy(), strict=True) if found >= 0]
 
     def __call__(self, text: tf.Tensor) -> Bags:
         hashes, counts = counted_ngrams(text)

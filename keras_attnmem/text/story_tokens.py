@@ -8,7 +8,7 @@ from keras_attnmem.text.status import status_of
 from keras_attnmem.text.words import split_sentences, split_words, within_limit
 
 MAX_CHARACTERS = 100_000
-MAX_WORDS = 100
+MAX_SENTENCE_WORDS = 100
 
 
 class StoryTokens(NamedTuple):
@@ -41,7 +41,10 @@ def tokenize_story(story: tf.Tensor, question: tf.Tensor, max_sentences: int) ->
         f"story cut to its last {max_sentences} sentences": (
             every_sentence.row_lengths() > max_sentences
         ),
-        f"sentence or question cut to its first {MAX_WORDS} words": longest > MAX_WORDS,
+        f"sentence or question cut to its first {MAX_SENTENCE_WORDS} words": longest
+        > MAX_SENTENCE_WORDS,
     }
     status = status_of(notes)
-    return StoryTokens(sentences, words[:, :, :MAX_WORDS], asked[:, :MAX_WORDS], status)
+    return StoryTokens(
+        sentences, words[:, :, :MAX_SENTENCE_WORDS], asked[:, :MAX_SENTENCE_WORDS], status
+    )

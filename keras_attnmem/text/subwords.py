@@ -15,7 +15,9 @@ from keras_attnmem.errors import InputError
 from keras_attnmem.text.words import repair, tensorflow_text
 
 PAD_ID, UNKNOWN_ID, END_ID = range(3)
-MAX_SUBWORDS = 65_536
+MAX_VOCABULARY_SIZE = 65_536
+MAX_SUBWORDS = 256
+"""In a sentence that a task reads or writes."""
 WORD_START = "▁"
 _MAX_TRAINING_SENTENCES = 1_000_000
 _MAX_CHARACTERS = 20_000
@@ -45,6 +47,17 @@ def tidy(text: tf.Tensor) -> tf.Tensor:
     return tf.strings.strip(tf.strings.regex_replace(composed, spaces, " "))
 
 
+def with_end(ids: tf.RaggedTensor) -> tf.Tensor:
+    """`ids`, each row followed by the end and then by padding."""
+    rows = tf.concat([ids, tf.fill([ids.nrows(), 1], END_ID)], axis=1)
+    return rows.to_tensor(shape=tf.maximum(rows.bounding_shape(), [0, 1]))
+
+
+def previous_ids(target: tf.Tensor) -> tf.Tensor:
+    """What a decoder has seen at each step of `target`. The end token also starts."""
+    return tf.pad(target[:, :-1], [[0, 0], [1, 0]], constant_values=END_ID)
+
+
 class Subwords:
     """Text to ids and back. Id 0 is padding, 1 a character never seen, and 2 ends a sentence.
 
@@ -65,7 +78,7 @@ class Subwords:
         A small corpus gives fewer than `size`. Every character gets an id, so a large alphabet
         gives more.
         """
-        checks.integer("size", size, high=MAX_SUBWORDS)
+        checks.integer("size", size, high=MAX_VOCABULARY_SIZE)
         given = list(texts)
         given = given[:: 1 + len(given) // _MAX_TRAINING_SENTENCES]
         # SentencePiece keeps U+2585 for itself, so that character stays unknown.

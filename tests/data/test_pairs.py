@@ -92,9 +92,9 @@ def test_any_file_gives_pairs_or_our_own_error(content, tmp_path_factory):
 def test_length_batches_hold_each_row_once_within_the_budget(seed, batch_size):
     rng = np.random.default_rng(seed)
     lengths = rng.integers(1, 30, (2, 200))
-    dealer = LengthBatches(lengths, batch_size)
-    batches = dealer.deal(rng)
-    assert len(batches) == len(dealer) and sorted(np.concatenate(batches)) == list(range(200))
+    sampler = LengthBatches(lengths, batch_size)
+    batches = sampler.sample(rng)
+    assert len(batches) == len(sampler) and sorted(np.concatenate(batches)) == list(range(200))
     for rows in batches:
         work = len(rows) * lengths[:, rows].max(axis=1).sum()
         assert len(rows) == 1 or work <= 1.1 * batch_size * lengths.mean(axis=1).sum()

@@ -6,7 +6,8 @@ import tensorflow as tf
 from keras_attnmem.models import EncoderDecoder
 from keras_attnmem.models.encoder_decoder import DESIGNS
 from keras_attnmem.models.recurrence import Recurrence
-from keras_attnmem.tasks.sequence_course import previous, target_losses
+from keras_attnmem.text.subwords import previous_ids
+from keras_attnmem.training.losses import target_losses
 from tests.helpers import assert_close, normal, randomize
 
 SOURCE = tf.constant([[3, 4, 5, 2], [6, 2, 0, 0]])
@@ -22,10 +23,10 @@ def small(design, **options):
 @pytest.mark.parametrize("design", ["cho", "sutskever", "bahdanau", "luong", "default"])
 def test_steps_equal_the_whole_and_padding_changes_nothing(design):
     model = small(design)
-    logits = model({"source": SOURCE, "previous": previous(TARGET)})
+    logits = model({"source": SOURCE, "previous": previous_ids(TARGET)})
     step, state = model.start(SOURCE[1:, :2])
     for t in range(3):
-        log_probs, state = step(previous(TARGET)[1:, t], state)
+        log_probs, state = step(previous_ids(TARGET)[1:, t], state)
         assert_close(log_probs, tf.nn.log_softmax(logits[1:, t]))
     assert state[0].shape == (1, 2 if DESIGNS[design].order else 0)
 
@@ -35,7 +36,7 @@ def test_the_quick_loss_and_its_gradients_equal_keras_own_on_real_tokens(design,
     model = small(design, cell=cell)
 
     def plain():
-        logits = model({"source": SOURCE, "previous": previous(TARGET)})
+        logits = model({"source": SOURCE, "previous": previous_ids(TARGET)})
         losses = keras.losses.categorical_crossentropy(tf.one_hot(TARGET, 6), logits, True, 0.1)
         return losses[TARGET > 0]
 
@@ -61,7 +62,7 @@ def test_the_recurrence_is_keras_own(name, layer):
 
 
 def test_it_is_an_ordinary_keras_model(tmp_path):
-    model, inputs = small("luong"), {"source": SOURCE, "previous": previous(TARGET)}
+    model, inputs = small("luong"), {"source": SOURCE, "previous": previous_ids(TARGET)}
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(True, ignore_class=0))
     first, second = (model.train_on_batch(inputs, TARGET) for _ in range(2))
     assert np.isfinite(first) and second < first
@@ -71,7 +72,7 @@ def test_it_is_an_ordinary_keras_model(tmp_path):
 
 def test_padding_counts_in_no_metric():
     model = small("luong")
-    inputs = {"source": SOURCE, "previous": tf.where(TARGET > 0, previous(TARGET), 0)}
+    inputs = {"source": SOURCE, "previous": tf.where(TARGET > 0, previous_ids(TARGET), 0)}
     best = np.argmax(model(inputs), axis=-1)
     labels = np.where(TARGET > 0, best, (best + 1) % 6)  # Only the padding is wrong.
     model.compile(loss=keras.losses.SparseCategoricalCrossentropy(True), metrics=["accuracy"])

@@ -6,9 +6,9 @@ import pytest
 import tensorflow as tf
 
 import keras_attnmem as ka
-from keras_attnmem.ops import tensorflow_loop
-from keras_attnmem.ops.loop import Loop
-from keras_attnmem.ops.tensorflow_loop import MAX_CHUNK_STEPS
+from keras_attnmem.ops.backend import tensorflow_loop
+from keras_attnmem.ops.backend.loop import Loop
+from keras_attnmem.ops.backend.tensorflow_loop import MAX_CHUNK_STEPS
 from tests.helpers import assert_close, normal, randomize
 from tests.layers.cases import SMALL
 

@@ -1,0 +1,32 @@
+"""Names, limits and ids that several packages share.
+
+Nothing here loads Keras, so that the command can list and check its options at once.
+"""
+
+CONTROLLERS = ("lstm", "gru", "feedforward")
+"""Of the NTM and the DNC."""
+SEQUENCE_CELLS = ("dnc", "ntm", "lstm")
+"""Of `models.sequence_model`."""
+RECURRENT_CELLS = ("gru", "lstm")
+
+HOP_ACTIVATIONS = ("relu", "tanh")
+TYINGS = ("adjacent", "layerwise")
+
+LUONG_SCORES = ("dot", "general", "concat")
+ATTENTIONS = ("additive", *LUONG_SCORES)
+TRANSLATION_DESIGNS = ("default", "cho", "sutskever", "bahdanau", "luong", "bidirectional-luong")
+
+WINDOW_PARTS = {"attention": 1, "key-value": 2, "key-value-predict": 3}
+"""The modes of `WindowAttention`, and the parts into which each cuts its input."""
+MAX_WINDOW = 1000
+LANGUAGE_DESIGNS = (*RECURRENT_CELLS, *WINDOW_PARTS, "ngram-rnn", "memn2n")
+SMOOTHINGS = ("kneser-ney", "add-k", "mle")
+MAX_NGRAM_ORDER = 10
+
+CORPUS_TOKENS = ("spaces", "words")
+CORPUS_SYMBOLS = ("<unk>", "</s>", "<s>")
+UNKNOWN_WORD, SENTENCE_END, SENTENCE_START = range(3)
+"""The ids of `CORPUS_SYMBOLS` in a language model."""
+MAX_VOCABULARY_WORDS = 1_000_000
+
+MAX_ALGORITHM_LENGTH = 1000

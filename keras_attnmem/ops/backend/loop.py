@@ -1,0 +1,115 @@
+"""The loop over time, on each back end."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_attnmem.ops import BoundStep, Tensor, Tensors
+
+_ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
+if _ON_TENSORFLOW:
+    from keras_attnmem.ops.backend import tensorflow_loop, tensorflow_products
+
+Step = Callable[[Tensors, Tensors, bool], tuple[Tensors, Tensors]]
+"""`step(state, inputs, training) -> (state, outputs)`, for one moment in time."""
+
+
+class Loop:
+    """Runs `step`, which uses the variables of `layer`, over sequences.
+
+    Training on TensorFlow takes the fast path of `tensorflow_loop`. Outside training the loop is
+    an ordinary one, so that exports hold no XLA. Keep a `Loop` for as long as the layer lives:
+    it holds the compiled code, and being a plain object it hides that code from the exporter.
+
+    A step that closes over tensors of a batch, such as an encoder's memory, cannot be compiled
+    once. It gives `kernels` instead: the matrices that it passes to `product`, once each.
+    """
+
+    def __init__(self, step: Step, layer: keras.Layer, kernels: Tensors | None = None) -> None:
+        self._step = step
+        self._layer = layer
+        self._kernels = kernels
+        self._compiled: dict[tuple[int, ...], Any] = {}
+
+    def __call__(
+        self, state: Tensors, sequences: Tensors, training: bool = False
+    ) -> tuple[Tensors, Tensors]:
+        """The last state, and each output as `[batch, steps, ...]` like the `sequences`."""
+        by_time = [ops.swapaxes(x, 0, 1) for x in sequences]
+        if training:
+            state, outputs = self._train(state, by_time)
+        else:
+            state, outputs = _scan(lambda s, x: self._step(s, x, False), state, by_time)
+        return state, [ops.swapaxes(y, 0, 1) for y in outputs]
+
+    def _train(self, state: Tensors, sequences: Tensors) -> tuple[Tensors, Tensors]:
+        # Variables that a step may change, such as dropout's seeds, travel with the state.
+        # The step is then pure: it can be recomputed exactly, and JAX can trace it.
+        trained, changing = self._layer.trainable_variables, self._layer.non_trainable_variables
+        size = len(state)
+
+        def pure_step(weights: Tensors, carry: Tensors, x: Tensors) -> tuple[Tensors, Tensors]:
+            values = zip([*trained, *changing], [*weights, *carry[size:]], strict=True)
+            with keras.StatelessScope(list(values)) as scope:
+                new_state, y = self._step(carry[:size], x, True)
+            return [*new_state, *map(scope.get_current_value, changing)], y
+
+        weights = [ops.convert_to_tensor(v.value) for v in trained]
+        carry = [*state, *(ops.copy(v.value) for v in changing)]
+        if _ON_TENSORFLOW and self._kernels is None:
+            key = (size, *map(id, trained))
+            if key not in self._compiled:
+                self._compiled[key] = tensorflow_loop.ChunkedLoop(pure_step)
+            carry, outputs = self._compiled[key](weights, carry, sequences)
+        elif _ON_TENSORFLOW:
+            bound = functools.partial(pure_step, weights)
+            carry, outputs = tensorflow_products.scan(bound, carry, sequences, self._kernels or [])
+        else:
+            carry, outputs = _scan(lambda c, x: pure_step(weights, c, x), carry, sequences)
+        for variable, value in zip(changing, carry[size:], strict=True):
+            variable.assign(ops.stop_gradient(value))
+        return carry[:size], outputs
+
+
+def product(x: Tensor, kernel: Tensor) -> Tensor:
+    """x @ kernel. For one of a `Loop`'s `kernels`, its gradient is one product after the loop."""
+    deferred = tensorflow_products.product(x, kernel) if _ON_TENSORFLOW else None
+    return ops.matmul(x, kernel) if deferred is None else deferred
+
+
+def with_gradient(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """For a `function` that returns its result and a hand-written gradient of it.
+
+    The fast path uses that gradient. Elsewhere the result is differentiated as usual, so that
+    exports stay plain graphs.
+    """
+
+    @functools.wraps(function)
+    def wrapper(*args: Tensor) -> Tensor:
+        if _ON_TENSORFLOW and tensorflow_loop.is_compiling():
+            return tensorflow_loop.custom_gradient(function)(*args)
+        return function(*args)[0]
+
+    return wrapper
+
+
+def once(x: Tensor) -> Tensor:
+    """`x`, which the fast path then computes once. XLA would otherwise work it out anew inside
+    each loop that uses it, even for every element of a slots × slots matrix."""
+    return tensorflow_loop.barrier(x) if _ON_TENSORFLOW and tensorflow_loop.is_compiling() else x
+
+
+def _scan(step: BoundStep, state: Tensors, sequences: Tensors) -> tuple[Tensors, Tensors]:
+    """The ordinary loop, over the first axis."""
+    if _ON_TENSORFLOW:
+        return tensorflow_loop.scan(step, state, sequences)
+    if keras.backend.backend() == "jax":
+        return ops.scan(step, state, sequences)
+    outputs = []
+    for x in zip(*sequences, strict=True):
+        state, y = step(state, list(x))
+        outputs.append(y)
+    return state, [ops.stack(ys) for ys in zip(*outputs, strict=True)]

@@ -1,0 +1,86 @@
+"""Matrix products inside a loop on TensorFlow, with their kernels' gradients taken after it.
+
+Left alone, the backward pass multiplies by a transposed kernel at each step, which runs at half
+the speed, and adds a whole kernel's gradient at each step. Here a kernel is transposed once. Each
+step's input x and gradient d are stacked, and the kernel's gradient xᵀd is one product.
+"""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import tensorflow as tf
+
+from keras_attnmem.ops import BoundStep, Tensor, Tensors
+from keras_attnmem.ops.backend import tensorflow_loop
+
+_PRODUCTS: ContextVar[dict[int, Callable[[Tensor], Tensor]]] = ContextVar("products")
+
+
+def product(x: Tensor, kernel: Tensor) -> Tensor | None:
+    """x @ kernel, if a `scan` is running that was given this kernel."""
+    multiply = _PRODUCTS.get({}).pop(id(kernel), None)
+    return multiply(x) if multiply else None
+
+
+def scan(
+    step: BoundStep, state: Tensors, sequences: Tensors, kernels: Tensors
+) -> tuple[Tensors, Tensors]:
+    """`tensorflow_loop.scan`, for a step that calls `product` once with each of `kernels`.
+
+    A kernel is `[n, m]` for x `[batch, n]`, or `[batch, n, m]` for x `[batch, 1, n]`.
+    """
+    stacked: Tensors = []
+    steps_and_batch = tf.shape(sequences[0])[:2]
+
+    def tap(index: int) -> Tensor:
+        """Zeros in the shape of all the steps' products, through which their gradients return."""
+
+        @tf.custom_gradient
+        def zeros(kernel: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+            def gradient(d: Tensor) -> Tensor:
+                x = stacked[index]
+                if kernel.shape.rank == 3:
+                    return tf.einsum("tbn,tbm->bnm", x[:, :, 0], d[:, :, 0])
+                x, d = (tf.reshape(part, [-1, part.shape[-1]]) for part in (x, d))
+                return tf.matmul(x, d, transpose_a=True)
+
+            middle = [1] * (kernel.shape.rank - 2)
+            shape = [*tf.unstack(steps_and_batch), *middle, tf.shape(kernel)[-1]]
+            result = tf.zeros(shape, kernel.dtype)
+            return tf.ensure_shape(result, [None, None, *middle, kernel.shape[-1]]), gradient
+
+        return zeros(kernels[index])
+
+    fixed = [tf.stop_gradient(kernel) for kernel in kernels]
+    flipped = [tf.linalg.matrix_transpose(kernel) for kernel in fixed]
+
+    def tapped_step(state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
+        seen: Tensors = [None] * len(kernels)
+
+        def multiplier(index: int) -> Callable[[Tensor], Tensor]:
+            def multiply(x: Tensor) -> Tensor:
+                seen[index] = tf.stop_gradient(x)
+                return _tapped_product(x, inputs[index], fixed[index], flipped[index])
+
+            return multiply
+
+        token = _PRODUCTS.set({id(kernel): multiplier(i) for i, kernel in enumerate(kernels)})
+        try:
+            state, outputs = step(state, inputs[len(kernels) :])
+        finally:
+            _PRODUCTS.reset(token)
+        return state, [*seen, *outputs]
+
+    taps = [tap(index) for index in range(len(kernels))]
+    state, outputs = tensorflow_loop.scan(tapped_step, state, [*taps, *sequences])
+    stacked += [tf.stop_gradient(x) for x in outputs[: len(kernels)]]
+    return state, outputs[len(kernels) :]
+
+
+@tf.custom_gradient
+def _tapped_product(
+    x: Tensor, tap: Tensor, kernel: Tensor, flipped: Tensor
+) -> tuple[Tensor, Callable[[Tensor], Any]]:
+    flipped = tf.identity(flipped)
+    return tf.matmul(x, kernel), lambda d: (tf.matmul(d, flipped), d, None, None)

@@ -1,0 +1,1 @@
+"""Learns an algorithm from generated sequences."""

@@ -1,0 +1,110 @@
+"""The settings of the algorithmic tasks, and each task's defaults."""
+
+import dataclasses
+import math
+from typing import Any
+
+from keras_attnmem.constants import CONTROLLERS, MAX_ALGORITHM_LENGTH, SEQUENCE_CELLS
+from keras_attnmem.errors import InputError
+from keras_attnmem.tasks.options import Options, TaskSettings, option
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """A task's defaults."""
+
+    memory_size: int
+    word_size: int = 16
+    num_reads: int = 1
+    controller: str = "lstm"
+    controller_units: int = 64
+    learning_rate: float = 0.01
+    epochs: int = 40
+    dnc: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """Changes for the DNC, which otherwise has all its options on."""
+    memory_grows: bool = True
+    """Whether a length beyond those trained on is evaluated with more slots."""
+
+
+_DNC_OPTIONS = ("use_lookup_mask", "use_deallocation", "use_link_sharpening", "use_layer_norm")
+RECIPES = {
+    # With slots to spare, a DNC may keep writing while it answers, and fail on longer copies.
+    "copy": Recipe(48, dnc={"memory_size": 24}),
+    "repeat-copy": Recipe(16, learning_rate=0.005, epochs=60),
+    "recall": Recipe(32, num_reads=2, learning_rate=0.005, dnc=dict.fromkeys(_DNC_OPTIONS, False)),
+    "slot-reuse": Recipe(10, memory_grows=False),
+    "graph": Recipe(
+        44,
+        word_size=64,
+        controller_units=128,
+        learning_rate=0.005,
+        epochs=1000,
+        dnc={"use_links": False, "use_link_sharpening": False, "use_deallocation": False},
+        memory_grows=False,
+    ),
+}
+_LSTM_LEARNING_RATE = 0.002
+_MEMORY_OPTIONS = ("memory_size", "word_size", "num_reads", "controller")
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluationOptions(Options):
+    """The keyword arguments of `AlgorithmLearner.evaluate`."""
+
+    length: int | None = option(
+        int,
+        "vectors, items, copies or path steps (default: those trained on)",
+        high=MAX_ALGORITHM_LENGTH,
+    )
+    memory_size: int | None = option(int, "slots to run with (default: enough for the length)")
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(TaskSettings):
+    """The keyword arguments of `AlgorithmLearner`."""
+
+    reads_data = False
+    EvaluationOptions = EvaluationOptions
+
+    task: str = option(str, "what to learn", "copy", RECIPES, fixed=True)
+    cell: str = option(
+        str, "the network; lstm is the baseline without memory", "dnc", SEQUENCE_CELLS, fixed=True
+    )
+    memory_size: int | None = option(int, "slots in the memory")
+    word_size: int | None = option(int, "width of a slot", high=1024, fixed=True)
+    num_reads: int | None = option(int, "read heads", high=64, fixed=True)
+    controller: str | None = option(str, "the controller", None, CONTROLLERS, fixed=True)
+    controller_units: int | None = option(
+        int, "width of the controller or the LSTM", high=4096, fixed=True
+    )
+    learning_rate: float | None = option(float, "Adam's learning rate")
+    batch_size: int = option(int, "sequences in a batch", 16, high=4096)
+    steps_per_epoch: int = option(int, "batches between validations", 100)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cell == "lstm" and (given := [n for n in _MEMORY_OPTIONS if getattr(self, n)]):
+            raise InputError(f"The cell 'lstm' has no memory, and so no `{given[0]}`. Omit it.")
+
+    def network(self) -> dict[str, Any]:
+        """The arguments of `sequence_model`, but for the sizes of its input and output."""
+        if self.cell == "lstm":
+            return {"cell": self.cell, "units": self.controller_units or 256}
+        recipe, names = RECIPES[self.task], (*_MEMORY_OPTIONS, "controller_units")
+        defaults = {name: getattr(recipe, name) for name in names}
+        if self.cell == "dnc":
+            defaults |= dict.fromkeys(["use_links", *_DNC_OPTIONS], True) | recipe.dnc
+        given = {name: value for name, value in self.given().items() if name in names}
+        return {"cell": self.cell, **defaults, **given}
+
+    def slots_for(self, length: int, longest: int, trained: int) -> int:
+        """The memory to evaluate `length` with, for a network that `trained` with so many slots on
+        lengths up to `longest`."""
+        if not RECIPES[self.task].memory_grows or length <= longest:
+            return trained
+        return max(math.ceil(trained * length / longest), 128)
+
+    def rate(self) -> float:
+        """The learning rate that was given, or the task's."""
+        default = _LSTM_LEARNING_RATE if self.cell == "lstm" else RECIPES[self.task].learning_rate
+        return self.learning_rate or default

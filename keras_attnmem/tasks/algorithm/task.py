@@ -1,0 +1,112 @@
+"""Learning the algorithms of the NTM and DNC papers."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from keras_attnmem import checks, models
+from keras_attnmem.data.algorithm_batches import ALGORITHMS
+from keras_attnmem.errors import InputError
+from keras_attnmem.serving.signature import Arrays, Signature
+from keras_attnmem.tasks.algorithm.inference import scorer, signatures
+from keras_attnmem.tasks.algorithm.settings import EvaluationOptions, Settings
+from keras_attnmem.tasks.algorithm.training import TEST, AlgorithmModule
+from keras_attnmem.tasks.base import Metadata, Task
+from keras_attnmem.training.arguments import FitArguments
+
+
+class AlgorithmLearner(Task):
+    """Learns an algorithm from generated sequences, so `fit` and `evaluate` take no data.
+
+    `evaluate` measures 1,000 fresh sequences. It takes `length` and `memory_size`; by default a
+    length beyond those trained on gets a larger memory.
+
+    Args:
+        task: `"copy"`, `"repeat-copy"`, `"recall"`, `"slot-reuse"` or `"graph"`.
+        cell: `"dnc"`, `"ntm"`, or `"lstm"` for the baseline without a memory.
+        memory_size, word_size, num_reads, controller, controller_units: changes to the cell.
+        learning_rate, batch_size, steps_per_epoch: changes to the training.
+    """
+
+    name = "algorithm"
+    input_names = ("inputs",)
+    settings: Settings
+    Settings = Settings
+
+    def predict(self, inputs: Any) -> Any:
+        """`outputs` `[steps, outputs]`, the chance that each is 1, for `[steps, features]`.
+
+        One sequence gives one dict, and a batch or list of them a list of dicts.
+        """
+        return self._run("serving_default", inputs)
+
+    def explain(self, inputs: Any) -> Any:
+        """As `predict`, with the memory's trace; see `DNCCell.trace`."""
+        self._need_memory("nothing to explain")
+        return self._run("explain", inputs)
+
+    def with_memory_size(self, memory_size: int) -> "AlgorithmLearner":
+        """The same trained task with another number of slots."""
+        self._need_memory("no `memory_size`")
+        resized = type(self)(**dataclasses.replace(self.settings, memory_size=memory_size).given())
+        resized._build({"network": {**self._metadata["network"], "memory_size": memory_size}})
+        resized.model.set_weights(self.model.get_weights())
+        return resized
+
+    def _need_memory(self, lacks: str) -> None:
+        if self.settings.cell == "lstm":
+            raise InputError(f"The cell 'lstm' has no memory, and so {lacks}.")
+
+    def _run(self, signature: str, inputs: Any) -> Any:
+        width = self.model.input_shape[-1]
+        expected = f"finite numbers of shape [steps, {width}], or a list of such sequences"
+        try:
+            single = len(inputs) > 0 and np.ndim(inputs[0]) < 2
+            sequences = [np.asarray(x, "float32") for x in ([inputs] if single else inputs)]
+        except (TypeError, ValueError, KeyError) as error:
+            raise checks.refuse("inputs", expected, f"{inputs!r:.60}") from error
+        for x in sequences:
+            if x.ndim != 2 or x.shape[1] != width or not len(x) or not np.isfinite(x).all():
+                raise checks.refuse("inputs", expected, f"an array of shape {x.shape}")
+        same_length = len({len(x) for x in sequences}) == 1
+        batches = [np.stack(sequences)] if same_length else [x[None] for x in sequences]
+        rows = [row for batch in batches for row in self._call(signature, {"inputs": batch})]
+        return rows[0] if single else rows
+
+    def _evaluate(self, data: Any, encoding: str, options: EvaluationOptions) -> Arrays:
+        _refuse_data(data)
+        algorithm = ALGORITHMS[self.settings.task]
+        lengths = algorithm.lengths[:1] if algorithm.has_lessons else algorithm.lengths
+        if options.length:
+            lengths = range(
+                checks.integer("length", options.length, lengths[0]), options.length + 1
+            )
+        slots, trained = options.memory_size, self._metadata["network"].get("memory_size")
+        if trained and not slots:
+            slots = self.settings.slots_for(lengths[-1], algorithm.lengths[-1], trained)
+        task = self.with_memory_size(slots) if slots and slots != trained else self
+        metrics = scorer(algorithm, task.model)(lengths, [TEST], 40, 25)
+        return {**metrics, "num_examples": 1000, "memory_size": slots}
+
+    def _prepare(self, arguments: FitArguments, inherited: Metadata | None) -> AlgorithmModule:
+        _refuse_data(arguments.data, arguments.validation_data)
+        settings, algorithm = self.settings, ALGORITHMS[self.settings.task]
+        sizes = {"input_size": algorithm.input_size, "output_size": algorithm.output_size}
+        network = dict(inherited["network"]) if inherited else sizes | settings.network()
+        if settings.memory_size:
+            network["memory_size"] = settings.memory_size
+        self._build({"network": network})
+        return AlgorithmModule(settings, self.model, network, arguments.epochs, arguments.seed)
+
+    def _build(self, metadata: Metadata) -> None:
+        super()._build(metadata)
+        self._model = models.sequence_model(**metadata["network"])
+
+    def _signatures(self) -> dict[str, Signature]:
+        return signatures(ALGORITHMS[self.settings.task], self.model, self.settings.cell != "lstm")
+
+
+def _refuse_data(*data: Any) -> None:
+    if any(part is not None for part in data):
+        raise InputError("The algorithmic tasks generate their own data. Pass none.")

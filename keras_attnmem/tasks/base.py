@@ -1,0 +1,311 @@
+"""What every task can do."""
+
+import contextlib
+import copy
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_attnmem import checks
+from keras_attnmem.data.held_out import SPLIT_VERSION
+from keras_attnmem.data.lines import FilePath
+from keras_attnmem.errors import InputError
+from keras_attnmem.serving.signature import Arrays, Signature, as_rows
+from keras_attnmem.serving.versions import publish
+from keras_attnmem.storage.run_folder import RunFolder, open_run, read_settings, task_file_of
+from keras_attnmem.storage.task_file import Description, read_description, read_weights, write_task
+from keras_attnmem.tasks.options import Options, TaskSettings
+from keras_attnmem.tasks.registry import task_class
+from keras_attnmem.training.arguments import FitArguments
+from keras_attnmem.training.module import TrainingModule, fingerprint_of
+from keras_attnmem.training.replicas import Replicas, with_replicas
+from keras_attnmem.training.signals import StopSignals
+from keras_attnmem.training.trainer import Trainer
+
+PREDICT_BATCH_SIZE = 128
+LONG_ROW = 200
+"""Rows of more bytes or steps than this count as several in a batch."""
+
+Metadata = dict[str, Any]
+"""What a saved task needs beside its settings and weights, such as its words. JSON holds it."""
+
+
+class Task:
+    """Base class of the tasks. `predict`, `explain` and `export` share the same signatures."""
+
+    name: ClassVar[str]
+    """The task's name in commands and saved files."""
+    input_names: ClassVar[tuple[str, ...]]
+    Settings: ClassVar[type[TaskSettings]] = TaskSettings
+    reads_data: ClassVar[bool]
+    file_options: ClassVar[dict[str, str]]
+    EvaluationOptions: ClassVar[type[Options]]
+
+    def __init_subclass__(cls) -> None:
+        cls.reads_data, cls.file_options = cls.Settings.reads_data, cls.Settings.file_options
+        cls.EvaluationOptions = cls.Settings.EvaluationOptions
+
+    def __init__(self, **settings: Any) -> None:
+        if keras.backend.backend() != "tensorflow":
+            raise InputError("Tasks need Keras's TensorFlow back end: KERAS_BACKEND=tensorflow.")
+        self.settings = self.Settings.of(settings)
+        self._given = {name: value for name, value in settings.items() if value is not None}
+        self._model: keras.Model | None = None
+        self._metadata: Metadata = {}
+        self._has_kept_weights = False
+        self._functions: dict[str, Callable[[Arrays], Arrays]] = {}
+
+    @property
+    def model(self) -> keras.Model:
+        """The Keras network."""
+        return self._stored()
+
+    def _stored(self) -> Any:
+        """The Keras model that holds every weight to save."""
+        if self._model is None:
+            raise InputError(f"This {type(self).__name__} is not trained. Call `fit` first.")
+        return self._model
+
+    def fit(
+        self,
+        data: Any = None,
+        validation_data: Any = None,
+        *,
+        epochs: int | None = None,
+        restarts: int = 1,
+        seed: int = 0,
+        max_minutes: float | None = None,
+        budget_minutes: float | None = None,
+        start_from: "Task | FilePath | None" = None,
+        run_folder: FilePath | None = None,
+        callbacks: Sequence[keras.callbacks.Callback] | None = None,
+        encoding: str = "utf-8",
+        verbose: bool = True,
+        **files: Any,
+    ) -> dict[str, Any]:
+        """Trains a network, and keeps the best weights. It is a new one, unless `start_from` is
+        given. If this fails or is interrupted, a task that was trained stays as it was.
+
+        Within the scope of a `tf.distribute` strategy, its replicas share each batch.
+
+        Args:
+            data: a path, a list of paths or of examples, or a `tf.data.Dataset` of examples.
+            validation_data: the same; by default a tenth of `data` is held out.
+            epochs: the most to train for; the recipe's schedule is stretched to it.
+            restarts: the most networks to train, of which the best is kept.
+            seed: the same seed gives the same result. It also resets Keras's global seed.
+            max_minutes: stop after this long, wherever the schedule stands.
+            budget_minutes: fit the whole schedule into at most this long.
+            start_from: a trained task, which may be this one, or its file or run folder. Training
+                goes on from its weights, vocabulary and settings.
+            run_folder: where to keep the task, its settings, its metrics and a checkpoint. The
+                same call with the same folder resumes.
+            callbacks: Keras callbacks. Their logs include the validation metrics.
+            encoding: that of the files.
+            verbose: whether to show progress on standard error.
+            **files: further data, which the task's own documentation names.
+
+        Returns:
+            `best`, the metrics of the weights kept; `log`, a row of metrics for each epoch; and
+            `finished`, which is False if the time ran out.
+        """
+        if unknown := [name for name in files if name not in self.file_options]:
+            raise InputError(
+                f"`fit` has no argument `{unknown[0]}`. Settings go to the constructor."
+            )
+        arguments = FitArguments(
+            data=data,
+            validation_data=validation_data,
+            files={name: file for name, file in files.items() if file is not None},
+            encoding=encoding,
+            epochs=epochs,
+            restarts=restarts,
+            seed=seed,
+            max_minutes=max_minutes,
+            budget_minutes=budget_minutes,
+            start_from=start_from,
+            run_folder=run_folder,
+            callbacks=callbacks or (),
+            verbose=bool(verbose),
+        )
+        before = dict(vars(self))
+        try:
+            with StopSignals() as signals:
+                return with_replicas(lambda replicas: self._fit(arguments, replicas, signals))
+        except BaseException:
+            if before["_model"] is not None or not self._has_kept_weights:
+                self.__dict__ = before
+            raise
+
+    def _fit(
+        self, arguments: FitArguments, replicas: Replicas, signals: StopSignals
+    ) -> dict[str, Any]:
+        """Settles what the training starts from, and trains."""
+        has_folder = arguments.run_folder is not None and replicas.is_chief
+        earlier = read_settings(arguments.run_folder) if has_folder else None
+        version = earlier["split_version"] if earlier else SPLIT_VERSION
+        arguments.split_version = replicas.agree(version)
+        if arguments.start_from is not None:
+            arguments.start_from = self._trained_task(arguments.start_from)
+            self.settings = arguments.start_from.settings.for_more_training(self._given)
+        elif self._model is not None and not earlier:
+            logging.getLogger(__name__).warning(
+                f"This {type(self).__name__} is trained, and `fit` starts again from nothing. To "
+                "go on from its weights and vocabulary, call `task.fit(..., start_from=task)`."
+            )
+        return self._train(arguments, replicas, signals)
+
+    def _trained_task(self, start_from: Any) -> "Task":
+        if not isinstance(start_from, Task | str | os.PathLike):
+            expected = "a trained task, or its file or run folder"
+            raise checks.refuse("start_from", expected, start_from)
+        # A copy keeps the network that this task is about to replace, if it starts from itself.
+        task = copy.copy(start_from) if isinstance(start_from, Task) else load(start_from)
+        if task.name != self.name:
+            raise InputError(
+                f"The task {self.name!r} cannot start from one of the kind {task.name!r}. "
+                f"Give a trained {self.name!r}, or train {task.name!r}."
+            )
+        task._stored()
+        return task
+
+    def _train(
+        self, arguments: FitArguments, replicas: Replicas, signals: StopSignals
+    ) -> dict[str, Any]:
+        source = arguments.start_from
+        weights = source.model.get_weights() if source else None
+        module = self._prepare(arguments, source._metadata if source else None)
+        run = {
+            "epochs": module.epochs,
+            "data": module.fingerprint,
+            "budget_minutes": arguments.budget_minutes,
+            "start_from": fingerprint_of(*weights) if weights else None,
+        }
+        with self._open_run(run, arguments, replicas) as folder:
+            trainer = Trainer(module, arguments, replicas, signals, folder, self.save, weights)
+            try:
+                return trainer.fit()
+            finally:
+                self._has_kept_weights = bool(trainer.best_weights)
+
+    @contextlib.contextmanager
+    def _open_run(
+        self, run: dict[str, Any], arguments: FitArguments, replicas: Replicas
+    ) -> Iterator[RunFolder | None]:
+        """The run folder, if this process keeps one. `run` tells this run from others."""
+        run = {
+            "task": self.name,
+            "settings": self.settings.given(),
+            "seed": arguments.seed,
+            "restarts": arguments.restarts,
+            **run,
+        }
+        own = [run, arguments.max_minutes]
+        if replicas.agree(own) != own:
+            raise InputError("This worker's data or options differ from the chief's.")
+        if arguments.run_folder is None or not replicas.is_chief:
+            yield None
+        else:
+            with open_run(arguments.run_folder, run) as folder:
+                yield folder
+
+    def evaluate(self, data: Any = None, *, encoding: str = "utf-8", **options: Any) -> Arrays:
+        """The task's metrics on `data`, which is given as to `fit`."""
+        return self._evaluate(data, encoding, self.EvaluationOptions.of(options))
+
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        """The outputs of `serving_default` for the inputs in `input_names`."""
+        raise NotImplementedError
+
+    def explain(self, *args: Any, **kwargs: Any) -> Any:
+        """As `predict`, with what the network attended to."""
+        raise NotImplementedError
+
+    def save(self, path: FilePath) -> Path:
+        """Writes the whole task as one `.keras` file, which `keras_attnmem.load` opens."""
+        if Path(path).suffix != ".keras":
+            raise checks.refuse("path", "a file name that ends in .keras", str(path))
+        description = Description(self.name, self.settings.given(), self._metadata)
+        write_task(Path(path), description, self._stored())
+        return Path(path)
+
+    def export(self, directory: FilePath) -> Path:
+        """Writes a SavedModel as the next numbered version in `directory`; returns its folder."""
+        return publish(self._signatures(), [self._stored(), *self._tables()], directory)
+
+    def _build(self, metadata: Metadata) -> None:
+        """A subclass goes on to build the tokenizer, and the network as `_model`."""
+        self._metadata, self._functions = metadata, {}
+
+    def _prepare(self, arguments: FitArguments, inherited: Metadata | None) -> TrainingModule:
+        """Reads and splits the data, and calls `_build`. `inherited` is the metadata of the task
+        to start from, whose vocabulary and network are to be kept."""
+        raise NotImplementedError
+
+    def _examples(self, data: Any, encoding: str, options: Any) -> list[Any]:
+        """The examples in `data`. The first fields of each are the task's inputs."""
+        raise NotImplementedError
+
+    def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
+        raise NotImplementedError
+
+    def _signatures(self) -> dict[str, Signature]:
+        raise NotImplementedError
+
+    def _tables(self) -> list[Any]:
+        """The look-up tables and other resources that the signatures use."""
+        return []
+
+    def _call(
+        self,
+        name: str,
+        inputs: Arrays,
+        signature: Signature | None = None,
+        batch_size: int = PREDICT_BATCH_SIZE,
+    ) -> list[Arrays]:
+        """Runs a signature of the export, or another that is remembered by `name`, and returns
+        each row's outputs."""
+        if name not in self._functions:
+            signature = signature or self._signatures()[name]
+            self._functions[name] = tf.function(
+                signature.function, input_signature=[signature.specs], autograph=False
+            )
+        sizes = [sum(map(len, row)) for row in zip(*inputs.values(), strict=True)]
+        rows: dict[int, Arrays] = {}
+        for part in _like_sizes(sizes, batch_size):
+            batch = {key: _take(column, part) for key, column in inputs.items()}
+            rows.update(zip(part, as_rows(self._functions[name](batch)), strict=True))
+        return [rows[index] for index in range(len(sizes))]
+
+
+def load(path: FilePath) -> Any:
+    """The task in a `.keras` file or a run folder."""
+    file = task_file_of(path)
+    description = read_description(file)
+    try:
+        task = task_class(description.task)(**description.settings)
+        task._build(description.metadata)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{file} is damaged or from a newer release: unknown {error}.") from error
+    read_weights(file, task._stored())
+    return task
+
+
+def _take(column: Any, rows: list[int]) -> tf.Tensor:
+    return tf.constant([column[i] for i in rows] if isinstance(column, list) else column[rows])
+
+
+def _like_sizes(sizes: list[int], batch_size: int) -> list[list[int]]:
+    """Batches of rows of like size, with fewer rows where those are long."""
+    batches: list[list[int]] = []
+    for index in np.argsort(sizes, kind="stable").tolist():
+        if not batches or len(batches[-1]) * max(sizes[index] / LONG_ROW, 1) >= batch_size:
+            batches.append([])
+        batches[-1].append(index)
+    return batches

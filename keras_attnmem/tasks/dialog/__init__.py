@@ -1,0 +1,1 @@
+"""Chooses the next response in a dialog from a list of candidates."""

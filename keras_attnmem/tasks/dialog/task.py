@@ -1,0 +1,225 @@
+"""Holding a goal-oriented dialog."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_attnmem.data.dialogs import Fact, Turn, as_candidates, as_facts, as_turns
+from keras_attnmem.data.given import Texts, as_columns, one_or_all
+from keras_attnmem.data.held_out import hold_out, validation_set
+from keras_attnmem.data.pipelines import in_batches
+from keras_attnmem.errors import InputError
+from keras_attnmem.models.dialog_network import DialogNetwork
+from keras_attnmem.serving.signature import Arrays, Signature, text_specs
+from keras_attnmem.tasks.base import Metadata, Task
+from keras_attnmem.tasks.dialog.inference import DialogGraph
+from keras_attnmem.tasks.dialog.settings import Settings
+from keras_attnmem.tasks.dialog.training import DialogModule, Encoded
+from keras_attnmem.text import split_words
+from keras_attnmem.text.dialog_features import DialogFeatures
+from keras_attnmem.text.vocabulary import count_words, report_coverage
+from keras_attnmem.training.arguments import FitArguments
+from keras_attnmem.training.module import fingerprint_of
+
+MAX_CANDIDATES = 100_000
+MAX_TYPES = 256
+_ENCODE_BATCH_SIZE = 1024
+
+
+class DialogAgent(Task):
+    """Chooses the next response in a dialog from a list of candidates.
+
+    Data is a file in the format of dialog bAbI, or `(history, message, response)` triples. `fit`
+    also takes `candidates=`, a file or list of further responses, and `kb=`, a file or list of
+    `(subject, relation, value)` facts. Entities of the knowledge base need not occur in training.
+
+    A history is one string. Each turn is a line `user<TAB>bot`, and any other line is an API
+    result. In a history without tabs, the user and the bot take turns by line, the bot last.
+
+    Args:
+        max_history: how many of the last utterances and API results count.
+        units, num_hops, dropout, learning_rate, batch_size: changes to the training.
+    """
+
+    name = "dialog"
+    input_names = ("history", "message")
+    settings: Settings
+    Settings = Settings
+
+    def predict(self, history: Texts, message: Texts) -> Any:
+        """The `response`, its probability as `confidence`, and a `status` of `ok` or what was cut.
+
+        Two strings give one dict. Lists give a list of dicts; a string beside a list is repeated.
+        """
+        rows = self._call("serving_default", as_columns(history=history, message=message))
+        return one_or_all(rows, history, message)
+
+    def explain(self, history: Texts, message: Texts) -> Any:
+        """As `predict`, with the `sentences` that were read, the message last, and `attention`:
+        for each hop, a weight for each of them."""
+        rows = self._call("explain", as_columns(history=history, message=message))
+        for row in rows:
+            count = row.pop("num_sentences")
+            row["sentences"] = row["sentences"][:count].tolist()
+            row["attention"] = row["attention"][:, :count].tolist()
+        return one_or_all(rows, history, message)
+
+    def _examples(self, data: Any, encoding: str, options: Any) -> list[Any]:
+        return as_turns(data, encoding)
+
+    def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
+        histories, messages, responses, opens = zip(*as_turns(data, encoding), strict=True)
+        rows = self.predict(histories, messages)
+        right = np.array(
+            [row["response"] == text for row, text in zip(rows, responses, strict=True)]
+        )
+        dialogs = np.split(right, np.flatnonzero(opens[1:]) + 1)
+        return {
+            "accuracy": float(right.mean()),
+            "dialog_accuracy": float(np.mean([dialog.all() for dialog in dialogs])),
+            "num_examples": len(rows),
+            "num_cut": sum(row["status"] != "ok" for row in rows),
+        }
+
+    def _prepare(self, arguments: FitArguments, inherited: Metadata | None) -> DialogModule:
+        encoding = arguments.encoding
+        train = turns = as_turns(arguments.data, encoding)
+        if arguments.validation_data is None:
+            train, valid = _split(turns, arguments)
+        else:
+            valid = as_turns(arguments.validation_data, encoding, "validation_data")
+        responses = [
+            *(turn.response for turn in turns),
+            *as_candidates(arguments.files.get("candidates", []), encoding),
+            *(inherited["candidates"] if inherited else []),
+        ]
+        candidates = list(dict.fromkeys(responses))
+        if len(candidates) > MAX_CANDIDATES:
+            raise InputError(
+                f"There are {len(candidates):,} candidates, of at most {MAX_CANDIDATES:,}."
+            )
+        kb, counts = as_facts(arguments.files.get("kb", []), encoding), _count_words(train)
+        if inherited:
+            features = _with_more_entities(inherited["features"], kb)
+            report_coverage(counts, [*features["words"], *features["entities"]])
+        else:
+            features = _new_features(counts, kb)
+        self._build({"features": features, "candidates": candidates})
+
+        named = set(self._features.entities(tf.constant(list(counts), tf.string)).numpy())
+        rows = self._graph.candidate_entities.to_list()
+        module = DialogModule(
+            self.model,
+            self._graph.inputs,
+            self._encode(train),
+            self._encode(valid),
+            np.array([named.issuperset(row) for row in rows]),
+            self.settings,
+            arguments.epochs,
+            arguments.seed,
+        )
+        module.fingerprint = fingerprint_of(self._metadata, train, valid)
+        return module
+
+    def _encode(self, turns: Sequence[Turn]) -> Encoded:
+        @tf.function(input_signature=[tf.TensorSpec([None], tf.string)] * 2, autograph=False)
+        def read(history: tf.Tensor, message: tf.Tensor) -> Sequence[tf.RaggedTensor]:
+            slots = self._graph.slots(history, message)
+            return slots.features, slots.entities
+
+        histories, messages, responses, _ = zip(*turns, strict=True)
+        batches = (in_batches(texts, _ENCODE_BATCH_SIZE) for texts in (histories, messages))
+        parts = [read(*map(tf.constant, texts)) for texts in zip(*batches, strict=True)]
+        numbers = {text: number for number, text in enumerate(self._metadata["candidates"])}
+        labels = tf.constant([numbers.get(response, -1) for response in responses])
+        features, entities = (tf.concat(column, 0) for column in zip(*parts, strict=True))
+        return Encoded(features, entities, labels)
+
+    def _build(self, metadata: Metadata) -> None:
+        super()._build(metadata)
+        settings, candidates = self.settings, metadata["candidates"]
+        self._features = features = DialogFeatures(**metadata["features"])
+        counts = features.size, features.num_types, len(candidates), features.num_seen_entities
+        self._model = DialogNetwork(*counts, settings.units, settings.num_hops, settings.dropout)
+        self._graph = DialogGraph(self._model, features, candidates, settings.max_history)
+
+    def _tables(self) -> list[Any]:
+        return [self._features.words.table, self._features.entities.table]
+
+    def _signatures(self) -> dict[str, Signature]:
+        self._stored()
+        graph = self._graph
+        specs, said = (
+            text_specs(*self.input_names),
+            " ".join(self._metadata["features"]["words"][-5:]),
+        )
+        sample = {"history": [f"{said}\t{said}".encode(), b""], "message": [said.encode(), b""]}
+        return {
+            "serving_default": Signature(lambda x: graph.respond(**x), specs, sample),
+            "explain": Signature(lambda x: graph.respond(**x, explain=True), specs, sample),
+        }
+
+
+def _split(turns: list[Turn], arguments: FitArguments) -> tuple[list[Turn], list[Turn]]:
+    """The turns to train on, and those of the whole dialogs to validate on."""
+    dialogs = np.cumsum([turn.opens_dialog for turn in turns]).tolist()
+    if arguments.split_version > 1:
+        held = set(hold_out(dialogs, arguments.seed, groups=dialogs)[1])
+    else:
+        order = np.random.default_rng(arguments.seed).permutation(dialogs[-1] + 1)
+        held = set(np.flatnonzero(order % 10 == 0).tolist()) if dialogs[-1] >= 20 else set()
+    train = [turn for turn, dialog in zip(turns, dialogs, strict=True) if dialog not in held]
+    valid = [turn for turn, dialog in zip(turns, dialogs, strict=True) if dialog in held]
+    return train, validation_set(train, valid)
+
+
+def _count_words(turns: Sequence[Turn]) -> Counter[str]:
+    """Of the distinct lines, since each history repeats the turns before it."""
+    lines = {line for turn in turns for text in turn[:3] for line in text.split("\n")}
+    return count_words([split_words(tf.constant(sorted(lines), tf.string))])
+
+
+def _new_features(counts: Counter[str], kb: Sequence[Fact]) -> dict[str, Any]:
+    """The arguments of `DialogFeatures`."""
+    entities = _entities(kb, {"entities": [], "types": [], "relations": []})
+    words, names = set(counts) or {" "}, set(entities["entities"])
+    ordered = sorted(words, key=lambda word: (word not in names, word))
+    return {"words": ordered, "num_entities": len(words & names), **entities}
+
+
+def _with_more_entities(features: dict[str, Any], kb: Sequence[Fact]) -> dict[str, Any]:
+    """A trained network takes new entities, but only of the types that it has weights for."""
+    entities = _entities(kb, features)
+    if max(entities["types"], default=0) > max(features["types"], default=0):
+        new = entities["relations"][len(features["relations"]) :] or entities["relations"]
+        raise InputError(
+            f"The task to start from knows no values of the relation {new[-1]!r:.60}. "
+            "Leave that out of the knowledge base, or train from nothing."
+        )
+    return features | entities
+
+
+def _entities(kb: Sequence[Fact], known: dict[str, Any]) -> dict[str, Any]:
+    """Those `known`, and those of `kb`. A value's type is its relation; subjects share type 1."""
+    relations = {name: number for number, name in enumerate(known["relations"], 2)}
+    types = dict(zip(known["entities"], known["types"], strict=True))
+    columns = [_words([fact[i] for fact in kb]) for i in range(3)]
+    for subject, relation, value in zip(*columns, strict=True):
+        number = relations.setdefault(" ".join(relation), len(relations) + 2)
+        for word in subject:
+            types.setdefault(word, 1)
+        for word in value:
+            types.setdefault(word, number)
+    if len(relations) > MAX_TYPES:
+        raise InputError(
+            f"The knowledge base has {len(relations):,} relations, of at most {MAX_TYPES}."
+        )
+    return {"entities": list(types), "types": list(types.values()), "relations": list(relations)}
+
+
+def _words(texts: Sequence[str]) -> list[list[str]]:
+    rows = split_words(tf.constant(texts, tf.string)).to_list()
+    return [[word.decode() for word in row] for row in rows]

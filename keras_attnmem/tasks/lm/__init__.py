@@ -1,0 +1,1 @@
+"""Gives text a probability, predicts the next word, and writes."""

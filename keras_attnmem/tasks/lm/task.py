@@ -1,0 +1,338 @@
+"""Modelling running text, with counts or with a network."""
+
+import gzip
+import logging
+import math
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_attnmem import checks
+from keras_attnmem.constants import CORPUS_SYMBOLS, SENTENCE_END, SENTENCE_START, UNKNOWN_WORD
+from keras_attnmem.data.corpus import as_lines
+from keras_attnmem.data.given import Texts, as_columns, one_or_all
+from keras_attnmem.data.held_out import hold_out_text, validation_set
+from keras_attnmem.data.lines import FilePath
+from keras_attnmem.data.pipelines import in_batches
+from keras_attnmem.errors import InputError
+from keras_attnmem.models import LanguageNetwork
+from keras_attnmem.models.arpa import arpa_file, arpa_lines, read_arpa
+from keras_attnmem.models.ngram_counts import Level, estimate
+from keras_attnmem.models.ngram_model import NgramModel
+from keras_attnmem.serving.signature import Arrays, Signature, text_specs
+from keras_attnmem.storage.checkpoint import Checkpoint
+from keras_attnmem.storage.files import replacing
+from keras_attnmem.tasks.base import Metadata, Task
+from keras_attnmem.tasks.lm.inference import (
+    MAX_TOKENS,
+    REFUSAL,
+    ZERO,
+    continuation,
+    is_zero,
+    score_rows,
+)
+from keras_attnmem.tasks.lm.mixture import LanguageMixture
+from keras_attnmem.tasks.lm.settings import LARGEST_VOCABULARY, NEURAL_VOCABULARY, Settings
+from keras_attnmem.tasks.lm.training import LanguageModule
+from keras_attnmem.text.corpus_tokens import CorpusTokens, split_tokens
+from keras_attnmem.text.vocabulary import count_words, report_coverage
+from keras_attnmem.training.arguments import FitArguments
+from keras_attnmem.training.module import fingerprint_of
+from keras_attnmem.training.replicas import Replicas
+from keras_attnmem.training.signals import StopSignals
+
+_LINES_AT_ONCE = 10_000
+
+
+class LanguageModel(Task):
+    """Gives text a probability, predicts the next word, and writes.
+
+    Data is text files, or a list of sentences. Each line is a sentence, followed by `</s>`.
+    With `model="ngram"`, `fit` also reads a file named `*.arpa`.
+
+    Args:
+        model: `"ngram"`, or a design of `models.LanguageNetwork`, such as `"lstm"`.
+        tokens: `"spaces"` keeps what stands between spaces, as typed. `"words"` is for raw text:
+            it folds case and drops punctuation.
+        vocabulary_size: rarer words become `<unk>`.
+        order, smoothing, k: those of the n-gram model. A network given an `order` is interpolated
+            with such a model.
+        cache: a network also gets a neural cache of so many words.
+        recipe: `"default"`, `"quick"` or `"zaremba-small"`.
+        units, embedding_size, num_layers, window, dropout, learning_rate, batch_size, unroll:
+            changes to the recipe.
+    """
+
+    name = "lm"
+    input_names = ("text",)
+    settings: Settings
+    Settings = Settings
+
+    @property
+    def model(self) -> Any:
+        """The `LanguageNetwork`, or if there is none, the Keras model that holds the n-grams."""
+        return self._stored().network or self._stored().ngram
+
+    def predict(self, text: Texts) -> Any:
+        """The natural `log_prob` of the text, `num_tokens` with each `</s>`, and a `status`. As in
+        an export, a token of probability 0 counts as 1e-99."""
+        return one_or_all(self._call("serving_default", as_columns(text=text)), text)
+
+    def score(self, text: Texts) -> Any:
+        """The natural logarithm of the text's probability, which is `-inf` if that is 0."""
+        rows = self._call("serving_default", as_columns(text=text))
+        for index, row in enumerate(rows):
+            if REFUSAL in row["status"]:
+                raise InputError(
+                    f"The text at index {index} is over {MAX_TOKENS} tokens. Split it."
+                )
+        return one_or_all([-math.inf if ZERO in r["status"] else r["log_prob"] for r in rows], text)
+
+    def explain(self, text: Texts) -> Any:
+        """As `predict`, with the `tokens`, their `token_log_probs`, and for each its `attention`
+        over the steps before, nearest first, if the model has any. The first slot is that of the
+        word before the last, and for `memn2n` that of the last word."""
+        rows, listed = (
+            self._call("explain", as_columns(text=text)),
+            ("tokens", "token_log_probs", "attention"),
+        )
+        return one_or_all(
+            [r | {k: r[k][: r["num_tokens"]].tolist() for k in listed} for r in rows], text
+        )
+
+    def next_words(self, text: str = "", count: int | None = None) -> dict[str, float]:
+        """The probability of each word after `text`, or of the first `count`, best first.
+        After a final line break, that is the first word of the next sentence."""
+        mixture, previous = self._stored(), self._previous(text)
+        log_probs, _ = mixture.step([previous], mixture.initial_state(1), len(self._tokens.names))
+        chances = np.exp(log_probs[0])
+        ranked = [i for i in np.argsort(-chances, kind="stable") if i != SENTENCE_START]
+        limit = None if count is None else checks.integer("count", count)
+        return {self._tokens.names[i]: float(chances[i]) for i in ranked[:limit]}
+
+    def generate(
+        self,
+        text: str = "",
+        *,
+        max_length: int = 50,
+        temperature: float = 1.0,
+        seed: int | None = None,
+    ) -> str:
+        """Words drawn to follow `text`, until the sentence ends. None of them is `<unk>`."""
+        rng = np.random.default_rng(None if seed is None else checks.integer("seed", seed, low=0))
+        mixture, previous = self._stored(), self._previous(text)
+        ids = continuation(
+            mixture,
+            previous,
+            len(self._tokens.names),
+            max_length=checks.integer("max_length", max_length, high=MAX_TOKENS),
+            temperature=temperature,
+            seed=int(rng.integers(2**31)),
+        )
+        return " ".join(self._tokens.names[i] for i in ids)
+
+    def export(self, directory: FilePath) -> Path:
+        """As for any task. A name that ends in `.arpa` or `.arpa.gz` gets the n-gram model as an
+        ARPA file."""
+        path = Path(directory)
+        if not path.name.endswith((".arpa", ".arpa.gz")):
+            return super().export(directory)
+        if not isinstance(self.model, NgramModel):
+            raise InputError("Only the model 'ngram' can be written as an ARPA file.")
+        opener: Any = gzip.open if path.suffix == ".gz" else open
+        with replacing(path) as draft, opener(draft, "wt", encoding="utf-8", newline="") as file:
+            file.writelines(arpa_lines(self.model.levels(), self._tokens.names))
+        return path
+
+    def _previous(self, text: str) -> list[int]:
+        """The ids that a word after `text` follows."""
+        if not isinstance(text, str):
+            raise checks.refuse("text", "a string", text)
+        ids = self._tokens(tf.constant(as_columns(text=text)["text"])).values.numpy().tolist()
+        if not (text.strip() and text.rstrip(" \t").endswith("\n")):
+            ids.pop()  # The last sentence is still open.
+        if len(ids) > MAX_TOKENS:
+            raise InputError(f"The text is over {MAX_TOKENS} tokens. Give its end.")
+        return [SENTENCE_END, *ids]
+
+    def _examples(self, data: Any, encoding: str, options: Any) -> list[Any]:
+        return as_lines(data, encoding)
+
+    def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
+        self._stored()
+        return self._measure(as_lines(data, encoding))
+
+    def _measure(self, lines: Sequence[str]) -> Arrays:
+        mixture, ids = self._stored(), self._stream(self._split(lines))
+        (parts,) = mixture.stream(ids)
+        log_probs = mixture.mix(parts).numpy()
+        metrics = {
+            "perplexity": _perplexity(log_probs),
+            "num_tokens": len(ids),
+            "num_unknown": int(np.sum(ids == UNKNOWN_WORD)),
+        }
+        if not mixture.network:
+            known = self.model(ids[None])[1][0].numpy().T
+            shares = [
+                np.mean(ids == UNKNOWN_WORD),
+                *(np.sum(k == 0) / max(np.sum(k >= 0), 1) for k in known[1:]),
+            ]
+            metrics["num_zero_probability"] = int(np.sum(is_zero(log_probs)))
+            return {**metrics, "unseen": {f"{n}-grams": float(x) for n, x in enumerate(shares, 1)}}
+        is_mixed = self.settings.cache or self.settings.order
+        return metrics | ({"network_perplexity": _perplexity(parts[:, 0])} if is_mixed else {})
+
+    def _split(self, lines: Sequence[str]) -> list[tf.RaggedTensor]:
+        parts = in_batches(lines, _LINES_AT_ONCE)
+        return [split_tokens(tf.constant(part), self.settings.tokens) for part in parts]
+
+    def _stream(
+        self, parts: list[tf.RaggedTensor], tokens: CorpusTokens | None = None
+    ) -> np.ndarray:
+        lines = (tf.ragged.boolean_mask(part, part.row_lengths() > 0) for part in parts)
+        ids = np.concatenate([(tokens or self._tokens).with_end(part).values for part in lines])
+        if not len(ids):
+            raise InputError("The text has no word. Use tokens='spaces' to keep punctuation.")
+        return ids
+
+    def _prepare(self, arguments: FitArguments, inherited: Metadata | None) -> LanguageModule:
+        settings = self.settings
+        if path := arpa_file(arguments.data):
+            raise InputError(f"{path} holds an n-gram model. Give model='ngram' to read it.")
+        lines, valid = _training_lines(arguments), _validation_lines(arguments)
+        if not valid:
+            lines, valid = hold_out_text(lines)
+        words, ids = self._encode(lines, inherited)
+        del lines
+        recipe, size = settings.to_recipe(arguments.epochs), len(words) + len(CORPUS_SYMBOLS)
+        if inherited:
+            network = inherited["network"] | {"dropout": recipe.dropout}
+        else:
+            network = {
+                "vocabulary_size": size,
+                "design": settings.model,
+                "unused_id": SENTENCE_START,
+            }
+            network |= recipe.network()
+        levels = self._estimate(ids, size) if settings.order else []
+        self._build_with_ngrams({"words": words, "network": network}, levels)
+        held_out = self._stream(self._split(valid)) if valid else ids[:0]
+        valid_ids, mixture = validation_set(ids, held_out), self._stored()
+
+        def tune(deadline: float) -> None:
+            if settings.cache or settings.order:
+                mixture.tune(held_out if valid else None, deadline)
+
+        if settings.cache or settings.order:
+            mixture.tune(None)  # For the checkpoints, which come before the tuning.
+        module = LanguageModule(self.model, ids, valid_ids, recipe, arguments.seed, tune)
+        module.fingerprint = fingerprint_of(words, ids, valid_ids)
+        return module
+
+    def _train(
+        self, arguments: FitArguments, replicas: Replicas, signals: StopSignals
+    ) -> dict[str, Any]:
+        """N-grams alone are counted at once, with no trainer."""
+        if self.settings.model != "ngram":
+            return super()._train(arguments, replicas, signals)
+        if arguments.start_from is not None:
+            raise InputError(
+                "An n-gram model keeps no counts to go on from. Train it on the old and the new "
+                "text together."
+            )
+        if arguments.callbacks:
+            logging.getLogger(__name__).warning(
+                "The callbacks are not called: an n-gram model is counted, in no steps or epochs."
+            )
+        valid = _validation_lines(arguments)
+        words, levels = self._read_ngrams(arguments)
+        self._build_with_ngrams({"words": words}, levels)
+        row: dict[str, float] = {f"num_{n}_grams": len(x.keys) for n, x in enumerate(levels, 1)}
+        if valid:
+            scores = self._measure(valid)
+            name = "num_zero_probability" if scores["num_zero_probability"] else "perplexity"
+            row[f"val_{name}"] = scores[name]
+        row = {"seconds": round(time.monotonic() - arguments.started, 1), **row}
+        run = {"epochs": 0, "data": fingerprint_of(words, *levels[-1])}
+        with self._open_run(run, arguments, replicas) as folder:
+            if folder:
+                self.save(folder.task_file)
+                folder.write(Checkpoint({"log": [row]}, {}))
+        return {"best": row, "log": [row], "finished": True}
+
+    def _read_ngrams(self, arguments: FitArguments) -> tuple[list[str], list[Level]]:
+        """The words and the n-grams of an ARPA file, or of text."""
+        if path := arpa_file(arguments.data):
+            if names := sorted(self.settings.given().keys() - {"model", "tokens"}):
+                raise InputError(f"{path} holds a finished model, with no use for `{names[0]}`.")
+            levels, names = read_arpa(path, CORPUS_SYMBOLS, arguments.encoding)
+            return names[len(CORPUS_SYMBOLS) :], levels
+        words, ids = self._encode(_training_lines(arguments), None)
+        return words, self._estimate(ids, len(words) + len(CORPUS_SYMBOLS))
+
+    def _encode(self, lines: list[str], inherited: Metadata | None) -> tuple[list[str], np.ndarray]:
+        """The vocabulary, and the training text as its ids."""
+        parts = self._split(lines)
+        if inherited:
+            words = inherited["words"]
+            report_coverage(count_words(parts), [*words, *CORPUS_SYMBOLS])
+        else:
+            default = LARGEST_VOCABULARY if self.settings.model == "ngram" else NEURAL_VOCABULARY
+            words = CorpusTokens.commonest(parts, self.settings.vocabulary_size or default)
+        return words, self._stream(parts, CorpusTokens(words, self.settings.tokens))
+
+    def _estimate(self, ids: np.ndarray, size: int) -> list[Level]:
+        settings = self.settings
+        smoothing = settings.smoothing or "kneser-ney"
+        return estimate(ids, size, settings.order or 5, smoothing, settings.k or 1)
+
+    def _build_with_ngrams(self, metadata: Metadata, levels: list[Level]) -> None:
+        self._build({**metadata, "ngrams": [len(level.keys) for level in levels]})
+        if levels:
+            self._stored().ngram.set_levels(levels)
+
+    def _build(self, metadata: Metadata) -> None:
+        super()._build(metadata)
+        self._tokens = CorpusTokens(metadata["words"], self.settings.tokens)
+        network = LanguageNetwork(**metadata["network"]) if "network" in metadata else None
+        ngram = NgramModel(metadata["ngrams"]) if metadata["ngrams"] else None
+        self._model = LanguageMixture(network, ngram, self.settings.cache or 0)
+
+    def _tables(self) -> list[Any]:
+        return [self._tokens.table]
+
+    def _signatures(self) -> dict[str, Signature]:
+        mixture = self._stored()
+
+        def score(inputs: Arrays, explain: bool) -> Arrays:
+            return score_rows(mixture, self._tokens, inputs["text"], explain)
+
+        specs, sample = (
+            text_specs("text"),
+            {"text": [" ".join(self._metadata["words"][:6]).encode(), b""]},
+        )
+        return {
+            "serving_default": Signature(lambda inputs: score(inputs, False), specs, sample),
+            "explain": Signature(lambda inputs: score(inputs, True), specs, sample),
+        }
+
+
+def _training_lines(arguments: FitArguments) -> list[str]:
+    lines = as_lines(arguments.data, arguments.encoding)
+    if lines[-1].strip() == "\\end\\" and "\\data\\" in lines[:100]:
+        raise InputError("The data is an n-gram model, not text. End its file's name in .arpa.")
+    return lines
+
+
+def _validation_lines(arguments: FitArguments) -> list[str]:
+    if arguments.validation_data is None:
+        return []
+    return as_lines(arguments.validation_data, arguments.encoding, "validation_data")
+
+
+def _perplexity(log_probs: np.ndarray) -> float:
+    return math.inf if is_zero(log_probs).any() else math.exp(-log_probs.mean(dtype="float64"))

@@ -1,0 +1,1 @@
+"""Reads a story and answers a question about it."""

@@ -1,0 +1,87 @@
+"""The settings of question answering, and the recipes that fill them in."""
+
+import dataclasses
+
+from keras_attnmem.constants import HOP_ACTIVATIONS, TYINGS
+from keras_attnmem.errors import InputError
+from keras_attnmem.tasks.options import TaskSettings, option
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """How to train. The learning rate halves at each quarter of the epochs after linear start."""
+
+    optimizer: str
+    learning_rate: float
+    epochs: int
+    linear_share: float
+    """The share of the epochs that are linear."""
+    units: int
+    keeps_best_epoch: bool
+    batch_size: int = 32
+    clipnorm: float = 40.0
+    """For each matrix; the loss is summed over the batch."""
+    curriculum_epochs: int = 0
+    """If not 0, batches hold stories of like length. Epoch n has only the shortest n / this."""
+    weight_decay: float | None = None
+    hop: str = "plain"
+
+    def linear_epochs(self) -> int:
+        """How many epochs have no softmax."""
+        return int(self.epochs * self.linear_share + 1e-6)
+
+    def learning_rate_at(self, epoch: int) -> float:
+        """The learning rate of an epoch, from 0."""
+        linear = self.linear_epochs()
+        return self.learning_rate / 2 ** (4 * max(epoch - linear, 0) // (self.epochs - linear))
+
+
+RECIPES = {
+    ("memn2n", "default"): Recipe(
+        "adam", 0.01, 72, 1 / 6, 32, True, weight_decay=0.05, hop="gated-ordered"
+    ),
+    ("memn2n", "paper"): Recipe("sgd", 0.005, 120, 1 / 6, 20, False),
+    ("memn2n", "paper-joint"): Recipe("sgd", 0.005, 90, 1 / 3, 50, False),
+    ("dnc", "default"): Recipe("adam", 0.005, 40, 0, 32, True, clipnorm=10.0, curriculum_epochs=5),
+    ("seq2seq", "default"): Recipe(
+        "adam", 0.005, 24, 0, 64, True, clipnorm=10.0, curriculum_epochs=1
+    ),
+}
+HOPS = ("plain", "gated", "ordered", "gated-ordered")
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings(TaskSettings):
+    """The keyword arguments of `QuestionAnswerer`."""
+
+    model: str = option(
+        str, "the network", "memn2n", dict.fromkeys(m for m, _ in RECIPES), fixed=True
+    )
+    recipe: str = option(str, "how to train it", "default", dict.fromkeys(r for _, r in RECIPES))
+    select: str = option(
+        str, "choose among restarts on this part of the data", "valid", ("valid", "train")
+    )
+    max_sentences: int = option(int, "how many of a story's last sentences count", 50, high=1000)
+    units: int | None = option(int, "width of the embeddings", high=2048, fixed=True)
+    num_hops: int | None = option(int, "hops of memn2n (default: 3)", high=32, fixed=True)
+    tying: str | None = option(
+        str, "weight tying of memn2n (default: adjacent)", None, TYINGS, fixed=True
+    )
+    hop: str | None = option(str, "the kind of hop (default: the recipe's)", None, HOPS, fixed=True)
+    activation: str | None = option(
+        str, "after each hop (default: none)", None, HOP_ACTIVATIONS, fixed=True
+    )
+    learning_rate: float | None = option(float, "the learning rate at the start")
+    batch_size: int | None = option(int, "questions in a batch", high=4096)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.model, self.recipe) not in RECIPES:
+            raise InputError(f"The model {self.model!r} has no recipe {self.recipe!r}. Omit it.")
+        for name in ("num_hops", "tying", "hop", "activation"):
+            if self.model != "memn2n" and getattr(self, name):
+                raise InputError(f"`{name}` belongs to the model 'memn2n'. Omit it.")
+
+    def to_recipe(self, epochs: int | None) -> Recipe:
+        """The named recipe, changed by the settings that were given."""
+        return self.applied_to(RECIPES[self.model, self.recipe], epochs)

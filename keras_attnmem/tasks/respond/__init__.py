@@ -1,0 +1,1 @@
+"""Answers a message from stored pairs, which can be edited without training."""

@@ -1,0 +1,1 @@
+"""Translates sentences with an encoder-decoder, from raw text to raw text."""

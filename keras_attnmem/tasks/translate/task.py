@@ -1,0 +1,256 @@
+"""Translating sentences."""
+
+import base64
+import logging
+import os
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_attnmem import checks
+from keras_attnmem.data.given import Texts, as_columns, one_or_all
+from keras_attnmem.data.held_out import hold_out, validation_set
+from keras_attnmem.data.pairs import PlacedPair, as_pairs
+from keras_attnmem.data.pipelines import in_batches
+from keras_attnmem.errors import InputError
+from keras_attnmem.models import EncoderDecoder
+from keras_attnmem.search.hypotheses import IMPOSSIBLE
+from keras_attnmem.serving.signature import Arrays, Signature, text_specs
+from keras_attnmem.tasks.base import Metadata, Task
+from keras_attnmem.tasks.translate.inference import REFUSAL, Sentences, TranslationGraph, sentences
+from keras_attnmem.tasks.translate.metrics import bleu, translation_metrics
+from keras_attnmem.tasks.translate.settings import WIDEST_BEAM, EvaluationOptions, Settings
+from keras_attnmem.tasks.translate.training import Ids, TranslationModule
+from keras_attnmem.text.alignment import by_word
+from keras_attnmem.text.subwords import MAX_SUBWORDS, Subwords
+from keras_attnmem.text.vocabulary import report_coverage
+from keras_attnmem.training.arguments import FitArguments
+from keras_attnmem.training.module import Logs, fingerprint_of
+
+MAX_HELD_OUT = 1000
+_log = logging.getLogger(__name__)
+
+
+class Translator(Task):
+    """Translates sentences with an encoder-decoder, from raw text to raw text.
+
+    Data is a file of `source<TAB>target` lines, a list of two aligned files, or `(source, target)`
+    pairs. `fit` also takes aligned files as `source=` and `target=`. Each method takes one string
+    and gives one result, or takes a list and gives a list.
+
+    Args:
+        model: a design of `models.EncoderDecoder`, such as `"cho"`, `"sutskever"`, `"bahdanau"`
+            or `"luong"`.
+        cell, attention, units, embedding_size, dropout: see there.
+        vocabulary_size: subwords in each language.
+        label_smoothing, learning_rate, batch_size: changes to the training.
+        beam_width, length_penalty: the search's defaults, which an export keeps.
+    """
+
+    name = "translate"
+    input_names = ("text",)
+    settings: Settings
+    Settings = Settings
+
+    def translate(self, text: Texts, *, beam_width: int | None = None) -> Any:
+        """The best translation. Text of over 256 subwords raises an `InputError`."""
+        rows = _accepted(self._search(text, beam_width), "text")
+        return one_or_all([row["translation"] for row in rows], text)
+
+    def predict(self, text: Texts) -> Any:
+        """The `translation`, its log-probability as `score`, and a `status` of `ok` or what was
+        wrong. As in an export, text that is too long gets an empty translation."""
+        return one_or_all(self._search(text), text)
+
+    def explain(self, text: Texts) -> Any:
+        """As `predict`, with the n-best list as `candidates` and their log-probabilities as
+        `candidate_scores`. Its order is after the length penalty. The best translation's
+        `attention` has a row for each of its `target_tokens` and a column for each of the
+        `source_tokens`, then one of each for the end. A model with attention adds the same by
+        whole words as `alignment`, as `align` gives it."""
+        rows = self._search(text, explain=True)
+        for row in rows:
+            count = sum(score > IMPOSSIBLE / 2 for score in row["candidate_scores"])
+            row |= {key: row[key][:count].tolist() for key in ("candidates", "candidate_scores")}
+            source, target = (
+                list(filter(None, row[k])) for k in ("source_tokens", "target_tokens")
+            )
+            weights = row["attention"][: len(target) + 1, : len(source) + 1]
+            row |= {"source_tokens": source, "target_tokens": target, "attention": []}
+            if self.model.design.order:
+                row |= {
+                    "attention": weights.tolist(),
+                    "alignment": by_word(source, target, weights),
+                }
+        return one_or_all(rows, text)
+
+    def score(self, source: Texts, target: Texts) -> Any:
+        """The natural logarithm of p(target | source). One source beside a list of targets
+        scores each of them, to rerank candidates."""
+        rows = self._call("score", as_columns(source=source, target=target))
+        return one_or_all(
+            [row["score"] for row in _accepted(rows, "source or target")], source, target
+        )
+
+    def align(self, source: Texts, target: Texts | None = None) -> Any:
+        """The `source` and `target` words, and `weights` `[target words, source words]` with
+        which the network writes `target`, or by default its own translation."""
+        target = self.translate(source) if target is None else target
+        graph = self._graph
+        signature = Signature(lambda x: graph.align(**x), text_specs("source", "target"), {})
+        rows = self._call("align", as_columns(source=source, target=target), signature)
+        found = [
+            _alignment(row["source_tokens"], row["target_tokens"], row["attention"])
+            for row in _accepted(rows, "source or target")
+        ]
+        return one_or_all(found, source, target)
+
+    def _search(self, text: Texts, width: int | None = None, explain: bool = False) -> list[Arrays]:
+        width = self.settings.beam_width if width is None else width
+        signature = self._searching(checks.integer("beam_width", width, 1, WIDEST_BEAM), explain)
+        return self._call(f"{width} {explain}", as_columns(text=text), signature, 640 // width)
+
+    def _searching(self, width: int, explain: bool) -> Signature:
+        graph = self._graph
+        sample = {"text": [self._sample, ""]}
+        return Signature(
+            lambda inputs: graph.translate(inputs["text"], width, explain),
+            text_specs("text"),
+            sample,
+        )
+
+    def _signatures(self) -> dict[str, Signature]:
+        graph, sample = self._graph, dict.fromkeys(["source", "target"], [self._sample, ""])
+        return {
+            "serving_default": self._searching(self.settings.beam_width, False),
+            "explain": self._searching(self.settings.beam_width, True),
+            "score": Signature(lambda x: graph.score(**x), text_specs("source", "target"), sample),
+        }
+
+    @property
+    def _graph(self) -> TranslationGraph:
+        model = self.model
+        ratio, penalty = self._metadata["length_ratio"], self.settings.length_penalty
+        return TranslationGraph(model, self._source, self._target, ratio, penalty)
+
+    def _tables(self) -> list[Any]:
+        return [self._source.tokenizer, self._target.tokenizer]
+
+    def _build(self, metadata: Metadata) -> None:
+        super()._build(metadata)
+        self._source, self._target = _subwords_of(metadata)
+        self._sample = self._source.join(np.arange(3, len(self._source))[:12]).numpy().decode()
+        self._model = EncoderDecoder(**metadata["network"])
+
+    def _examples(self, data: Any, encoding: str, options: Any) -> list[Any]:
+        return as_pairs(data, encoding, keep_empty=True)
+
+    def _evaluate(self, data: Any, encoding: str, options: EvaluationOptions) -> Arrays:
+        sources, references, places = zip(*as_pairs(data, encoding, keep_empty=True), strict=True)
+        rows = self._search(sources, options.beam_width)
+        for row, place in zip(rows, places, strict=True):
+            if REFUSAL in row["status"]:
+                raise InputError(f"{place}: is over {MAX_SUBWORDS} subwords. Split or remove it.")
+        metrics = translation_metrics(sources, [row["translation"] for row in rows], references)
+        return metrics | {"num_cut": sum(" cut " in row["status"] for row in rows)}
+
+    def _prepare(self, arguments: FitArguments, inherited: Metadata | None) -> TranslationModule:
+        train, valid = _split(arguments)
+        texts = [[pair[side] for pair in train] for side in (0, 1)]
+        if inherited:
+            subwords = _subwords_of(inherited)
+            for name, side, text in zip(("source", "target"), subwords, texts, strict=True):
+                counts = Counter("".join(text).replace(" ", ""))
+                report_coverage(counts, "".join(side.pieces), f"{name} characters")
+        else:
+            subwords = [Subwords.train(text, self.settings.vocabulary_size) for text in texts]
+        ids, _ = _short_enough(subwords, train)
+        valid = _short_enough(subwords, valid)[1]
+        ratios = (ids[1].row_lengths() / tf.maximum(ids[0].row_lengths(), 1)).numpy()
+        least_ratio = inherited["length_ratio"] if inherited else 2.0
+        sizes = {"source_size": len(subwords[0]), "target_size": len(subwords[1])}
+        self._build(
+            {
+                "subwords": [base64.b64encode(side.model).decode() for side in subwords],
+                "length_ratio": max(float(np.quantile(ratios, 0.99)), least_ratio),
+                "network": sizes | self.settings.network(),
+            }
+        )
+        sources, references, _ = zip(*valid, strict=True)
+
+        def validate() -> Logs:
+            rows = self._call("score", as_columns(source=sources, target=references))
+            return {
+                "val_bleu": bleu(self.translate(sources, beam_width=1), references),
+                "val_loss": -sum(r["score"] for r in rows) / sum(r["num_tokens"] for r in rows),
+            }
+
+        module = TranslationModule(
+            self.model, ids, validate, self.settings, arguments.epochs, arguments.seed
+        )
+        module.fingerprint = fingerprint_of([pair[:2] for pair in [*train, *valid]])
+        return module
+
+
+def _subwords_of(metadata: Metadata) -> list[Subwords]:
+    return [Subwords(base64.b64decode(model)) for model in metadata["subwords"]]
+
+
+def _split(arguments: FitArguments) -> tuple[list[PlacedPair], list[PlacedPair]]:
+    """The pairs to train on, and those to validate on."""
+    pairs = as_pairs(_training_data(arguments), arguments.encoding)
+    if arguments.validation_data is not None:
+        return pairs, as_pairs(arguments.validation_data, arguments.encoding, "validation_data")
+    train, held = hold_out(range(len(pairs)), arguments.seed, limit=MAX_HELD_OUT)
+    valid = validation_set(train, held)
+    return [pairs[i] for i in sorted(train)], [pairs[i] for i in sorted(valid)]
+
+
+def _training_data(arguments: FitArguments) -> Any:
+    if arguments.data is not None and not arguments.files:
+        return arguments.data
+    if arguments.data is None and len(arguments.files) == 2:
+        sides = [arguments.files["source"], arguments.files["target"]]
+        if not all(isinstance(side, str | os.PathLike) for side in sides):
+            raise InputError(
+                "`source` and `target` are files. Give lists as zip(sources, targets)."
+            )
+        return sides
+    raise InputError("Give either pairs (--train), or aligned files as both `source` and `target`.")
+
+
+def _short_enough(
+    subwords: Sequence[Subwords], pairs: list[PlacedPair]
+) -> tuple[Ids, list[PlacedPair]]:
+    """The ids of the pairs within the length limit, and those pairs."""
+    sides = [_in_parts(subwords[i], [pair[i] for pair in pairs]) for i in (0, 1)]
+    is_long = (sides[0].is_long | sides[1].is_long).numpy()
+    if is_long.any():
+        problem = f"over {MAX_SUBWORDS} subwords, the first at {pairs[is_long.argmax()].place}"
+        if is_long.all():
+            raise InputError(f"Every pair is {problem}. Split the text into sentences.")
+        _log.warning("Skipped %d of the pairs, for being %s.", is_long.sum(), problem)
+    rows = np.flatnonzero(~is_long)
+    return (tf.gather(sides[0].ids, rows), tf.gather(sides[1].ids, rows)), [pairs[i] for i in rows]
+
+
+def _in_parts(subwords: Subwords, texts: list[str]) -> Sentences:
+    parts = [sentences(subwords, tf.constant(part)) for part in in_batches(texts, 4096)]
+    return Sentences(*(tf.concat(column, axis=0) for column in zip(*parts, strict=True)))
+
+
+def _accepted(rows: list[Arrays], name: str) -> list[Arrays]:
+    for index, row in enumerate(rows):
+        if REFUSAL in row["status"]:
+            raise InputError(
+                f"The {name} at index {index} is over the limit of {MAX_SUBWORDS} subwords. "
+                "Split it into sentences."
+            )
+    return rows
+
+
+def _alignment(source: np.ndarray, target: np.ndarray, attention: np.ndarray) -> Arrays:
+    return by_word(list(filter(None, source)), list(filter(None, target)), attention)

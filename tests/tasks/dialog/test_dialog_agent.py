@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import keras_attnmem as ka
+from keras_attnmem.cli.predict import _chat
+from keras_attnmem.data import generate_dialogs
+from keras_attnmem.serving.signature import as_rows
+from keras_attnmem.text.dialog_features import DialogFeatures
+from tests.helpers import serve
+
+SEEN, UNSEEN = ["Oslo", "Lima", "Köln", "Cairo"], ["Zürich", "Hanoi"]
+
+
+@pytest.fixture(scope="module")
+def agent():
+    agent, cities = (
+        ka.DialogAgent(units=16, num_hops=2, batch_size=16, learning_rate=0.005),
+        SEEN + UNSEEN,
+    )
+    kb = [(f"train_{i}", "destination", city) for i, city in enumerate(cities)]
+    candidates = [f"Booked to {city}." for city in cities]
+    agent.fit(generate_dialogs(300, SEEN), epochs=6, kb=kb, candidates=candidates, verbose=False)
+    return agent
+
+
+def test_entities_never_seen_in_training_work(agent):
+    for cities in (SEEN, UNSEEN):
+        scores = agent.evaluate(generate_dialogs(50, cities, seed=1))
+        assert scores["accuracy"] == scores["dialog_accuracy"] == 1
+
+
+def test_a_dialog_is_right_only_if_all_its_responses_are(agent):
+    turns = generate_dialogs(4, SEEN, seed=2)
+    turns[1] = turns[1]._replace(response="Something else.")
+    scores = agent.evaluate(turns)
+    assert (
+        scores["accuracy"] == pytest.approx(1 - 1 / len(turns))
+        and scores["dialog_accuracy"] == 0.75
+    )
+
+
+def test_the_export_agrees_with_python_and_no_row_fails_its_batch(agent, tmp_path):
+    histories, messages, *_ = map(list, zip(*generate_dialogs(3, UNSEEN, seed=3), strict=True))
+    histories, messages = [*histories, "a\tb\n" * 200, ""], [*messages, "", "word " * 101]
+    version = ka.load(agent.save(tmp_path / "agent.keras")).export(tmp_path)
+    request = {
+        "history": [*(h.encode() for h in histories), b"\xff"],
+        "message": [m.encode() for m in [*messages, "?"]],
+    }
+    rows = as_rows(*serve([(version, "explain", request)], tmp_path))
+    assert [row["status"].split()[0] for row in rows[-4:]] == [
+        "ok",
+        "history",
+        "utterance",
+        "invalid",
+    ]
+    for row, history, message in zip(rows, histories, messages, strict=False):
+        alone = agent.explain(history, message)
+        assert (row["response"], alone["sentences"][-1]) == (alone["response"], message)
+        count = row["num_sentences"]
+        np.testing.assert_allclose(row["attention"][:, :count], alone["attention"], atol=1e-4)
+
+
+def test_a_chat_remembers_until_it_is_told_to_start_anew(agent, monkeypatch, capsys):
+    lines = ["Hello.", "To Hanoi, please.", "No.", "/new", "Hello."]
+    monkeypatch.setattr("keras_attnmem.cli.predict._typed", lambda _: lines)
+    _chat(agent)
+    said = [line.split("  (")[0] for line in capsys.readouterr().out.splitlines()]
+    assert said == ["Where to?", "Anything else?", "Booked to Hanoi.", "Where to?"]
+
+
+@pytest.mark.slow
+def test_it_works_without_candidates_or_a_knowledge_base():
+    agent, turns = (
+        ka.DialogAgent(units=16, batch_size=16, learning_rate=0.005),
+        generate_dialogs(100, SEEN),
+    )
+    agent.fit(turns, epochs=6, verbose=False)
+    assert agent.evaluate(turns)["accuracy"] > 0.85
+    assert ka.plots.explain(agent, turns, limit=2).views[1].panels[0].items[-1] == turns[1].message
+
+
+def test_a_history_reads_the_same_with_tabs_or_line_by_line():
+    features = DialogFeatures(["oslo", "a", "b"], 1, ["oslo", "x"], [2, 1], ["to"])
+    histories = [
+        "a oslo\tb\nx to oslo\nb\ta",
+        "a oslo\r\nb\nx to oslo\n\nb\na\n",
+        "b\ta oslo\nx to oslo\nb\ta",
+    ]
+    tabbed, plain, swapped = features(
+        tf.constant(histories), tf.constant(["a"] * 3), 9
+    ).features.to_list()
+    assert tabbed == plain and len(tabbed) == 6
+    assert tabbed[1] != swapped[0]  # The same word, from the other speaker.
+    assert tabbed[0][-1] == tabbed[2][-1]  # Both mentions know of the latest.
