@@ -32,6 +32,7 @@ nav:
       - language-models.md
       - algorithms.md
   - Running:
+      - training.md
       - pictures.md
       - serving.md
       - datasets.md

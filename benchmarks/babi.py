@@ -6,7 +6,7 @@
     python benchmarks/babi.py seq2seq DATA    the LSTM encoder-decoder, one run
 
 DATA is the folder `en` or `en-10k` of bAbI v1.2. The paper's restarts are chosen by training error,
-and the others on held-out questions. Runs are kept under --out, and the same command resumes them.
+and the others on held-out stories. Runs are kept under --out, and the same command resumes them.
 """
 
 import argparse

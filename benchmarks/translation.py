@@ -4,6 +4,7 @@
     python benchmarks/translation.py named DATA          the four named models, 20 minutes each
     python benchmarks/translation.py length DATA         BLEU against source length, as a picture
     python benchmarks/translation.py memory DATA         peak memory on ten times the pairs
+    python benchmarks/translation.py tatoeba fra.txt --from RUN --minutes 5
 
 Runs are kept under --out. The same command resumes them, and --minutes counts their whole time.
 """
@@ -14,6 +15,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import keras
@@ -133,14 +135,40 @@ def memory(args):
         print(f"{copies * len(pairs):,} pairs: {int(peak) / 1e6:.2f} GB", flush=True)
 
 
+def tatoeba(args):
+    """A trained translator, the same trained on, and one trained from nothing. An English sentence
+    can have several translations, so all of its pairs go to one split."""
+    pairs = data.read_pairs(args.data)
+    sources = np.random.default_rng(0).permutation(sorted({pair.source for pair in pairs})).tolist()
+    first = {pair.source: pair for pair in reversed(pairs)}
+    test, valid = [first[s] for s in sources[:1000]], [first[s] for s in sources[1000:1300]]
+    held_out = set(sources[:1300])
+    pairs = [pair for pair in pairs if pair.source not in held_out]
+
+    def show(name, run, *cells):
+        scores = keras_attnmem.load(run).evaluate(test)
+        print(name, *cells, f"{scores['bleu']:.1f}", f"{scores['chrf']:.1f}", sep=" | ", flush=True)
+
+    show("Not trained on", args.start_from)
+    for name, start in (("trained-on", args.start_from), ("from-nothing", None)):
+        run, started = args.out / f"tatoeba-{name}", time.monotonic()
+        options = {"budget_minutes": args.minutes, "start_from": start, "run_folder": run}
+        last = Translator().fit(pairs, valid, **options)["log"][-1]
+        took = f"{time.monotonic() - started:.0f} s"
+        show(
+            name, run, took, f"{last['epoch']:.2f} epochs", f"last rate {last['learning_rate']:.0e}"
+        )
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (default, named, length, memory)}
+    parts = {part.__name__: part for part in (default, named, length, memory, tatoeba)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path, help="the folder of Multi30k")
     parser.add_argument("--target", default="fr", choices=["fr", "de"])
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--epochs", type=int)
+    parser.add_argument("--from", dest="start_from", type=Path, help="a run of `default`")
     parser.add_argument("--models", nargs="+")
     parser.add_argument("--out", type=Path, default=Path("runs/translation"))
     args = parser.parse_args()

@@ -1,7 +1,7 @@
 """Runs commands in forked copies of one process, so that each costs no import, and harms them.
 
 Each line of standard input is `[arguments, harm, amount]`, and gets `[status, errors]` in reply.
-A signal, such as `SIGKILL`, strikes after the command's n-th change to a file in the working folder.
+`SIGKILL` and `SIGINT` strike just after the command's n-th change to a file in the working folder.
 `full` lets no file grow past n bytes, as on a full disk.
 """
 

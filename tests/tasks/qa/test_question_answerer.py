@@ -181,11 +181,8 @@ def test_real_task_one_and_its_export(tmp_path):
 
 
 def test_no_story_is_in_both_training_and_validation():
-    rows = [
-        (f"Name{n} came." + "\nBob left." * k, "Who?", f"Name{n}")
-        for n in range(30)
-        for k in range(3)
-    ]
+    stories = [(n, f"Ann{n} came." + "\nBob left." * more) for n in range(30) for more in range(3)]
+    rows = [(story, "Who came?", f"Ann{n}") for n, story in stories]
     module = ka.QuestionAnswerer()._prepare(FitArguments(rows), None)
     train, valid = (set(part.answer.numpy()) for part in (module._train, module._valid))
     assert (len(train), len(valid), train & valid) == (27, 3, set())
