@@ -14,18 +14,20 @@ from keras_attnmem.tasks import registry as _registry
 # The command reads its arguments before it loads Keras, so that help and mistakes answer at once.
 if TYPE_CHECKING or not _quiet.is_command():
     from keras_attnmem import models
-    from keras_attnmem.layers.attention_decoder import AttentionDecoder
-    from keras_attnmem.layers.attention_pooling import AttentionPooling
-    from keras_attnmem.layers.bahdanau_attention import BahdanauAttention
-    from keras_attnmem.layers.dnc import DNC
-    from keras_attnmem.layers.dnc_cell import DNCCell
-    from keras_attnmem.layers.key_value_memory import KeyValueMemory
-    from keras_attnmem.layers.luong_attention import LuongAttention
-    from keras_attnmem.layers.memn2n_hop import MemN2NHop
-    from keras_attnmem.layers.ntm import NTM
-    from keras_attnmem.layers.ntm_cell import NTMCell
-    from keras_attnmem.layers.sentence_encoder import SentenceEncoder
-    from keras_attnmem.layers.window_attention import WindowAttention
+    from keras_attnmem.layers import (
+        DNC,
+        NTM,
+        AttentionDecoder,
+        AttentionPooling,
+        BahdanauAttention,
+        DNCCell,
+        KeyValueMemory,
+        LuongAttention,
+        MemN2NHop,
+        NTMCell,
+        SentenceEncoder,
+        WindowAttention,
+    )
 
 if TYPE_CHECKING:
     from keras_attnmem import data, datasets, plots, search, text
@@ -81,10 +83,12 @@ _LAZY = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("data", "datasets", "plots", "search", "text"):
+    if name in ("data", "datasets", "models", "plots", "search", "text"):
         return importlib.import_module(f"{__name__}.{name}")
     if name in _LAZY:
         return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+    if name in __all__:  # A layer, which the command has not yet loaded.
+        return getattr(importlib.import_module(f"{__name__}.layers"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -7,10 +7,10 @@ import shlex
 import pytest
 
 from keras_attnmem.cli.parser import make_parser
-from tests.helpers import BABI, ROOT, needs_babi, serve
+from tests.helpers import BABI, ROOT, integration, needs_babi, serve
 
 DOCS = [page for page in sorted(ROOT.glob("docs/*.md")) if "```python" in page.read_text()]
-PAGES = [ROOT / "README.md", *(pytest.param(page, marks=pytest.mark.slow) for page in DOCS)]
+PAGES = [ROOT / "README.md", *map(integration, DOCS)]
 # The client of gRPC runs in serving/test_client.py.
 SCRIPTS = [script for script in sorted(ROOT.glob("examples/*.py")) if "grpc" not in script.name]
 
@@ -32,7 +32,7 @@ def test_every_command_in_the_docs_parses():
         assert make_parser().parse_args(shlex.split(command, comments=True)).command
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)
 def test_example_learns(script, capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", [str(script)])

@@ -58,6 +58,11 @@ def hold_out(
             if is_held:
                 left.subtract(taken)
         (valid if is_held else train).extend(items[row] for row in rows)
+    if groups and len(valid) < wanted / 2:
+        logging.getLogger(__name__).warning(
+            f"Only {len(valid)} of the {len(items):,} examples could be held out, since stories "
+            f"and dialogs are held out whole, and there are {len(parts)}. Give validation data."
+        )
     return train, valid
 
 

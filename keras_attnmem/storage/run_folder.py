@@ -118,9 +118,11 @@ def read_settings(path: FilePath) -> dict[str, Any] | None:
 def _check_same(path: Path, settings: dict[str, Any]) -> None:
     stored = read_settings(path) or settings
     if different := [key for key, value in settings.items() if stored.get(key) != value]:
+        moved = " It needs the task that it started from, as that was before training."
         raise InputError(
             f"{path} holds another run, which differs in: {', '.join(different)}. "
             "Choose another folder, or repeat that run's command to resume it."
+            + (moved if "start_from" in different and stored.get("start_from") else "")
         )
 
 

@@ -154,6 +154,11 @@ class Task:
         if arguments.start_from is not None:
             arguments.start_from = self._trained_task(arguments.start_from)
             self.settings = arguments.start_from.settings.for_more_training(self._given)
+            if self.reads_data and arguments.validation_data is None:
+                logging.getLogger(__name__).warning(
+                    "If the task to start from has trained on some of this data, the part that is "
+                    "held out will flatter it. Give validation data that it has never seen."
+                )
         elif self._model is not None and not earlier:
             logging.getLogger(__name__).warning(
                 f"This {type(self).__name__} is trained, and `fit` starts again from nothing. To "

@@ -80,9 +80,9 @@ class TaskSettings(Options):
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if field.metadata["fixed"] and changes.get(field.name, value) != value:
-                trained = "its recipe's" if value is None else repr(value)
+                given = "without it" if value is None else f"with {value!r}"
                 raise InputError(
                     f"`{field.name}` cannot change to {changes[field.name]!r}, since the task to "
-                    f"start from was trained with {trained}. Omit it, or train from nothing."
+                    f"start from was trained {given}. Omit it, or train from nothing."
                 )
         return dataclasses.replace(self, **changes)

@@ -54,6 +54,13 @@ def check_monitors(callbacks: Sequence[Callback], logs: Logs) -> None:
             )
 
 
-def chooses_weights(callbacks: Sequence[Callback]) -> bool:
-    """Whether a callback puts back the epoch that it finds best, in place of the trainer."""
-    return any(isinstance(c, EarlyStopping) and c.restore_best_weights for c in callbacks)
+def weights_chooser(callbacks: Sequence[Callback]) -> EarlyStopping | None:
+    """The callback whose monitor says which epoch to keep, in place of the task's own score."""
+    stoppers = (c for c in callbacks if isinstance(c, EarlyStopping))
+    return next((c for c in stoppers if c.restore_best_weights), None)
+
+
+def monitored_score(callback: EarlyStopping, logs: Logs) -> float:
+    """Its metric, lowest best. It must have seen an epoch end, to know its direction."""
+    value = float(logs[callback.monitor])
+    return -value if callback.monitor_op(1.0, 0.0) else value

@@ -41,6 +41,8 @@ class TrainingModule:
     """Tells this run's data from any other; see `fingerprint_of`."""
     carried: Sequence[tf.Variable] = ()
     """What passes from batch to batch besides the weights. A checkpoint keeps it."""
+    can_be_kept: bool = True
+    """False while the network is not yet the one that will be used, as in linear start."""
 
     def new_model(self) -> keras.Model:
         """A newly initialised twin of `model`, for a restart to take its weights from."""
@@ -80,5 +82,8 @@ class TrainingModule:
 
 def fingerprint_of(*parts: Any) -> str:
     """A hash of arrays, and of nested lists of text."""
-    spelled = (x.tobytes() if isinstance(x, np.ndarray) else json.dumps(x).encode() for x in parts)
+    spelled = [
+        x.tobytes() if isinstance(x, np.ndarray | np.generic) else json.dumps(x).encode()
+        for x in parts
+    ]
     return hashlib.sha256(b"".join(spelled)).hexdigest()

@@ -1,7 +1,9 @@
 """The one training loop."""
 
 import contextlib
+import logging
 import math
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,7 +17,12 @@ from keras_attnmem.storage.checkpoint import Checkpoint, Weights
 from keras_attnmem.storage.run_folder import RunFolder
 from keras_attnmem.training.allocator import keep_freed_memory
 from keras_attnmem.training.arguments import FitArguments
-from keras_attnmem.training.callbacks import check_monitors, checked_callbacks, chooses_weights
+from keras_attnmem.training.callbacks import (
+    check_monitors,
+    checked_callbacks,
+    monitored_score,
+    weights_chooser,
+)
 from keras_attnmem.training.clock import Clock
 from keras_attnmem.training.module import Logs, Stop, TrainingModule
 from keras_attnmem.training.progress_bar import ProgressBar
@@ -56,6 +63,7 @@ class Trainer:
             steps=module.steps_per_epoch,
             verbose=0,
         )
+        self._chooser = weights_chooser(self._callbacks.callbacks)
         self._clock = Clock(arguments)
         self._rate = RateSetter(module.model.optimizer, module.schedule)
         self.state = TrainerState()
@@ -71,13 +79,14 @@ class Trainer:
         self._set_up_model()
         self._resume()
         state, restarts = self.state, self._arguments.restarts
+        was_finished = state.restart == restarts
         self._signals.is_deferring = True
         try:
             while state.restart < restarts:
                 if self._fit_restart() in _PAUSES or self._reason_to_pause():
                     break
         finally:
-            self._keep_best_weights()
+            self._keep_best_weights(math.inf if was_finished else self._clock.deadline())
         if len(state.divergences) == restarts:
             kept = "The best weights before that were kept." if self.best_weights else ""
             raise InputError(
@@ -113,6 +122,7 @@ class Trainer:
             self._save_checkpoint()
         module.on_train_end()
         self._callbacks.on_train_end(self._last_validation[1])
+        module.on_train_end()  # A callback may have put back earlier weights.
         if stop not in _PAUSES:
             self._end_restart(stop)
         return stop
@@ -147,7 +157,10 @@ class Trainer:
         if state.step == self._module.steps_per_epoch:
             state.epoch, state.step = epoch + 1, 0
         state.log.append(self._row(logs))
-        self._keep_if_best(state.log[-1], is_last=False)
+        if self._module.can_be_kept and not self._chooser:
+            self._keep_if_best(state.log[-1], self._module.score(state.log[-1], is_last=False))
+        else:
+            self._keep_if_best(state.log[-1], None)
         self._end_epoch(epoch, logs)
         return self._reason_to_end() or self._reason_to_pause()
 
@@ -165,6 +178,11 @@ class Trainer:
             self._validate()  # To learn how much time the last validation will need.
         if state.restart_began is None:
             state.restart_began = clock.seconds()
+            if state.restart == 0 and clock.seconds_in_budget() <= 0:
+                logging.getLogger(__name__).warning(
+                    "Reading the data and compiling took the whole budget, so the network is "
+                    "trained for one step. Raise `budget_minutes`, in a new run folder."
+                )
         self._read_budget()
         most_seconds = min(clock.seconds_to_limit(), clock.seconds_in_budget())
         self._bar.show_step(self._position(state.step).epoch, most_seconds)
@@ -176,9 +194,11 @@ class Trainer:
 
     def _end_epoch(self, epoch: int, logs: Logs) -> None:
         """A rate that a callback changes now scales the rest of the schedule."""
-        check_monitors(self._callbacks.callbacks, logs)
         rate = self._rate.rate
         self._notify(self._callbacks.on_epoch_end, epoch, logs)
+        check_monitors(self._callbacks.callbacks, logs)  # A callback may have added its own.
+        if self._chooser and self._module.can_be_kept:
+            self._keep_if_best(self.state.log[-1], [monitored_score(self._chooser, logs)])
         self._rate.refuse_if_changed()
         if rate:
             self.state.rate_scale *= self._rate.rate / rate
@@ -187,7 +207,11 @@ class Trainer:
     def _end_restart(self, stop: Stop) -> None:
         state, restarts = self.state, self._arguments.restarts
         if stop is not Stop.DIVERGED and _are_finite(logs := self._validate()):
-            self._keep_if_best(self._row(logs), is_last=True)
+            score = self._module.score(logs, is_last=True) or []
+            # With a chooser, the last weights are kept only if none of its epochs could be.
+            self._keep_if_best(
+                self._row(logs), [sys.float_info.max, *score] if self._chooser else score
+            )
         is_spent = self._replicas.agree(self._clock.seconds_in_budget() <= 0)
         state.go_to_restart(restarts if stop is Stop.SOLVED or is_spent else state.restart + 1)
         self._save_checkpoint()
@@ -260,10 +284,9 @@ class Trainer:
         seconds = round(self._clock.seconds(), 1)
         return {"restart": state.restart + 1, "epoch": epoch, "seconds": seconds, **logs}
 
-    def _keep_if_best(self, row: Logs, is_last: bool) -> None:
-        """Until some weights have a score, the latest stand in for the best."""
-        state, competes = self.state, is_last or not chooses_weights(self._callbacks.callbacks)
-        score = self._module.score(row, is_last) if competes else None
+    def _keep_if_best(self, row: Logs, score: list[float] | None) -> None:
+        """Of the weights last validated. Until some have a score, the latest stand in."""
+        state = self.state
         if state.best_rank is None or (score is not None and score < state.best_rank):
             state.best_rank, state.best_logs = score, row
             self.best_weights = self._last_validation[0]
@@ -275,13 +298,13 @@ class Trainer:
         weights = self._model.get_weights()
         return weights if _are_finite(weights) else []
 
-    def _keep_best_weights(self) -> None:
+    def _keep_best_weights(self, deadline: float) -> None:
         """Puts them in place and stores them, after an interruption too."""
         self.best_weights = self._weights_to_keep()
         if self.best_weights:
             self._model.set_weights(self.best_weights)
             self._module.on_train_end()
-            self._module.calibrate(self._clock.deadline())
+            self._module.calibrate(deadline)
             if self._folder:
                 self._save_task(self._folder.task_file)
 

@@ -91,7 +91,7 @@ def test_the_table_shows_text_as_typed(capsys):
     assert "[bold]x[/] :smile: \\x1b[2J" in out and "[/q] [red]" in out and "\x1b" not in out
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_demo(tmp_path):
     out = python(
         "-m", "keras_attnmem", "demo", "--out", tmp_path, env={"PYTHONIOENCODING": "ascii"}

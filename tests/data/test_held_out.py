@@ -29,6 +29,11 @@ def test_a_split_loses_nothing_and_parts_no_group(groups, seed):
     assert not {groups[row] for row in train} & {groups[row] for row in valid}
 
 
+def test_groups_too_large_to_hold_out_are_named_as_the_reason(caplog):
+    hold_out(range(201), 0, groups=[number // 50 for number in range(201)])
+    assert "Only 1 of the 201" in caplog.text
+
+
 def test_training_keeps_two_of_each_label():
     labels = [number % 45 for number in range(100)]
     train, valid = hold_out(labels, 0, labels=labels)

@@ -8,8 +8,8 @@ import pytest
 import tensorflow as tf
 
 import keras_attnmem as ka
-from tests.helpers import ROOT, arrays, assert_close, python, serve
-from tests.layers.cases import CASES, results
+from tests.helpers import ROOT, arrays, assert_close, integration, python, serve
+from tests.layers.cases import CASES, RECURRENT, results
 
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
@@ -152,6 +152,7 @@ def test_outputs_and_gradients_are_finite(case, policy):
     ("backend", "names"),
     [
         ("jax", ["bahdanau", "hop-ordered", "window"]),
+        integration("jax", list(RECURRENT)),
         *(pytest.param(name, list(CASES), marks=pytest.mark.slow) for name in ("jax", "torch")),
     ],
 )

@@ -14,7 +14,7 @@ import keras_attnmem as ka
 from keras_attnmem.serving.session import run_in_session
 from keras_attnmem.storage.checkpoint import Checkpoint
 from keras_attnmem.storage.files import locked
-from tests.helpers import FIXTURES, INPUTS, ROOT, assert_close
+from tests.helpers import FIXTURES, INPUTS, ROOT, assert_close, integration, slow
 
 FORMAT_1 = FIXTURES / "format-1"
 HARMS = {
@@ -22,7 +22,7 @@ HARMS = {
     "SIGINT": (lambda _: itertools.count(2, 5), 130),
     "full": (lambda _: (100 * 6**n for n in itertools.count()), 1),
 }
-harmed = pytest.mark.parametrize("harm", HARMS)
+harmed = pytest.mark.parametrize("harm", [slow("SIGKILL"), slow("SIGINT"), integration("full")])
 
 
 @pytest.fixture
@@ -49,7 +49,6 @@ def attempts(tmp_path):
         yield run
 
 
-@pytest.mark.slow
 @harmed
 def test_training_resumes_to_the_same_weights(attempts, harm, tmp_path, command):
     options = "--units 4 --num-hops 1 --epochs 2 --restarts 1 --out".split()
@@ -66,7 +65,6 @@ def test_training_resumes_to_the_same_weights(attempts, harm, tmp_path, command)
     assert not list(run.glob(".unfinished*"))
 
 
-@pytest.mark.slow
 @harmed
 def test_add_happens_wholly_or_not_at_all(attempts, harm, tmp_path):
     file = shutil.copy(FORMAT_1 / "respond.keras", tmp_path)
@@ -77,7 +75,6 @@ def test_add_happens_wholly_or_not_at_all(attempts, harm, tmp_path):
     assert ka.load(file).predict("Two?")["response"] == "2"
 
 
-@pytest.mark.slow
 @harmed
 def test_no_half_written_version_is_visible(attempts, harm, tmp_path):
     task, base = FORMAT_1 / "lm-ngram.keras", tmp_path / "models"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from keras_attnmem import InputError
 from keras_attnmem.text import Vocabulary, split_sentences, split_words
-from keras_attnmem.text.story_tokens import MAX_CHARACTERS, MAX_WORDS, tokenize_story
+from keras_attnmem.text.story_tokens import MAX_CHARACTERS, MAX_SENTENCE_WORDS, tokenize_story
 
 
 def run(split, text):
@@ -68,7 +68,9 @@ def test_each_cut_is_reported_in_its_own_row():
     assert status[:3] == ["ok", "ok", "story cut to its last 2 sentences"]
     assert "100 words" in status[3] and "UTF-8" in status[4] and "100000 characters" in status[5]
     assert tokens.story[2].to_list() == [[b"b"], [b"c"]]
-    assert len(tokens.story[3, 0]) == MAX_WORDS and tokens.story[5].to_list()[-1] == [b"end"]
+    assert len(tokens.story[3, 0]) == MAX_SENTENCE_WORDS and tokens.story[5].to_list()[-1] == [
+        b"end"
+    ]
 
 
 def test_without_tensorflow_text_the_error_says_why(monkeypatch):

@@ -31,6 +31,27 @@ def test_a_scheduler_and_early_stopping_act():
     assert result["finished"] and result["best"]["val_loss"] == result["log"][0]["val_loss"]
 
 
+def test_the_epoch_chosen_by_a_callbacks_own_metric_survives_a_pause(tmp_path):
+    def callbacks():
+        own = keras.callbacks.LambdaCallback(
+            on_epoch_end=lambda epoch, logs: logs.update(own=-abs(epoch - 1))
+        )
+        return [own, EarlyStopping("own", mode="max", patience=9, restore_best_weights=True)]
+
+    pause = keras.callbacks.LambdaCallback(on_epoch_begin=lambda epoch, logs: 1 / (epoch - 3))
+    with pytest.raises(ZeroDivisionError):
+        fit("algorithm", epochs=5, run_folder=tmp_path, callbacks=[*callbacks(), pause])
+    _, result = fit("algorithm", epochs=5, run_folder=tmp_path, callbacks=callbacks())
+    assert result["best"] == result["log"][1] and len(result["log"]) == 5
+
+
+@pytest.mark.integration
+def test_stopping_in_linear_start_reports_the_network_that_is_kept():
+    valid, stop = RUNS["qa"][2][:60], EarlyStopping(min_delta=9, restore_best_weights=True)
+    task, result = fit("qa", epochs=60, validation_data=valid, callbacks=[stop])
+    assert task.evaluate(valid)["accuracy"] == result["best"]["val_accuracy"]
+
+
 class SettingTheRate(keras.callbacks.Callback):
     def on_train_batch_begin(self, step, logs=None):
         self.model.optimizer.learning_rate = 0.5

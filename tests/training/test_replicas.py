@@ -51,10 +51,14 @@ def assert_same_training(found, expected):
 
 
 @pytest.mark.integration
-def test_mirrored_devices_match_one(tmp_path):
+def test_mirrored_devices_and_two_workers_match_one(tmp_path):
     for mode in ("alone", "mirrored"):
         python("-m", "tests.training.replica_job", mode, tmp_path / mode, "lm-sgd")
-    assert_same_training(tmp_path / "mirrored", tmp_path / "alone")
+    job = "-m", "tests.training.replica_job", "workers"
+    for errors, status in finish(workers(*([*job, tmp_path / n, "lm-sgd"] for n in "ab"))):
+        assert status == 0, errors
+    for name in ("mirrored", "a", "b"):
+        assert_same_training(tmp_path / name, tmp_path / "alone")
 
 
 @pytest.mark.slow

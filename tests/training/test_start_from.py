@@ -8,6 +8,7 @@ import pytest
 
 import keras_attnmem as ka
 from keras_attnmem.data import generate_dialogs, generate_stories
+from keras_attnmem.models.linear_start import set_linear
 from keras_attnmem.tasks.registry import TASKS
 from tests.helpers import FIXTURES, INPUTS, assert_close, integration
 from tests.storage.unfinished_runs import PAIRS, RUNS
@@ -40,6 +41,17 @@ def test_training_begins_at_its_weights_and_names_what_its_vocabulary_lacks(name
         assert ("'Ж'" if name == "translate" else "'quetzal'") in caplog.text
 
 
+@pytest.mark.integration
+def test_a_start_saved_in_linear_start_gets_its_softmax_and_warns_of_longer_stories(caplog):
+    task = ka.load(TRAINED / "qa")
+    set_linear(task.model, True)
+    rows = [("Ada went home. " * 30 + s, q, a) for s, q, a in NEW_DATA["qa"]]
+    task.fit(rows, start_from=task, epochs=1, verbose=False)
+    assert not any(switch.numpy() for switch in task.model.non_trainable_weights)
+    assert "sentences of a story, and the new data has up to" in caplog.text
+
+
+@pytest.mark.integration
 def test_the_command_resumes_only_from_the_same_start(command, tmp_path):
     train = "train", "lm", "--train", INPUTS / "corpus-tiny.txt", "--epochs", 1, "--out", tmp_path
     status, _, errors = command(*train, "--from", TRAINED / "lm", "--learning-rate", 0.001)

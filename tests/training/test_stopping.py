@@ -21,7 +21,7 @@ from tests.storage.unfinished_runs import RUNS, fit
 
 
 def at_step_end(function):
-    return [keras.callbacks.LambdaCallback(on_train_batch_end=lambda step, _: function(step))]
+    return [keras.callbacks.LambdaCallback(on_train_batch_end=lambda step, logs: function(step))]
 
 
 class SecondsBySteps(keras.callbacks.Callback):

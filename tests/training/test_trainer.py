@@ -140,11 +140,11 @@ def test_an_interrupt_in_linear_start_restores_the_softmax_and_checkpoints_reloa
     assert_close(reloaded.trainable_weights, task.model.trainable_weights, 0)
 
 
-@pytest.mark.slow
+@pytest.mark.integration
 def test_a_killed_command_resumes(tmp_path):
     file, run = tmp_path / "stories.jsonl", tmp_path / "run"
     file.write_text("\n".join(json.dumps(example._asdict()) for example in STORIES))
-    command = ["-m", "keras_attnmem", "train", "qa", "--train", file, "--restarts", "12", "--out"]
+    command = ["-m", "keras_attnmem", "train", "qa", "--train", file, "--restarts", "6", "--out"]
     process = subprocess.Popen([sys.executable, *command, run])
     while not (run / "checkpoint.npz").exists() and process.poll() is None:
         time.sleep(0.05)

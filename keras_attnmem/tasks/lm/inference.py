@@ -62,8 +62,8 @@ def continuation(
 ) -> list[int]:
     """Ids drawn to follow `previous`, up to the sentence's end, from a vocabulary of `size`.
     `sampling` goes to `search.sample`."""
-    # The end stays possible, for where the counts allow nothing but the unknown word.
-    lowest = tf.one_hot(SENTENCE_END, size, LOG_FLOOR / 3, IMPOSSIBLE)
+    # The end is the least impossible, for where the counts allow nothing but the unknown word.
+    lowest = tf.one_hot(SENTENCE_END, size, IMPOSSIBLE / 2, IMPOSSIBLE)
 
     def step(ids: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
         log_probs, state = mixture.step(ids[:, None], state, size)

@@ -1,5 +1,6 @@
 """A network, a neural cache and an n-gram model as one distribution."""
 
+import logging
 import math
 import time
 from collections.abc import Sequence
@@ -161,7 +162,13 @@ class LanguageMixture(keras.Model):
             self.shares.assign(present * _UNTUNED_SHARES / (present @ _UNTUNED_SHARES))
             return
         grid, trials = _SHARPNESSES if self._cache else _SHARPNESSES[:1], []
-        for sharpness, parts in zip(grid, self.stream(ids, grid, deadline), strict=True):
+        found = self.stream(ids, grid, deadline)
+        if found.shape[1] < len(ids):
+            logging.getLogger(__name__).warning(
+                f"The time ran out, so the mixture is tuned on {found.shape[1]:,} of the "
+                f"{len(ids):,} validation tokens."
+            )
+        for sharpness, parts in zip(grid, found, strict=True):
             chances, shares = np.exp(parts, dtype="float64"), present
             for _ in range(50):
                 shares = np.mean(shares * chances / (chances @ shares)[:, None], axis=0)

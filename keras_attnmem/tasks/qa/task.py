@@ -85,6 +85,7 @@ class QuestionAnswerer(Task):
         size = max(slots, 1), max(width, int(tokens.question.bounding_shape(1)), 1)
         if inherited:
             report_coverage(count_words([tokens.story, tokens.question]), inherited["words"])
+            _warn_if_longer(size, inherited["network"])
         self._build(inherited or self._new_metadata(examples, tokens, size))
 
         train = self._encode(tokens, examples)
@@ -159,6 +160,19 @@ class QuestionAnswerer(Task):
 def _keys(answers: Sequence[str]) -> list[str]:
     """Answers as they are compared: without regard to case or to how an accent is stored."""
     return [key.decode() for key in normalize(tf.constant(answers)).numpy()]
+
+
+def _warn_if_longer(size: Size, network: dict[str, Any]) -> None:
+    """A memory network has a vector for each sentence's age and each word's place."""
+    trained = network.get("num_times", size[0]), network.get("num_positions", size[1])
+    for what, new, old in zip(
+        ("sentences of a story", "words of a sentence"), size, trained, strict=True
+    ):
+        if new > old:
+            logging.getLogger(__name__).warning(
+                f"The trained network knows the order of {old} {what}, and the new data has up to "
+                f"{new}. If the order of the others matters, train from nothing."
+            )
 
 
 def _with_known_answers(examples: list[Example], answers: list[str]) -> list[Example]:

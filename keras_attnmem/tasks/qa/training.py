@@ -49,7 +49,7 @@ class QAModule(TrainingModule):
         self._network, self._recipe, self._size, self._seed = network, recipe, size, seed
         self._train, self._valid, self._select = train, valid, select
         self._batch_size = min(recipe.batch_size, len(train.answer))
-        self._arguments, self._is_linear = arguments, False
+        self._arguments = arguments
         self.epochs, self.schedule = recipe.epochs, ByEpoch(recipe.learning_rate_at)
         with tf.device("CPU"):
             self._schedule_epoch = tf.Variable(0, dtype=tf.int64)
@@ -114,8 +114,8 @@ class QAModule(TrainingModule):
         self._set_linear(False)
 
     def _set_linear(self, is_linear: bool) -> None:
-        self._is_linear = is_linear
-        if self._recipe.linear_epochs():
+        self.can_be_kept = not is_linear
+        if self._arguments.get("use_linear_start"):
             set_linear(self.model, is_linear)
 
     def validate(self) -> Logs:
@@ -123,7 +123,7 @@ class QAModule(TrainingModule):
 
     def score(self, logs: Logs, is_last: bool) -> list[float] | None:
         is_chosen_by_epoch = self._recipe.keeps_best_epoch and self._select == "valid"
-        if not is_last and (self._is_linear or not is_chosen_by_epoch):
+        if not is_last and not is_chosen_by_epoch:
             return None
         if self._select == "train":
             logs = self._measure(self._in_batches(self._train))

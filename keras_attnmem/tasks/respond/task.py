@@ -152,6 +152,8 @@ class Responder(Task):
         counts = collections.Counter(pair.response for pair in train)
         # The keys are trusted as far as they could be learned: from messages that share a response.
         learned = sum(count for count in counts.values() if count > 1) / len(train)
+        if inherited:
+            learned = max(learned, inherited["scales"][0] / 25)
         metadata = {"pairs": pairs, "scales": [25 * learned, 25 - 15 * learned]}
         if inherited:
             metadata |= {

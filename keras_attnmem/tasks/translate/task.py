@@ -25,7 +25,7 @@ from keras_attnmem.tasks.translate.metrics import bleu, translation_metrics
 from keras_attnmem.tasks.translate.settings import WIDEST_BEAM, EvaluationOptions, Settings
 from keras_attnmem.tasks.translate.training import Ids, TranslationModule
 from keras_attnmem.text.alignment import by_word
-from keras_attnmem.text.subwords import MAX_SUBWORDS, Subwords
+from keras_attnmem.text.subwords import MAX_SUBWORDS, Subwords, tidy
 from keras_attnmem.text.vocabulary import report_coverage
 from keras_attnmem.training.arguments import FitArguments
 from keras_attnmem.training.module import Logs, fingerprint_of
@@ -163,7 +163,9 @@ class Translator(Task):
         if inherited:
             subwords = _subwords_of(inherited)
             for name, side, text in zip(("source", "target"), subwords, texts, strict=True):
-                counts = Counter("".join(text).replace(" ", ""))
+                counts = Counter(
+                    b"".join(tidy(tf.constant(text)).numpy()).decode().replace(" ", "")
+                )
                 report_coverage(counts, "".join(side.pieces), f"{name} characters")
         else:
             subwords = [Subwords.train(text, self.settings.vocabulary_size) for text in texts]

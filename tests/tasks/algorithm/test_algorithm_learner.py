@@ -65,6 +65,14 @@ def test_lessons_advance_when_passed_and_revisit_earlier_ones():
     assert set(lengths) == {1, 2, 3} and 0.85 < np.mean(np.equal(lengths, 3)) < 0.95
 
 
+@pytest.mark.integration
+@pytest.mark.parametrize("cell", ["dnc", "ntm"])
+def test_a_memory_learns_to_copy(cell):
+    task = ka.AlgorithmLearner(cell=cell)
+    result = task.fit(epochs=8, verbose=False)
+    assert result["best"]["val_bit_errors"] < 4  # Guessing makes 44.
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("cell", ["dnc", "ntm"])
 def test_the_defaults_learn_to_copy(cell):

@@ -40,6 +40,7 @@ def test_a_dialog_is_right_only_if_all_its_responses_are(agent):
     )
 
 
+@pytest.mark.integration
 def test_the_export_agrees_with_python_and_no_row_fails_its_batch(agent, tmp_path):
     histories, messages, *_ = map(list, zip(*generate_dialogs(3, UNSEEN, seed=3), strict=True))
     histories, messages = [*histories, "a\tb\n" * 200, ""], [*messages, "", "word " * 101]

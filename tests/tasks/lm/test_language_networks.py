@@ -15,7 +15,7 @@ from keras_attnmem.tasks.lm.settings import RECIPES, Recipe
 from keras_attnmem.tasks.lm.training import LanguageModule
 from keras_attnmem.training.arguments import FitArguments
 from keras_attnmem.training.schedules import Position
-from tests.helpers import assert_close, randomize, serve, slow
+from tests.helpers import assert_close, integration, randomize, serve, slow
 
 TRAIN, TEST = ([pair.target for pair in generate_pairs(n, seed=n)] for n in (600, 60))
 SMALL = {"units": 24, "embedding_size": 12, "batch_size": 8, "unroll": 10, "dropout": 0}
@@ -111,7 +111,7 @@ def test_a_word_seen_once_is_trained_as_itself_and_as_a_scarce_unknown_word(num_
     assert np.mean(is_hidden, 0) == pytest.approx(share * np.isin(ids, [4, 5, 6]), abs=0.15)
 
 
-@pytest.mark.parametrize("policy", ["float32", slow("mixed_bfloat16")])
+@pytest.mark.parametrize("policy", [integration("float32"), slow("mixed_bfloat16")])
 def test_a_run_cut_within_an_epoch_resumes_exactly(policy, tmp_path):
     keras.config.set_dtype_policy(policy)
 
@@ -172,7 +172,9 @@ def test_next_words_are_the_distribution_that_scores(model, tmp_path):
     assert model.generate("La", seed=1) == model.generate("La", seed=1) != ""
 
 
-@pytest.mark.parametrize("design", [d if d == "key-value" else slow(d) for d in LANGUAGE_DESIGNS])
+@pytest.mark.parametrize(
+    "design", [integration(d) if d == "key-value" else slow(d) for d in LANGUAGE_DESIGNS]
+)
 def test_the_export_starts_each_row_afresh(design, tmp_path):
     model = ka.LanguageModel(model=design, cache=20, order=2, embedding_size=12)
     model.fit(TRAIN[:40], epochs=1, verbose=False)

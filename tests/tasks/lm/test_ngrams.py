@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import keras_attnmem as ka
 from keras_attnmem.cli.main import main
+from keras_attnmem.constants import CORPUS_SYMBOLS
 from keras_attnmem.models import ngram_counts
 from keras_attnmem.models.arpa import read_arpa
 from keras_attnmem.serving.signature import as_rows
-from keras_attnmem.text.corpus_tokens import SYMBOLS
 from tests.helpers import DATA, INPUTS, serve
 from tests.reference.kneser_ney import kneser_ney
 
@@ -120,7 +120,7 @@ def test_any_damage_to_an_arpa_file_gives_levels_or_our_own_error(
     file = tmp_path_factory.mktemp("fuzz") / "x.arpa"
     file.write_text(ARPA[:start] + text + ARPA[start + cut :])
     with contextlib.suppress(ka.InputError):
-        assert read_arpa(file, SYMBOLS, "utf-8")[0]
+        assert read_arpa(file, CORPUS_SYMBOLS, "utf-8")[0]
 
 
 @pytest.mark.skipif(not (DATA / "ptb").exists(), reason="needs PTB in $KERAS_ATTNMEM_DATA/ptb")
