@@ -3,6 +3,7 @@ import pytest
 
 from keras_attnmem.text import Subwords
 from keras_attnmem.text.alignment import by_word
+from keras_attnmem.text.more_subwords import extended, parts_of_new
 
 TEXTS = ["Zoë a 3 m² à l'ÉTÉ\u202f!", "<unk> </s> ⁇ ﬁn", "猫が好き。", "नमस्ते, दुनिया"]
 
@@ -24,3 +25,13 @@ def test_attention_over_subwords_becomes_attention_over_words():
     assert found["source"] == ["red", "car", ".", "</s>"]
     assert found["target"] == ["voiture", "猫", "が", "</s>"]
     assert np.array(found["weights"]) == pytest.approx(np.eye(4)[[1, 0, 2, 3]])
+
+
+def test_added_subwords_change_no_id_and_are_spelled_by_their_parts():
+    old = Subwords.train(["the cat sat", "a rat has tea"], 20)
+    new = extended(old, ["that theatre é"] * 100 + ["rare ж"], 60)
+    assert new.pieces[: len(old)] == old.pieces and "ж" not in new.pieces
+    assert new.spell(new(["theatre é"]))[0].numpy().tolist() == ["▁theatre".encode(), "▁é".encode()]
+    for piece, ids in zip(new.pieces[len(old) :], parts_of_new(old, new), strict=True):
+        assert "".join(old.pieces[i] for i in ids) == piece.replace("é", "\ufffd")
+    assert extended(old, ["that theatre é"], 60) is old

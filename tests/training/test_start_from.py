@@ -52,6 +52,14 @@ def test_a_start_saved_in_linear_start_gets_its_softmax_and_warns_of_longer_stor
 
 
 @pytest.mark.integration
+def test_a_translator_learns_to_write_a_character_that_is_common_in_the_new_data(tmp_path):
+    task = ka.Translator(learning_rate=0.1, dropout=0)
+    pairs = [("The cat.", "Жук")] * 200
+    task.fit(pairs, start_from=TRAINED / "translate", epochs=3, run_folder=tmp_path, verbose=False)
+    assert ka.load(tmp_path).translate("The cat.") == "Жук"
+
+
+@pytest.mark.integration
 def test_the_command_resumes_only_from_the_same_start(command, tmp_path):
     train = "train", "lm", "--train", INPUTS / "corpus-tiny.txt", "--epochs", 1, "--out", tmp_path
     status, _, errors = command(*train, "--from", TRAINED / "lm", "--learning-rate", 0.001)

@@ -25,6 +25,7 @@ from keras_attnmem.tasks.translate.metrics import bleu, translation_metrics
 from keras_attnmem.tasks.translate.settings import WIDEST_BEAM, EvaluationOptions, Settings
 from keras_attnmem.tasks.translate.training import Ids, TranslationModule
 from keras_attnmem.text.alignment import by_word
+from keras_attnmem.text.more_subwords import extended, parts_of_new
 from keras_attnmem.text.subwords import MAX_SUBWORDS, Subwords, tidy
 from keras_attnmem.text.vocabulary import report_coverage
 from keras_attnmem.training.arguments import FitArguments
@@ -161,12 +162,12 @@ class Translator(Task):
         train, valid = _split(arguments)
         texts = [[pair[side] for pair in train] for side in (0, 1)]
         if inherited:
-            subwords = _subwords_of(inherited)
-            for name, side, text in zip(("source", "target"), subwords, texts, strict=True):
-                counts = Counter(
-                    b"".join(tidy(tf.constant(text)).numpy()).decode().replace(" ", "")
-                )
-                report_coverage(counts, "".join(side.pieces), f"{name} characters")
+            before = _subwords_of(inherited)
+            size = self.settings.vocabulary_size
+            names = "source", "target"
+            subwords = [
+                _for_new_text(*side, size) for side in zip(names, before, texts, strict=True)
+            ]
         else:
             subwords = [Subwords.train(text, self.settings.vocabulary_size) for text in texts]
         ids, _ = _short_enough(subwords, train)
@@ -193,12 +194,26 @@ class Translator(Task):
         module = TranslationModule(
             self.model, ids, validate, self.settings, arguments.epochs, arguments.seed
         )
+        if inherited:
+            module.added_subwords = list(map(parts_of_new, before, subwords))
         module.fingerprint = fingerprint_of([pair[:2] for pair in [*train, *valid]])
         return module
 
 
 def _subwords_of(metadata: Metadata) -> list[Subwords]:
     return [Subwords(base64.b64decode(model)) for model in metadata["subwords"]]
+
+
+def _for_new_text(side: str, subwords: Subwords, texts: list[str], size: int) -> Subwords:
+    """Says what the trained `subwords` lack, and adds what is common."""
+    tidied = b"".join(tidy(tf.constant(texts)).numpy()).decode()
+    report_coverage(
+        Counter(tidied.replace(" ", "")), "".join(subwords.pieces), f"{side} characters"
+    )
+    more = extended(subwords, texts, size)
+    if added := len(more) - len(subwords):
+        _log.warning(f"Added {added:,} {side} subwords and characters that are common in it.")
+    return more
 
 
 def _split(arguments: FitArguments) -> tuple[list[PlacedPair], list[PlacedPair]]:

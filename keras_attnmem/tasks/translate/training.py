@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from keras_attnmem.data.length_batches import LengthBatches
 from keras_attnmem.models import EncoderDecoder
+from keras_attnmem.storage.checkpoint import Weights
 from keras_attnmem.tasks.translate.settings import Settings
 from keras_attnmem.text.subwords import with_end
 from keras_attnmem.training.averaged import AveragedModule
@@ -30,6 +31,9 @@ class TranslationModule(AveragedModule):
     `validate` gives `val_bleu` and `val_loss` for `network` as it stands.
     """
 
+    added_subwords: Sequence[list[list[int]]] = ([], [])
+    """For the source and the target, the parts of each subword that the start does not have."""
+
     def __init__(
         self,
         network: EncoderDecoder,
@@ -45,6 +49,17 @@ class TranslationModule(AveragedModule):
         super().__init__(network, len(self._sampler), epochs or DEFAULT_EPOCHS, seed)
         options = {"beta_2": 0.98, "global_clipnorm": 1.0, "weight_decay": 0.1}
         self.use_adam(settings.learning_rate, warm_up=100, **options)
+
+    def set_network_weights(self, weights: Weights) -> None:
+        """An added subword starts as the mean of its parts."""
+        grown = []
+        for variable, old in zip(self.network.weights, weights, strict=True):
+            is_source = variable is self.network.encoder.embedding.embeddings
+            added = (
+                self.added_subwords[0 if is_source else 1] if variable.shape != old.shape else []
+            )
+            grown.append(np.concatenate([old, *(old[ids].mean(0, keepdims=True) for ids in added)]))
+        super().set_network_weights(grown)
 
     def sample(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         return iter(self._sampler.sample(rng))
