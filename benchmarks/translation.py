@@ -2,6 +2,7 @@
 
     python benchmarks/translation.py default DATA --target fr --minutes 90
     python benchmarks/translation.py named DATA          the four named models, 20 minutes each
+    python benchmarks/translation.py attentions DATA --minutes 10
     python benchmarks/translation.py length DATA         BLEU against source length, as a picture
     python benchmarks/translation.py memory DATA         peak memory on ten times the pairs
     python benchmarks/translation.py tatoeba fra.txt --from RUN --minutes 5
@@ -28,6 +29,7 @@ from sacremoses import MosesPunctNormalizer, MosesTokenizer
 import keras_attnmem
 from keras_attnmem import Translator, data, plots
 
+ATTENTIONS = ("additive", "local-m", "local-p", "location", "coverage", "multi-head")
 TRAIN_BRIEFLY = """
 import resource, keras, keras_attnmem
 class Stop(keras.callbacks.Callback):
@@ -103,6 +105,17 @@ def named(args):
         report(args, model, *train(args, f"{model}-{args.target}", pairs, model=model))
 
 
+def attentions(args):
+    """The default translator with each attention. Each fits its schedule into the same time."""
+    pairs, valid = read(args, "train"), read(args, "val")
+    for name in args.models or ATTENTIONS:
+        keras.backend.clear_session()
+        run = args.out / f"attention-{name}-{args.target}"
+        translator = Translator(attention=name)
+        translator.fit(pairs, valid, budget_minutes=args.minutes, run_folder=run)
+        report(args, name, translator, logged(run))
+
+
 def length(args):
     """Sentences are joined, up to five in a row, to get long ones. Groups of under 30 are left
     out of the picture."""
@@ -161,7 +174,7 @@ def tatoeba(args):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (default, named, length, memory, tatoeba)}
+    parts = {part.__name__: part for part in (default, named, attentions, length, memory, tatoeba)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path, help="the folder of Multi30k")

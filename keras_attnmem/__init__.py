@@ -9,21 +9,25 @@ from typing import TYPE_CHECKING, Any
 
 from keras_attnmem import _quiet
 from keras_attnmem.errors import InputError
-from keras_attnmem.tasks import registry as _registry
 
 # The command reads its arguments before it loads Keras, so that help and mistakes answer at once.
 if TYPE_CHECKING or not _quiet.is_command():
-    from keras_attnmem import models
+    from keras_attnmem import models, ops
     from keras_attnmem.layers import (
         DNC,
         NTM,
+        Attention,
         AttentionDecoder,
         AttentionPooling,
         BahdanauAttention,
+        CoverageAttention,
         DNCCell,
         KeyValueMemory,
+        LocalAttention,
+        LocationSensitiveAttention,
         LuongAttention,
         MemN2NHop,
+        MultiHeadAttention,
         NTMCell,
         SentenceEncoder,
         WindowAttention,
@@ -47,16 +51,21 @@ __all__ = [
     "DNC",
     "NTM",
     "AlgorithmLearner",
+    "Attention",
     "AttentionDecoder",
     "AttentionPooling",
     "BahdanauAttention",
+    "CoverageAttention",
     "DNCCell",
     "DialogAgent",
     "InputError",
     "KeyValueMemory",
     "LanguageModel",
+    "LocalAttention",
+    "LocationSensitiveAttention",
     "LuongAttention",
     "MemN2NHop",
+    "MultiHeadAttention",
     "NTMCell",
     "QuestionAnswerer",
     "Responder",
@@ -69,13 +78,13 @@ __all__ = [
     "export",
     "load",
     "models",
+    "ops",
     "plots",
     "search",
     "text",
 ]
 
 _LAZY = {
-    **{class_name: f"tasks.{name}.task" for name, class_name in _registry.TASKS.items()},
     "check_export": "serving.compatibility",
     "export": "serving.user_model",
     "load": "tasks.base",
@@ -83,10 +92,14 @@ _LAZY = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("data", "datasets", "models", "plots", "search", "text"):
+    if name in ("data", "datasets", "models", "ops", "plots", "search", "text"):
         return importlib.import_module(f"{__name__}.{name}")
     if name in _LAZY:
         return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+    registry = importlib.import_module(f"{__name__}.tasks.registry")
+    for task, class_name in registry.TASKS.items():
+        if name == class_name:
+            return registry.task_class(task)
     if name in __all__:  # A layer, which the command has not yet loaded.
         return getattr(importlib.import_module(f"{__name__}.layers"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -13,7 +13,7 @@ HOP_ACTIVATIONS = ("relu", "tanh")
 TYINGS = ("adjacent", "layerwise")
 
 LUONG_SCORES = ("dot", "general", "concat")
-ATTENTIONS = ("additive", *LUONG_SCORES)
+ATTENTIONS = ("additive", *LUONG_SCORES, "local-m", "local-p", "location", "coverage", "multi-head")
 TRANSLATION_DESIGNS = ("default", "cho", "sutskever", "bahdanau", "luong", "bidirectional-luong")
 
 WINDOW_PARTS = {"attention": 1, "key-value": 2, "key-value-predict": 3}

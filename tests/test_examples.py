@@ -1,18 +1,26 @@
 """The README's Python, the docs' Python, the examples and the committed exports all work."""
 
+import gzip
 import re
 import runpy
 import shlex
+import zipfile
 
+import keras
+import numpy as np
 import pytest
+import tensorflow as tf
 
 from keras_attnmem.cli.parser import make_parser
-from tests.helpers import BABI, ROOT, integration, needs_babi, serve
+from keras_attnmem.serving.session import run_in_session
+from tests.helpers import BABI, ROOT, assert_close, integration, needs_babi, serve
 
 DOCS = [page for page in sorted(ROOT.glob("docs/*.md")) if "```python" in page.read_text()]
 PAGES = [ROOT / "README.md", *map(integration, DOCS)]
-# The client of gRPC runs in serving/test_client.py.
-SCRIPTS = [script for script in sorted(ROOT.glob("examples/*.py")) if "grpc" not in script.name]
+TESTED_APART = {"grpc_client.py", "show_attend_and_tell.py"}
+SCRIPTS = [
+    script for script in sorted(ROOT.glob("examples/*.py")) if script.name not in TESTED_APART
+]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -40,6 +48,27 @@ def test_example_learns(script, capsys, monkeypatch):
     assert float(capsys.readouterr().out.splitlines()[0].split(": ")[1]) >= (
         0.95 if "captions" in script.name else 0.9
     )
+
+
+@pytest.mark.integration
+def test_show_attend_and_tell_goes_from_jpeg_bytes_to_a_caption(tmp_path):
+    colours = {"red": (255, 0, 0), "blue": (0, 0, 255)}
+    jpegs = {
+        n: tf.io.encode_jpeg(np.full((30, 50, 3), c, "uint8")).numpy() for n, c in colours.items()
+    }
+    with zipfile.ZipFile(tmp_path / "images-all.zip", "w") as archive:
+        for name, jpeg in jpegs.items():
+            archive.writestr(name, jpeg)
+    lines = "".join(f"{name}\tA wall of {name} paint .\n" for name in colours)
+    for split, copies in (("train", 640), ("dev", 1), ("test", 1)):
+        (tmp_path / f"{split}.tsv.gz").write_bytes(gzip.compress((lines * copies).encode()))
+    main = runpy.run_path(str(ROOT / "examples/show_attend_and_tell.py"))["main"]
+    version, bleu = main(tmp_path, tmp_path / "run", keras.layers.AveragePooling2D(32), epochs=2)
+    assert bleu == pytest.approx(100)
+    request = {"image_bytes": np.array([jpegs["blue"], jpegs["red"], jpegs["blue"]], object)}
+    reply = run_in_session(version, {"serving_default": request})["serving_default"]
+    assert list(reply["caption"][:2]) == [b"a wall of blue paint", b"a wall of red paint"]
+    assert_close(reply["attention"][:, :5].sum(axis=-1), np.ones((3, 5)))
 
 
 @needs_babi

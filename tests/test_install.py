@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 def run(*command, cwd):
     env = {k: v for k, v in os.environ.items() if k not in ("TF_CPP_MIN_LOG_LEVEL", "PYTHONPATH")}
     result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, env=env)
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == 0, result.stdout[-4000:] + result.stderr
     return result
 
 
@@ -55,3 +55,10 @@ def test_the_package_installs_with_the_oldest_tensorflow_and_keras(source, copy,
     assert "Where is Ada? café" in demo.stdout
     assert not re.search(r"WARNING|tensorflow|cuda|\.cc:", demo.stderr)
     run(pip.with_name("python"), "-c", "from keras_attnmem import datasets, plots", cwd=tmp_path)
+    if source == "wheel":
+        run(pip, "install", "pytest", "hypothesis", cwd=tmp_path)
+        shutil.copytree(ROOT / "tests", tmp_path / "tests")
+        shutil.copy(ROOT / "pyproject.toml", tmp_path)
+        names = "layers/test_masks", "layers/test_attention_hooks", "storage/test_formats"
+        files = [f"tests/{name}.py" for name in (*names, "serving/test_export")]
+        run(pip.with_name("pytest"), "-q", *files, cwd=tmp_path)

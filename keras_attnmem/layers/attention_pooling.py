@@ -6,13 +6,14 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.layers.masks import MaskedLayer
 from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor
 from keras_attnmem.ops.attention import additive_scores, drop_masked, masked_softmax
 
 
 @register
-class AttentionPooling(keras.Layer):
+class AttentionPooling(MaskedLayer):
     """Pools a sequence into one vector, for a classifier: Bahdanau's score with a learned query.
 
         e_j = vᵀ tanh(q + U value_j)        α = softmax(e)        c = Σ α_j value_j
@@ -29,6 +30,8 @@ class AttentionPooling(keras.Layer):
     Returns:
         The context `[batch, dv]`, and on request α `[batch, slots]`.
     """
+
+    _padded_arguments = ("value",)
 
     def __init__(self, units: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -69,6 +72,9 @@ class AttentionPooling(keras.Layer):
         context = keras.KerasTensor((batch, width), self.compute_dtype)
         weights = keras.KerasTensor((batch, slots), self.compute_dtype)
         return (context, weights) if return_attention_scores else context
+
+    def compute_output_shape(self, value_shape: checks.Shape) -> checks.Shape:
+        return value_shape[0], value_shape[-1]
 
     def compute_mask(self, value: Tensor, mask: Tensor | None) -> None:
         return None

@@ -1,6 +1,5 @@
 """Additive attention."""
 
-from collections.abc import Callable
 from typing import Any
 
 from keras import ops
@@ -9,6 +8,7 @@ from keras_attnmem import checks
 from keras_attnmem.layers.attention import Attention
 from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor, Tensors
+from keras_attnmem.ops.backend.loop import product
 
 
 @register
@@ -20,35 +20,35 @@ class BahdanauAttention(Attention):
 
         e_j = vᵀ tanh(W q + U k_j + b)        α = softmax(e)        c = Σ α_j value_j
 
+    `Attention` has the arguments of a call, and the further ones of the constructor.
+
     Args:
         units: width of the hidden layer that scores a query against a key.
-
-    Call arguments:
-        query: `[batch, dq]`, or `[batch, steps, dq]` for a sequence of queries.
-        value: `[batch, slots, dv]`.
-        key: `[batch, slots, dk]`; `value` by default.
-        value_mask: `[batch, slots]`; False hides a slot. A row with no open slot gets zero
-            weights and a zero context.
-        return_attention_scores: whether to return α too.
-
-    Returns:
-        The context `[batch, (steps,) dv]`, and on request α `[batch, (steps,) slots]`.
     """
 
     def __init__(self, units: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.units = checks.integer("units", units)
 
-    def _add_weights(self, query_width: int, key_width: int) -> None:
-        self.query_kernel = self.add_weight((query_width, self.units), name="query_kernel")
-        self.key_kernel = self.add_weight((key_width, self.units), name="key_kernel")
-        self.bias = self.add_weight((self.units,), initializer="zeros", name="bias")
-        self.score_vector = self.add_weight((self.units,), name="score_vector")
+    def build(
+        self, query_shape: checks.Shape, value_shape: checks.Shape, key_shape: Any = None
+    ) -> None:
+        super().build(query_shape, value_shape, key_shape)
+        key_width = (key_shape or value_shape)[-1]
+        self.query_kernel = self.add_kernel((query_shape[-1], self.units), "query_kernel")  # W
+        self.key_kernel = self.add_kernel((key_width, self.units), "key_kernel")  # U
+        self.bias = self.add_bias((self.units,), "bias")  # b
+        self.score_vector = self.add_kernel((self.units,), "score_vector")  # v
 
-    def _scorer(self, key: Tensor) -> tuple[Callable[[Tensor], Tensor], Tensors]:
-        kernel, bias = (ops.cast(w, self.compute_dtype) for w in (self.key_kernel, self.bias))
-        keys = ops.add(ops.matmul(key, kernel), bias)
-        return self._additive_scorer(keys, self.query_kernel, self.score_vector)
+    def project_keys(self, key: Tensor) -> Tensor:
+        return ops.add(ops.matmul(key, self.key_kernel), self.bias)
+
+    def compute_scores(self, query: Tensor, key: Tensor, *state: Tensor) -> Tensor:
+        hidden = product(query, self.query_kernel)[:, :, None] + key[:, None]
+        return ops.matmul(ops.tanh(hidden), self.score_vector)
+
+    def get_loop_kernels(self, key: Tensor) -> Tensors:
+        return [self.query_kernel]
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "units": self.units}

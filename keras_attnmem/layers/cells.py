@@ -96,3 +96,9 @@ def bind(cell: keras.Layer) -> tuple[CellStep, Tensors]:
 def where_rows(rows: Tensor, new: Tensor, old: Tensor) -> Tensor:
     """`new` in the rows where `rows` `[batch]` is True, and `old` in the others."""
     return ops.where(ops.reshape(rows, (-1, *[1] * (len(new.shape) - 1))), new, old)
+
+
+def last_step(sequences: Tensor, default: Tensor) -> Tensor:
+    """`sequences[:, -1]`, or `default` if there are no steps."""
+    default = ops.cast(default, ops.dtype(sequences))
+    return ops.concatenate([default[:, None], sequences[:, -1:]], axis=1)[:, -1]

@@ -16,19 +16,32 @@ class DNC(MemoryRNN):
     It has the weights and the results of `RNN(DNCCell(...))`, trains several times faster, and
     passes its mask on. It takes the arguments of `DNCCell`, then `return_sequences`,
     `return_state`, `go_backwards` and `stateful` as `keras.layers.LSTM` does.
+
+    `DNC(cell)` runs a cell of your own. One that has its own `call` runs on Keras's loop.
     """
 
     cell_class = DNCCell
 
     def __init__(
         self,
-        units: int,
+        units: int | keras.Layer | None = None,
         memory_size: int = 32,
         word_size: int = 16,
         num_reads: int = 2,
         controller: str | keras.Layer = "lstm",
         controller_units: int = 64,
+        *,
+        cell: keras.Layer | None = None,
         **kwargs: Any,
     ) -> None:
-        sizes = units, memory_size, word_size, num_reads
-        super().__init__(*sizes, controller, controller_units, **kwargs)
+        if isinstance(units, keras.Layer):
+            cell, units = units, None
+        sizes = {
+            "units": units,
+            "memory_size": memory_size,
+            "word_size": word_size,
+            "num_reads": num_reads,
+            "controller": controller,
+            "controller_units": controller_units,
+        }
+        super().__init__(cell, sizes, **kwargs)

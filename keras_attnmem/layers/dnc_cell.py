@@ -8,6 +8,7 @@ from keras import ops
 from keras_attnmem import checks
 from keras_attnmem.layers.memory_cell import Layout, MemoryCell, Parts, split_parts
 from keras_attnmem.layers.registry import register
+from keras_attnmem.layers.weights import freeze_parts
 from keras_attnmem.ops import Tensor, addressing, allocation, links
 from keras_attnmem.ops.addressing import oneplus
 from keras_attnmem.ops.backend.loop import once
@@ -140,6 +141,7 @@ class DNCCell(MemoryCell):
                 beta_initializer=super()._initial_bias, dtype=self.dtype, name="interface_norm"
             )
             self.norm.build((None, self.to_interface.units))
+            freeze_parts(self)
 
     def _initial_kernel(self, shape: checks.Shape, dtype: str | None = None) -> Tensor:
         parts = split_parts(super()._initial_kernel(shape, dtype), self._interface_layout)

@@ -6,13 +6,14 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.layers.masks import MaskedLayer
 from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor
 from keras_attnmem.ops.attention import drop_masked, masked_softmax
 
 
 @register
-class KeyValueMemory(keras.Layer):
+class KeyValueMemory(MaskedLayer):
     """Miller et al. 2016, "Key-Value Memory Networks for Directly Reading Documents":
 
         a_i = qᵀ key_i        p = softmax(a)        r = Σ p_i value_i        q ← R_j (q + r)
@@ -35,6 +36,8 @@ class KeyValueMemory(keras.Layer):
     Returns:
         The last hop's read `[batch, dv]`, and on request p `[batch, hops, slots]`.
     """
+
+    _padded_arguments = ("key",)
 
     def __init__(self, num_hops: int = 1, **kwargs: Any) -> None:
         super().__init__(**kwargs)

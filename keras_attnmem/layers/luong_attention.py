@@ -1,6 +1,5 @@
 """Multiplicative attention."""
 
-from collections.abc import Callable
 from typing import Any
 
 from keras import ops
@@ -11,6 +10,7 @@ from keras_attnmem.errors import InputError
 from keras_attnmem.layers.attention import Attention
 from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor, Tensors
+from keras_attnmem.ops.attention import additive_scores
 from keras_attnmem.ops.backend.loop import product
 
 
@@ -24,7 +24,7 @@ class LuongAttention(Attention):
 
         α = softmax(e)        c = Σ α_j value_j
 
-    It is called as `BahdanauAttention` is.
+    `Attention` has the arguments of a call, and the further ones of the constructor.
 
     Args:
         score: `"dot"`, `"general"` or `"concat"`, whose hidden layer is as wide as the query.
@@ -37,26 +37,37 @@ class LuongAttention(Attention):
         self.score = checks.choice("score", score, LUONG_SCORES)
         self.use_scale = checks.flag("use_scale", use_scale)
 
-    def _add_weights(self, query_width: int, key_width: int) -> None:
+    def build(
+        self, query_shape: checks.Shape, value_shape: checks.Shape, key_shape: Any = None
+    ) -> None:
+        super().build(query_shape, value_shape, key_shape)
+        query_width, key_width = query_shape[-1], (key_shape or value_shape)[-1]
         if self.score == "dot" and query_width != key_width:
             raise InputError(
                 f"The score 'dot' needs a query and keys of one width. Received: {query_width} "
                 f"and {key_width}. Use score='general'."
             )
         if self.score != "dot":
-            self.key_kernel = self.add_weight((key_width, query_width), name="key_kernel")
+            self.key_kernel = self.add_kernel((key_width, query_width), "key_kernel")
         if self.score == "concat":
-            self.query_kernel = self.add_weight((query_width, query_width), name="query_kernel")
-            self.score_vector = self.add_weight((query_width,), name="score_vector")
+            self.query_kernel = self.add_kernel((query_width, query_width), "query_kernel")
+            self.score_vector = self.add_kernel((query_width,), "score_vector")
 
-    def _scorer(self, key: Tensor) -> tuple[Callable[[Tensor], Tensor], Tensors]:
+    def project_keys(self, key: Tensor) -> Tensor:
+        """For `"dot"` and `"general"`, the slots go to the last axis."""
         if self.score != "dot":
-            key = ops.matmul(key, ops.cast(self.key_kernel, self.compute_dtype))
-        scale = key.shape[-1] ** -0.5 if self.use_scale else 1.0
+            key = ops.matmul(key, self.key_kernel)
+        return key if self.score == "concat" else ops.swapaxes(key, 1, 2)
+
+    def compute_scores(self, query: Tensor, key: Tensor, *state: Tensor) -> Tensor:
         if self.score == "concat":
-            return self._additive_scorer(key, self.query_kernel, self.score_vector * scale)
-        keys = ops.swapaxes(key * scale, 1, 2)
-        return lambda queries: product(queries, keys), [keys]
+            scores = additive_scores(product(query, self.query_kernel), key, self.score_vector)
+        else:
+            scores = product(query, key)
+        return scores * query.shape[-1] ** -0.5 if self.use_scale else scores
+
+    def get_loop_kernels(self, key: Tensor) -> Tensors:
+        return [self.query_kernel if self.score == "concat" else key]
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "score": self.score, "use_scale": self.use_scale}

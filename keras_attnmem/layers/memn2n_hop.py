@@ -8,13 +8,14 @@ from keras import ops
 from keras_attnmem import checks
 from keras_attnmem.constants import HOP_ACTIVATIONS
 from keras_attnmem.errors import InputError
+from keras_attnmem.layers.masks import MaskedLayer
 from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor
 from keras_attnmem.ops.attention import drop_masked, masked_softmax, widen
 
 
 @register
-class MemN2NHop(keras.Layer):
+class MemN2NHop(MaskedLayer):
     """Reads a memory once and updates the query.
 
     Sukhbaatar et al. 2015, "End-To-End Memory Networks":
@@ -52,6 +53,8 @@ class MemN2NHop(keras.Layer):
     Returns:
         The next query `[batch, d]`, and on request p `[batch, slots]`.
     """
+
+    _padded_arguments = ("input_memory",)
 
     def __init__(
         self,

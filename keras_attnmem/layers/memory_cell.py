@@ -1,6 +1,8 @@
 """What the NTM and the DNC share: a controller that drives a memory through an interface."""
 
 import math
+import warnings
+from contextvars import ContextVar
 from typing import Any, ClassVar
 
 import keras
@@ -9,7 +11,11 @@ from keras import ops
 
 from keras_attnmem import checks
 from keras_attnmem.constants import CONTROLLERS
-from keras_attnmem.layers.cells import is_cell, step_cell, where_rows
+from keras_attnmem.errors import InputError
+from keras_attnmem.layers.cells import is_cell, last_step, step_cell, where_rows
+from keras_attnmem.layers.masks import mask_of
+from keras_attnmem.layers.owners import all_layers, calling_layers
+from keras_attnmem.layers.weights import freeze_parts
 from keras_attnmem.ops import Tensor, Tensors
 from keras_attnmem.ops.backend.loop import Loop
 
@@ -20,6 +26,8 @@ Parts = dict[str, Tensor]
 
 MAX_MEMORY_SIZE = 65_536
 UNTRACED = ("memory", "links", "read_offsets", "write_offsets")
+_TRACED: ContextVar[Parts | None] = ContextVar("traced", default=None)
+"""While `trace` runs a step, where `call` leaves what the heads did."""
 
 
 def full_precision(dtype: Any) -> str:
@@ -123,6 +131,10 @@ class MemoryCell(keras.Layer):
         self.to_interface.build((None, hidden))
         self.to_output = keras.layers.Dense(self.units, dtype=self.dtype, name="output")
         self.to_output.build((None, hidden + reads))
+        freeze_parts(self)
+        for owner, arguments in calling_layers():
+            if type(owner) is keras.layers.RNN and any(x is self for x in all_layers(owner)):
+                _mend_or_warn(owner, arguments)
 
     def _initial_kernel(self, shape: checks.Shape, dtype: str | None = None) -> Tensor:
         return keras.initializers.GlorotUniform()(shape, dtype)
@@ -137,7 +149,9 @@ class MemoryCell(keras.Layer):
     ) -> tuple[Tensor, Tensors]:
         """One step: `[batch, features]` and the state, to `[batch, units]` and the next state."""
         self._check_call(inputs.shape, "batch, features", states)
-        features, new, _ = self._step(inputs, self._unflatten(states), training)
+        features, new, parts = self._step(inputs, self._unflatten(states), training)
+        if (traced := _TRACED.get()) is not None:
+            traced |= {name: part for name, part in parts.items() if name not in UNTRACED}
         output = self._emit(features, training)
         # A stack of cells under mixed precision carries state in half precision.
         pairs = zip([output, *self._flatten(new)], states, strict=True)
@@ -161,25 +175,27 @@ class MemoryCell(keras.Layer):
         if mask is None:
             inner, (features,) = self._loop(inner, [sequences], training)
             outputs = self._emit(features, training)
-            return outputs, [outputs[:, -1], *self._flatten(inner)]
+            return outputs, [last_step(outputs, states[0]), *self._flatten(inner)]
         width = self._hidden_size + self.num_reads * self.word_size
         blank = ops.zeros((ops.shape(sequences)[0], width), self.dtype)
         (*inner, _), (features,) = self._loop([*inner, blank], [sequences, mask], training)
         started = ops.cumsum(ops.cast(mask, "int32"), axis=1) > 0
         outputs = ops.where(started[:, :, None], self._emit(features, training), 0.0)
-        last = where_rows(started[:, -1], outputs[:, -1], states[0])
+        last = where_rows(ops.any(mask, axis=1), last_step(outputs, states[0]), states[0])
         return outputs, [last, *self._flatten(inner)]
 
     def trace(
         self, sequences: Tensor, initial_state: Tensors | None = None, mask: Tensor | None = None
     ) -> dict[str, Tensor]:
-        """Runs the cell over `[batch, steps, features]` and returns what its heads did.
+        """Runs the cell over `[batch, steps, features]` and returns what its heads did. `mask` is
+        by default the one that `sequences` carry.
 
         Returns:
             `[batch, steps, ...]` tensors by name, zero at masked steps: `read_weights` and
             `write_weights` as `[..., heads, slots]`, `reads` as `[..., heads, word]`, and the
             others that the cell's own documentation lists.
         """
+        mask = getattr(sequences, "_keras_mask", None) if mask is None else mask
         sequences = ops.convert_to_tensor(sequences, self.dtype)
         if not self.built:
             self.build((None, *sequences.shape[2:]))
@@ -187,16 +203,25 @@ class MemoryCell(keras.Layer):
             initial_state = self.get_initial_state(ops.shape(sequences)[0])
         states = [ops.convert_to_tensor(s, self.dtype) for s in initial_state]
         self._check_call(sequences.shape, "batch, steps, features", states)
-        mask = ops.ones_like(sequences[:, :, 0]) if mask is None else mask
+        mask = ops.ones(ops.shape(sequences)[:2]) if mask is None else mask
         names: list[str] = []
 
         def step(states: Tensors, inputs: Tensors, training: bool) -> tuple[Tensors, Tensors]:
-            _, new, parts = self._step(inputs[0], states, training)
-            names[:] = [name for name in parts if name not in UNTRACED]
+            parts: Parts = {}
+            token = _TRACED.set(parts)
+            try:
+                _, new = step_cell(self, inputs[0], states, training)
+            finally:
+                _TRACED.reset(token)
+            if not parts:
+                raise InputError(
+                    f"{type(self).__name__}.call must use `super().call` to be traced."
+                )
+            names[:] = parts
             shown = [where_rows(inputs[1], parts[n], ops.zeros_like(parts[n])) for n in names]
             return [where_rows(inputs[1], *pair) for pair in zip(new, states, strict=True)], shown
 
-        _, traces = Loop(step, self)(self._unflatten(states), [sequences, ops.cast(mask, "bool")])
+        _, traces = Loop(step, self)(states, [sequences, ops.cast(mask, "bool")])
         return dict(zip(names, traces, strict=True))
 
     def _masked_step(
@@ -274,3 +299,15 @@ def split_parts(vector: Tensor, layout: Layout) -> Parts:
         name: ops.reshape(piece, (-1, *shape))
         for (name, shape), piece in zip(layout.items(), pieces, strict=True)
     }
+
+
+def _mend_or_warn(rnn: keras.layers.RNN, arguments: tuple[Any, ...]) -> None:
+    """Keras's `RNN` keeps `trainable=False` from its cell, and in 3.16 drops the mask."""
+    freeze_parts(rnn)
+    is_masked = any(mask_of(x) is not None for x in arguments[:1])
+    if is_masked and rnn.return_sequences and not rnn.supports_masking:
+        warnings.warn(
+            f"{rnn.name!r} drops its mask, so Keras's layers after it read the padding too. Use "
+            "`DNC(cell)` or `NTM(cell)` in place of `RNN(cell)`: they pass the mask on.",
+            stacklevel=2,
+        )

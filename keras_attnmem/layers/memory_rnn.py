@@ -1,5 +1,6 @@
 """The sequence layer around a memory cell."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -7,7 +8,11 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.errors import InputError
+from keras_attnmem.layers.cells import is_cell, last_step
+from keras_attnmem.layers.masks import MaskedLayer, mask_of, reversed_mask
 from keras_attnmem.layers.memory_cell import MemoryCell, full_precision
+from keras_attnmem.layers.weights import freeze_parts
 from keras_attnmem.ops import Tensor, Tensors
 
 _RNN_FLAGS = (
@@ -16,17 +21,22 @@ _RNN_FLAGS = (
     "go_backwards",
     "stateful",
     "zero_output_for_mask",
+    "restore_mask",
 )
 
 
-class MemoryRNN(keras.layers.RNN):
-    """Base class of `NTM` and `DNC`: an `RNN` with its own cell and a faster loop."""
+class MemoryRNN(MaskedLayer, keras.layers.RNN):
+    """Base class of `NTM` and `DNC`: an `RNN` with a faster loop, which passes its mask on."""
 
     cell_class: ClassVar[Callable[..., MemoryCell]]
 
+    _padded_arguments = ("sequences",)
+
     def __init__(
         self,
-        *cell_args: Any,
+        cell: keras.Layer | None,
+        sizes: dict[str, Any],
+        *,
         return_sequences: bool = False,
         return_state: bool = False,
         go_backwards: bool = False,
@@ -36,11 +46,20 @@ class MemoryRNN(keras.layers.RNN):
         dtype: Any = None,
         trainable: bool = True,
         activity_regularizer: Any = None,
+        restore_mask: bool = True,
         **cell_kwargs: Any,
     ) -> None:
+        """`sizes` and `cell_kwargs` are the arguments of `cell_class`, if no `cell` is given."""
         shared = {"dtype": full_precision(dtype), "trainable": trainable}
+        is_cell_given = cell is not None
+        if not is_cell_given:
+            cell = type(self).cell_class(**sizes, **cell_kwargs, **shared, name="cell")
+        elif not is_cell(cell):
+            raise checks.refuse("cell", "a cell such as DNCCell(8), or a number of units", cell)
+        elif unused := self._changed(sizes) + list(cell_kwargs):
+            raise InputError(f"A cell is given, so `{unused[0]}` has no use. Give it to the cell.")
         super().__init__(
-            type(self).cell_class(*cell_args, **cell_kwargs, **shared, name="cell"),
+            cell,
             return_sequences=checks.flag("return_sequences", return_sequences),
             return_state=checks.flag("return_state", return_state),
             go_backwards=checks.flag("go_backwards", go_backwards),
@@ -48,13 +67,26 @@ class MemoryRNN(keras.layers.RNN):
             zero_output_for_mask=zero_output_for_mask,
             name=name,
             activity_regularizer=activity_regularizer,
+            restore_mask=restore_mask,
             **shared,
         )
+        self._is_cell_given = is_cell_given
         self.supports_masking = True
+
+    @classmethod
+    def _changed(cls, sizes: dict[str, Any]) -> list[str]:
+        defaults = inspect.signature(cls.cell_class).parameters
+        return [n for n, value in sizes.items() if value not in (None, defaults[n].default)]
 
     def build(self, sequences_shape: checks.Shape, initial_state_shape: Any = None) -> None:
         checks.shapes(sequences=(sequences_shape, "batch, steps, features"))
+        freeze_parts(self)
         super().build(sequences_shape, initial_state_shape)
+
+    def compute_mask(self, sequences: Tensor, mask: Any) -> Any:
+        if self.go_backwards and self.restore_mask:
+            return reversed_mask(super().compute_mask, sequences, mask)
+        return super().compute_mask(sequences, mask)
 
     def call(
         self,
@@ -78,6 +110,8 @@ class MemoryRNN(keras.layers.RNN):
     def inner_loop(
         self, sequences: Tensor, initial_state: Tensors, mask: Tensor | None, training: bool = False
     ) -> tuple[Tensor, Tensor, Tensors]:
+        if not has_fast_path(self):
+            return super().inner_loop(sequences, initial_state, mask, training)
         mask = None if mask is None else ops.cast(mask, "bool")
         if self.go_backwards:
             sequences = ops.flip(sequences, axis=1)
@@ -85,7 +119,7 @@ class MemoryRNN(keras.layers.RNN):
         outputs, states = self.cell._run(sequences, initial_state, mask, bool(training))
         if mask is not None and self.zero_output_for_mask:
             outputs = ops.where(mask[:, :, None], outputs, 0.0)
-        return outputs[:, -1], outputs, states
+        return last_step(outputs, states[0]), outputs, states
 
     def trace(
         self, sequences: Tensor, initial_state: Tensors | None = None, mask: Tensor | None = None
@@ -94,6 +128,9 @@ class MemoryRNN(keras.layers.RNN):
 
         The state of a stateful layer is neither used nor changed.
         """
+        if not hasattr(self.cell, "trace"):
+            raise InputError(f"The cell {type(self.cell).__name__} has no `trace`.")
+        mask = mask_of(sequences) if mask is None else mask
         if self.go_backwards:
             sequences = ops.flip(sequences, axis=1)
             mask = None if mask is None else ops.flip(mask, axis=1)
@@ -101,9 +138,17 @@ class MemoryRNN(keras.layers.RNN):
 
     def get_config(self) -> dict[str, Any]:
         flags = {flag: getattr(self, flag) for flag in _RNN_FLAGS}
-        return {**self.cell.get_config(), **keras.Layer.get_config(self), **flags}
+        given = {"cell": keras.saving.serialize_keras_object(self.cell)}
+        cell = given if self._is_cell_given else self.cell.get_config()
+        return {**cell, **keras.Layer.get_config(self), **flags}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "MemoryRNN":
-        controller = keras.saving.deserialize_keras_object(config["controller"])
-        return cls(**{**config, "controller": controller})
+        name = "cell" if "cell" in config else "controller"
+        part = keras.saving.deserialize_keras_object(config[name])
+        return cls(**{"restore_mask": False, **config, name: part})
+
+
+def has_fast_path(layer: keras.Layer) -> bool:
+    """A cell with a `call` of its own runs on Keras's loop, since ours would pass that by."""
+    return isinstance(layer, MemoryRNN) and type(layer.cell).call is MemoryCell.call

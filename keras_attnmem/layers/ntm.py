@@ -16,20 +16,34 @@ class NTM(MemoryRNN):
     It has the weights and the results of `RNN(NTMCell(...))`, trains several times faster, and
     passes its mask on. It takes the arguments of `NTMCell`, then `return_sequences`,
     `return_state`, `go_backwards` and `stateful` as `keras.layers.LSTM` does.
+
+    `NTM(cell)` runs a cell of your own. One that has its own `call` runs on Keras's loop.
     """
 
     cell_class = NTMCell
 
     def __init__(
         self,
-        units: int,
+        units: int | keras.Layer | None = None,
         memory_size: int = 128,
         word_size: int = 20,
         num_reads: int = 1,
         num_writes: int = 1,
         controller: str | keras.Layer = "lstm",
         controller_units: int = 100,
+        *,
+        cell: keras.Layer | None = None,
         **kwargs: Any,
     ) -> None:
-        sizes = units, memory_size, word_size, num_reads, num_writes
-        super().__init__(*sizes, controller, controller_units, **kwargs)
+        if isinstance(units, keras.Layer):
+            cell, units = units, None
+        sizes = {
+            "units": units,
+            "memory_size": memory_size,
+            "word_size": word_size,
+            "num_reads": num_reads,
+            "num_writes": num_writes,
+            "controller": controller,
+            "controller_units": controller_units,
+        }
+        super().__init__(cell, sizes, **kwargs)

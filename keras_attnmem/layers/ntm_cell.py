@@ -106,7 +106,7 @@ class NTMCell(MemoryCell):
             ops.tanh(interface[f"{kind}_keys"]),
             ops.softplus(interface[f"{kind}_strengths"]),
         )
-        gated = gates * by_content + (1 - gates) * (start + offsets)
+        gated = addressing.interpolate(by_content, start + offsets, gates)
         powers = addressing.oneplus(interface[f"{kind}_powers"])
         weights = addressing.sharpen(addressing.shift(gated, shifts), powers)
         return {

@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.layers.masks import MaskedLayer
 from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor
 from keras_attnmem.ops.attention import drop_masked
@@ -13,7 +14,7 @@ from keras_attnmem.ops.position import ENCODINGS, ramp, word_terms
 
 
 @register
-class SentenceEncoder(keras.Layer):
+class SentenceEncoder(MaskedLayer):
     """Sums a sentence's word vectors, weighted by their position. It has no weights.
 
     Sukhbaatar et al. 2015, "End-To-End Memory Networks": m = Σ_j l_j∘x_j, for word j of J and
@@ -39,6 +40,8 @@ class SentenceEncoder(keras.Layer):
         `[batch, (slots,) d]`. Slots carry a mask that hides those without a word.
     """
 
+    _padded_arguments = ("word_vectors",)
+
     def __init__(
         self, encoding: str = "position", num_positions: int | None = None, **kwargs: Any
     ) -> None:
@@ -59,7 +62,10 @@ class SentenceEncoder(keras.Layer):
     def compute_output_spec(self, word_vectors: Tensor, mask: Tensor | None = None) -> Tensor:
         shape = word_vectors.shape
         _check(shape, checks.shape_of(mask))
-        return keras.KerasTensor((*shape[:-2], shape[-1]), self.compute_dtype)
+        return keras.KerasTensor(self.compute_output_shape(shape), self.compute_dtype)
+
+    def compute_output_shape(self, word_vectors_shape: checks.Shape) -> checks.Shape:
+        return *word_vectors_shape[:-2], word_vectors_shape[-1]
 
     def compute_mask(self, word_vectors: Tensor, mask: Tensor | None) -> Tensor | None:
         return None if mask is None or len(mask.shape) == 2 else ops.any(mask, axis=-1)

@@ -7,6 +7,7 @@ from keras import ops
 
 from keras_attnmem import checks
 from keras_attnmem.constants import MAX_WINDOW, WINDOW_PARTS
+from keras_attnmem.layers.masks import MaskedLayer
 from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor
 from keras_attnmem.ops.attention import drop_masked, masked_softmax
@@ -14,7 +15,7 @@ from keras_attnmem.ops.windows import windows
 
 
 @register
-class WindowAttention(keras.Layer):
+class WindowAttention(MaskedLayer):
     """Daniluk et al. 2017, "Frustratingly Short Attention Spans in Neural Language Modeling".
 
     Each step t attends to the `window` steps before it, and all steps are computed at once:
@@ -29,7 +30,8 @@ class WindowAttention(keras.Layer):
 
     Call arguments:
         sequences: `[batch, steps, d]`, usually a recurrent layer's outputs.
-        sequences_mask: `[batch, steps]`. A masked step is not attended to, and gives zeros.
+        sequences_mask: `[batch, steps]`. A masked step is not attended to, and gives zeros. By
+            default it is the mask that `sequences` carry, which Keras passes as `mask`.
         past: `[batch, earlier, d]`, the steps before `sequences`. Pass the end of one batch with
             the next to carry the window across.
         past_mask: `[batch, earlier]`.
@@ -38,6 +40,8 @@ class WindowAttention(keras.Layer):
     Returns:
         h* `[batch, steps, d / parts]`, and on request α `[batch, steps, window]`, nearest first.
     """
+
+    _padded_arguments = ("sequences",)
 
     def __init__(self, window: int, mode: str = "attention", **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -67,7 +71,9 @@ class WindowAttention(keras.Layer):
         past: Tensor | None = None,
         past_mask: Tensor | None = None,
         return_attention_scores: bool = False,
+        mask: Tensor | None = None,
     ) -> Tensor:
+        sequences_mask = mask if sequences_mask is None else sequences_mask
         _check(*map(checks.shape_of, (sequences, sequences_mask, past, past_mask)))
         given: list[tuple[Tensor, Tensor]] = [(past, past_mask), (sequences, sequences_mask)][
             past is None :
@@ -97,13 +103,18 @@ class WindowAttention(keras.Layer):
         past: Tensor | None = None,
         past_mask: Tensor | None = None,
         return_attention_scores: bool = False,
+        mask: Tensor | None = None,
     ) -> Tensor:
+        sequences_mask = mask if sequences_mask is None else sequences_mask
         _check(*map(checks.shape_of, (sequences, sequences_mask, past, past_mask)))
         outputs, weights = (
             keras.KerasTensor((*sequences.shape[:2], width), self.compute_dtype)
             for width in (self.units, self.window)
         )
         return (outputs, weights) if return_attention_scores else outputs
+
+    def compute_output_shape(self, sequences_shape: checks.Shape) -> checks.Shape:
+        return *sequences_shape[:2], sequences_shape[-1] // WINDOW_PARTS[self.mode]
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "window": self.window, "mode": self.mode}

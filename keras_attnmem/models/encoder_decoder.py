@@ -9,9 +9,16 @@ from keras import ops
 from keras_attnmem import checks
 from keras_attnmem.constants import ATTENTIONS
 from keras_attnmem.errors import InputError
-from keras_attnmem.layers.attention_decoder import AttentionDecoder
-from keras_attnmem.layers.bahdanau_attention import BahdanauAttention
-from keras_attnmem.layers.luong_attention import LuongAttention
+from keras_attnmem.layers import (
+    Attention,
+    AttentionDecoder,
+    BahdanauAttention,
+    CoverageAttention,
+    LocalAttention,
+    LocationSensitiveAttention,
+    LuongAttention,
+    MultiHeadAttention,
+)
 from keras_attnmem.layers.registry import register
 from keras_attnmem.models.context_decoder import ContextDecoder
 from keras_attnmem.models.recurrence import CELLS
@@ -67,7 +74,8 @@ class EncoderDecoder(keras.Model):
         source_size, target_size: the numbers of ids.
         design: a row of the table.
         cell: `"gru"` or `"lstm"`; the paper's by default.
-        attention: `"additive"` or a score of `LuongAttention`; the paper's by default.
+        attention: `"additive"`, a score of `LuongAttention`, `"local-m"`, `"local-p"`,
+            `"location"`, `"coverage"` or `"multi-head"` (four heads); the paper's by default.
         units: the width of the recurrent layers.
         embedding_size: the width of the embeddings, and of the default design's memory.
         dropout: on the embeddings, the memory and the output.
@@ -122,9 +130,7 @@ class EncoderDecoder(keras.Model):
                 f"model's is {self.encoder.width} wide. Choose 'general', or the model 'luong'."
             )
         if plan.order and attention:
-            score = (
-                BahdanauAttention(units) if attention == "additive" else LuongAttention(attention)
-            )
+            score = _named_attention(attention, units)
             self.decoder = AttentionDecoder(cell, score, plan.order, name="decoder")
         else:
             self.decoder = ContextDecoder(cell, plan.readout == "maxout", name="decoder")
@@ -224,3 +230,20 @@ class EncoderDecoder(keras.Model):
 
     def get_config(self) -> dict[str, Any]:
         return {**keras.Layer.get_config(self), **self._arguments}
+
+
+def _named_attention(name: str, units: int) -> Attention:
+    match name:
+        case "additive":
+            return BahdanauAttention(units)
+        case "local-m":
+            return LocalAttention("monotonic")
+        case "local-p":
+            return LocalAttention("predictive")
+        case "location":
+            return LocationSensitiveAttention(units)
+        case "coverage":
+            return CoverageAttention(units)
+        case "multi-head":
+            return MultiHeadAttention(4, max(units // 4, 1))
+    return LuongAttention(name)

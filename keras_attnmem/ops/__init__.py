@@ -1,12 +1,39 @@
-"""Pure tensor functions without weights. Slots lie on the last axis throughout."""
+"""The equations of attention and memory, as functions without weights, on any back end.
 
-from collections.abc import Callable
-from typing import Any
+Slots lie on the last axis throughout: a memory is `[batch, word, slots]`, the transpose of the
+papers' matrix, and weightings are `[batch, heads, slots]`.
+"""
 
-Tensor = Any
-"""A tensor of whichever back end Keras runs on."""
+from keras_attnmem.ops.addressing import (
+    content_weights,
+    interpolate,
+    oneplus,
+    read,
+    sharpen,
+    shift,
+    write,
+)
+from keras_attnmem.ops.allocation import allocation_weights, retention, update_usage
+from keras_attnmem.ops.attention import masked_softmax
+from keras_attnmem.ops.backend.loop import product
+from keras_attnmem.ops.links import follow_links, update_links, update_precedence
+from keras_attnmem.ops.types import Tensor as Tensor
+from keras_attnmem.ops.types import Tensors as Tensors
 
-Tensors = list[Tensor]
-
-BoundStep = Callable[[Tensors, Tensors], tuple[Tensors, Tensors]]
-"""`step(state, inputs) -> (state, outputs)`."""
+__all__ = [
+    "allocation_weights",
+    "content_weights",
+    "follow_links",
+    "interpolate",
+    "masked_softmax",
+    "oneplus",
+    "product",
+    "read",
+    "retention",
+    "sharpen",
+    "shift",
+    "update_links",
+    "update_precedence",
+    "update_usage",
+    "write",
+]

@@ -6,8 +6,9 @@ is the one that vectorises. Weightings are `[batch, heads, slots]`.
 
 from keras import ops
 
-from keras_attnmem.ops import Tensor
-from keras_attnmem.ops.backend.loop import once, with_gradient
+from keras_attnmem.ops.backend import gradients
+from keras_attnmem.ops.backend.loop import with_gradient
+from keras_attnmem.ops.types import Tensor
 
 EPSILON = 1e-6
 
@@ -35,6 +36,11 @@ def content_weights(
     key_squares = ops.sum(keys * probes, axis=-1, keepdims=True)
     probes = probes * (strengths * ops.rsqrt(key_squares + EPSILON))
     return ops.softmax(ops.matmul(probes, memory) * ops.rsqrt(slot_squares + EPSILON))
+
+
+def interpolate(by_content: Tensor, previous: Tensor, gates: Tensor) -> Tensor:
+    """g wᶜ + (1 - g) w, for `gates` `[batch, heads, 1]`."""
+    return gates * by_content + (1 - gates) * previous
 
 
 def shift(weights: Tensor, shifts: Tensor) -> Tensor:
@@ -67,14 +73,6 @@ def write(memory: Tensor, weights: Tensor, erase: Tensor, add: Tensor) -> Tensor
     return memory + ops.einsum("bhw,bhn->bwn", add, weights)
 
 
-@with_gradient
+@with_gradient(gradients.of_one_write)
 def _write_one(memory: Tensor, weights: Tensor, erase: Tensor, add: Tensor) -> Tensor:
-    e, a = ops.swapaxes(erase, 1, 2), ops.swapaxes(add, 1, 2)
-
-    def gradient(d: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        d = once(d)
-        held = d * memory
-        d_weights = ops.matmul(add, d) - ops.matmul(erase, held)
-        return d * (1 - e * weights), d_weights, -read(held, weights), read(d, weights)
-
-    return memory * (1 - e * weights) + a * weights, gradient
+    return memory * (1 - ops.swapaxes(erase, 1, 2) * weights) + ops.swapaxes(add, 1, 2) * weights

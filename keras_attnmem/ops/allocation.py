@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from keras_attnmem.ops import Tensor
+from keras_attnmem.ops.types import Tensor
 
 MAX_SLOTS_TO_COMPARE = 256
 """Up to here, comparing every pair of slots is quicker than sorting them."""

@@ -2,11 +2,12 @@
 
 from keras import ops
 
-from keras_attnmem.ops import Tensor
-from keras_attnmem.ops.backend.loop import once, with_gradient
+from keras_attnmem.ops.backend import gradients
+from keras_attnmem.ops.backend.loop import with_gradient
+from keras_attnmem.ops.types import Tensor
 
 
-@with_gradient
+@with_gradient(gradients.of_links)
 def update_links(links: Tensor, precedence: Tensor, write_weights: Tensor) -> Tensor:
     """L_ij = (1 - w_i - w_j) L_ij + w_i p_j with a zero diagonal; `[batch, slots, slots]`.
 
@@ -16,17 +17,7 @@ def update_links(links: Tensor, precedence: Tensor, write_weights: Tensor) -> Te
     p_j = precedence[:, None, :]
     index = ops.arange(links.shape[-1])
     off_diagonal = ops.not_equal(index[:, None], index[None, :])
-
-    def gradient(d: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        # Sums over the matrix are written as products with a vector, which XLA does in one pass.
-        d = once(ops.where(off_diagonal, d, 0.0))
-        d_links = d * (1 - w_i - w_j)
-        decayed = d * links
-        ones = ops.ones_like(w_j)
-        d_w = _times(d, p_j) - _times(decayed, ones) - ops.matmul(ones, decayed)
-        return d_links, ops.matmul(w_j, d)[:, 0], d_w[:, 0]
-
-    return ops.where(off_diagonal, (1 - w_i - w_j) * links + w_i * p_j, 0.0), gradient
+    return ops.where(off_diagonal, (1 - w_i - w_j) * links + w_i * p_j, 0.0)
 
 
 def update_precedence(precedence: Tensor, write_weights: Tensor) -> Tensor:
@@ -36,8 +27,4 @@ def update_precedence(precedence: Tensor, write_weights: Tensor) -> Tensor:
 
 def follow_links(links: Tensor, read_weights: Tensor) -> tuple[Tensor, Tensor]:
     """The backward weighting Lᵀw and the forward weighting Lw, each `[batch, heads, slots]`."""
-    return ops.matmul(read_weights, links), _times(links, read_weights)
-
-
-def _times(matrix: Tensor, vectors: Tensor) -> Tensor:
-    return ops.einsum("bhj,bij->bhi", vectors, matrix)
+    return ops.matmul(read_weights, links), ops.einsum("bhj,bij->bhi", read_weights, links)

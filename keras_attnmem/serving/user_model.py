@@ -1,97 +1,205 @@
-"""Exporting a user's own Keras model."""
+"""Exporting a user's own models and functions."""
 
+import inspect
+import logging
 import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
-from keras.layers import TimeDistributed
+from keras.layers import RNN, TimeDistributed
 
 from keras_attnmem import checks
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError
+from keras_attnmem.layers.owners import all_layers
+from keras_attnmem.serving import padding
+from keras_attnmem.serving.samples import as_request, made_up, spec_of
 from keras_attnmem.serving.signature import Arrays, Signature
-from keras_attnmem.serving.streaming import step_signature
+from keras_attnmem.serving.streaming import step_signature, why_no_step
 from keras_attnmem.serving.versions import publish
 
+Specs = dict[str, tf.TensorSpec]
 
-def export(model: keras.Model, directory: FilePath, *, sample: Any = None) -> Path:
+
+def export(
+    model: Any, directory: FilePath, *, sample: Any = None, check_padding: bool = True
+) -> Path:
     """Writes `model` as the next numbered version in `directory`, for TF Serving.
 
     `serving_default` takes any batch size, and any size on the axes that the model's inputs
     leave open. Inputs keep their names, and a sole unnamed one is `inputs`. A sole output is
     `outputs`; a dict keeps its keys; a list is `outputs_0`, `outputs_1` and so on.
 
-    A chain of forward RNNs and per-step layers also gets `step`, which takes `inputs` for one
-    step and `state` (zeros at first), and returns `outputs` and the next `state`.
+    A model of forward RNNs and per-step layers also gets `step`, which takes `inputs` for one
+    step and `state` (zeros at first), and returns `outputs` and the next `state`. If a model with
+    an RNN gets none, a warning says why.
 
     Args:
-        model: a functional or Sequential model.
+        model: a Keras model; a function of tensors, whose parameters name the inputs; or a dict
+            of either, by the names of the signatures. The weights and tables that a function uses
+            are found and stored.
         directory: the model's base path; it is made if need be.
         sample: a batch of inputs, as `model.predict` takes it, on which the export is checked
-            before it is published. By default one is made up.
+            before it is published. For several signatures, a dict of them. By default one is made
+            up. A subclassed model or a function needs one: each of its axes is then open, but for
+            the last of floating-point inputs. For other shapes, give a `tf.function` with an
+            `input_signature`.
+        check_padding: whether to refuse a model that masks an input of open length, and yet gives
+            another result when that is padded.
 
     Returns:
         The folder of the new version.
     """
     if keras.backend.backend() != "tensorflow":
         raise InputError("Exporting needs Keras's TensorFlow back end: KERAS_BACKEND=tensorflow.")
-    if not isinstance(model, keras.Model) or not getattr(model, "inputs", None):
-        expected = "a functional or Sequential model that starts with keras.Input"
-        raise checks.refuse("model", expected, model)
-    if any(_has_open_length(x) for x in _all_layers(model) if isinstance(x, TimeDistributed)):
+    if isinstance(model, Mapping):
+        targets, samples = model, {} if sample is None else sample
+        if not targets or not all(isinstance(n, str) and n.isidentifier() for n in targets):
+            raise checks.refuse("model", "a dict with names such as 'serving_default'", list(model))
+        if not isinstance(samples, Mapping) or samples.keys() - targets.keys():
+            raise checks.refuse(
+                "sample", f"a dict with keys among {list(targets)}", f"{sample!r:.60}"
+            )
+    else:
+        targets, samples = {"serving_default": model}, {"serving_default": sample}
+    signatures, owners = {}, []
+    for name, target in targets.items():
+        signatures[name] = _signature(target, samples.get(name), check_padding)
+        owners += [target] if _has_inputs(target) else _resources(signatures[name])
+    default = targets.get("serving_default")
+    if isinstance(default, keras.Layer) and "step" not in signatures:
+        signatures |= _streaming(default, signatures["serving_default"].specs)
+    return publish(signatures, {id(owner): owner for owner in owners}.values(), directory)
+
+
+def _signature(target: Any, sample: Any, check_padding: bool) -> Signature:
+    if isinstance(target, keras.Layer):
+        _refuse_what_cannot_be_served(target)
+    if _has_inputs(target):
+        specs, run = _of_functional_model(target)
+    elif isinstance(target, keras.Layer) and sample is not None:
+        specs, run = _of_subclassed_model(target, sample)
+    elif callable(target) and (sample is not None or getattr(target, "input_signature", None)):
+        specs, run = _of_function(target, sample)
+    else:
+        expected = "a model that starts with keras.Input, or a model or function with a `sample`"
+        raise checks.refuse("model", expected, target)
+
+    def named(inputs: Arrays) -> Arrays:
+        outputs = run(inputs)
+        flat = keras.tree.flatten(outputs)
+        if isinstance(outputs, dict) and len(outputs) == len(flat):
+            return outputs
+        if len(flat) == 1:
+            return {"outputs": flat[0]}
+        return {f"outputs_{i}": y for i, y in enumerate(flat)}
+
+    signature = Signature(named, specs, as_request(sample, specs))
+    try:
+        signature = signature._replace(expected=named(signature.inputs()))
+    except (ValueError, tf.errors.InvalidArgumentError) as error:
+        shapes = [x.shape for x in signature.sample.values()]
+        raise InputError(
+            f"The model fails on inputs of shapes {shapes}, so its export cannot be checked. "
+            "Pass a batch that it accepts as `sample`."
+        ) from error
+    if not isinstance(target, keras.Layer):
+        return signature
+    masked = padding.masked_inputs(target, specs)
+    if check_padding:
+        padding.check_padding(signature, target, masked)
+    return padding.with_a_step(signature, target, masked)
+
+
+def _has_inputs(target: Any) -> bool:
+    return isinstance(target, keras.Model) and bool(getattr(target, "inputs", None))
+
+
+def _of_functional_model(model: keras.Model) -> tuple[Specs, Callable[[Arrays], Any]]:
+    structure = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
+    names, inputs = _input_names(structure), keras.tree.flatten(structure)
+    specs = [tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in inputs]
+
+    def run(named: Arrays) -> Any:
+        given = keras.tree.pack_sequence_as(structure, [named[name] for name in names])
+        return model(given, training=False)
+
+    return dict(zip(names, specs, strict=True)), run
+
+
+def _of_subclassed_model(model: keras.Layer, sample: Any) -> tuple[Specs, Callable[[Arrays], Any]]:
+    if isinstance(sample, dict):
+        return {n: spec_of(x) for n, x in sample.items()}, lambda x: model(x, training=False)
+    if (
+        isinstance(sample, list | tuple)
+        and len(sample) > 1
+        and all(hasattr(x, "shape") for x in sample)
+    ):
+        specs = {f"inputs_{i}": spec_of(x) for i, x in enumerate(sample)}
+        return specs, lambda x: model([x[name] for name in specs], training=False)
+    return {"inputs": spec_of(sample)}, lambda x: model(x["inputs"], training=False)
+
+
+def _of_function(function: Any, sample: Any) -> tuple[Specs, Callable[[Arrays], Any]]:
+    parameters = inspect.signature(getattr(function, "python_function", function)).parameters
+    names = [name for name, p in parameters.items() if p.default is p.empty]
+    if declared := getattr(function, "input_signature", None):
+        specs = dict(zip(parameters, declared, strict=False))
+    elif isinstance(sample, dict) and set(names) <= sample.keys() <= parameters.keys():
+        specs = {name: spec_of(batch) for name, batch in sample.items()}
+    elif len(names) == 1 and not isinstance(sample, dict):
+        specs = {names[0]: spec_of(sample)}
+    else:
+        raise checks.refuse("sample", f"a dict of batches for {names}", f"{sample!r:.60}")
+    return specs, lambda inputs: function(**inputs)
+
+
+def _resources(signature: Signature) -> list[Any]:
+    """The variables and tables that the signature uses."""
+    try:
+        traced = tf.function(signature.function).get_concrete_function(signature.specs)
+    except (AttributeError, TypeError, ValueError, NotImplementedError) as error:
+        shapes = {name: tuple(spec.shape) for name, spec in signature.specs.items()}
+        raise InputError(
+            f"The model runs on its sample, but cannot be made a graph for the shapes {shapes}. "
+            "Use tensor operations alone, or fix sizes in a `tf.function`'s `input_signature`."
+        ) from error
+    parents = (getattr(handle, "_parent_trackable", None) for handle in traced.captured_inputs)
+    return [*traced.variables, *(parent() for parent in parents if parent)]
+
+
+def _streaming(model: keras.Layer, specs: Specs) -> dict[str, Signature]:
+    if reason := why_no_step(model):
+        if any(isinstance(layer, RNN) for layer in all_layers(model)):
+            logging.getLogger(__name__).warning(f"The export has no `step` signature: {reason}.")
+        return {}
+    # A client streams no padding, so `step` is checked on a sample that has none.
+    (spec,) = specs.values()
+    return {"step": step_signature(model, made_up(spec))}
+
+
+def _refuse_what_cannot_be_served(model: keras.Layer) -> None:
+    layers = all_layers(model)
+    if any(isinstance(x, TimeDistributed) and _has_open_length(x, model) for x in layers):
         raise InputError(
             "Keras's TimeDistributed gives wrong results in an export of open length. Apply the "
             "inner layer to the sequence directly, or give keras.Input a fixed length."
         )
-    if any(getattr(layer, "stateful", False) for layer in _all_layers(model)):
+    if any(getattr(layer, "stateful", False) for layer in layers):
         raise InputError(
             "A stateful layer would share its state between all clients. Export a copy built "
             "with stateful=False, and stream through its `step` signature."
         )
-    structure = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
-    inputs = keras.tree.flatten(structure)
-    names = _input_names(structure)
-    specs = {
-        n: tf.TensorSpec([None, *x.shape[1:]], x.dtype) for n, x in zip(names, inputs, strict=True)
-    }
-
-    def serve(named: Arrays) -> Arrays:
-        given = keras.tree.pack_sequence_as(structure, [named[name] for name in names])
-        outputs = model(given, training=False)
-        flat = keras.tree.flatten(outputs)
-        if isinstance(outputs, dict) and len(outputs) == len(flat):
-            return outputs
-        return (
-            {"outputs": flat[0]}
-            if len(flat) == 1
-            else {f"outputs_{i}": y for i, y in enumerate(flat)}
-        )
-
-    arrays = [*map(_made_up, specs.values())] if sample is None else _given(sample, specs)
-    request = dict(zip(names, arrays, strict=True))
-    try:
-        outputs = serve({name: tf.constant(x) for name, x in request.items()})
-    except (ValueError, tf.errors.InvalidArgumentError) as error:
-        raise InputError(
-            f"The model fails on inputs of shapes {[x.shape for x in arrays]}, so its export "
-            "cannot be checked. Pass a batch that it accepts as `sample`."
-        ) from error
-    signatures = {"serving_default": Signature(serve, specs, request, outputs)}
-    # A client streams no padding, so `step` is checked on a sample that has none.
-    if step := step_signature(model, _made_up(specs[names[0]])):
-        signatures["step"] = step
-    return publish(signatures, [model], directory)
 
 
-def _all_layers(layer: keras.Layer) -> list[keras.Layer]:
-    return [layer, *(x for inner in getattr(layer, "layers", []) for x in _all_layers(inner))]
-
-
-def _has_open_length(layer: keras.Layer) -> bool:
-    return keras.tree.flatten(layer.input)[0].shape[1] is None
+def _has_open_length(layer: keras.Layer, model: keras.Layer) -> bool:
+    if hasattr(layer, "input"):
+        return keras.tree.flatten(layer.input)[0].shape[1] is None
+    # It is inside a subclass. In a subclassed model, every length is open.
+    return not _has_inputs(model) or any(x.shape[1:2] == (None,) for x in model.inputs)
 
 
 def _input_names(structure: Any) -> list[str]:
@@ -101,25 +209,3 @@ def _input_names(structure: Any) -> list[str]:
     if len(inputs) == 1 and re.fullmatch(r"(input_layer|keras_tensor)(_\d+)?", inputs[0].name):
         return ["inputs"]
     return [x.name for x in inputs]
-
-
-def _made_up(spec: tf.TensorSpec) -> np.ndarray:
-    shape = [2, *(size or 8 for size in spec.shape[1:])]
-    if spec.dtype.is_floating:
-        return np.random.default_rng(0).uniform(0.1, 1, shape).astype(spec.dtype.as_numpy_dtype)
-    return np.full(shape, "some text" if spec.dtype == tf.string else 1, spec.dtype.as_numpy_dtype)
-
-
-def _given(sample: Any, specs: dict[str, tf.TensorSpec]) -> list[np.ndarray]:
-    if isinstance(sample, dict):
-        parts = [sample[name] for name in specs if name in sample]
-    else:
-        parts = [sample] if len(specs) == 1 else list(sample)
-    shapes = [np.shape(part) for part in parts]
-    pairs = list(zip(specs.values(), parts, strict=False))
-    if len(parts) != len(specs) or not all(
-        s.shape.is_compatible_with(np.shape(p)) for s, p in pairs
-    ):
-        wanted = {name: tuple(spec.shape) for name, spec in specs.items()}
-        raise checks.refuse("sample", f"a batch with the shapes {wanted}", shapes)
-    return [np.asarray(part, spec.dtype.as_numpy_dtype) for spec, part in pairs]

@@ -20,9 +20,6 @@ FORMAT_VERSION = 1
 TASK_FILE = "task.keras"
 SETTINGS_FILE = "settings.json"
 
-# `tf.summary.scalar` would add this, but it needs TensorBoard to be installed.
-_SCALAR = tf.compat.v1.SummaryMetadata(plugin_data={"plugin_name": "scalars"})
-
 
 class RunFolder:
     """The files of one run. `open_run` gives it."""
@@ -48,9 +45,11 @@ class RunFolder:
     def _append_events(self, log: list[dict[str, float]]) -> None:
         for step in range(self._num_rows_written, len(log)):
             self._events = self._events or tf.summary.create_file_writer(str(self.path))
+            # `tf.summary.scalar` would need TensorBoard to be installed.
+            values = [{"tag": name, "simple_value": value} for name, value in log[step].items()]
+            summary = tf.compat.v1.Summary(value=values).SerializeToString()
             with self._events.as_default(step=step + 1):
-                for name, value in log[step].items():
-                    tf.summary.write(name, float(value), metadata=_SCALAR)
+                tf.summary.experimental.write_raw_pb(summary)
         self._num_rows_written = len(log)
 
     def read(self) -> bytes:

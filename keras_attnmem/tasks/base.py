@@ -61,6 +61,19 @@ class Task:
         self._has_kept_weights = False
         self._functions: dict[str, Callable[[Arrays], Arrays]] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For `pickle` and `copy`: what `save` would write, without tables or traced functions."""
+        weights = None if self._model is None else self._model.get_weights()
+        state = {"settings": self.settings.given(), "given": self._given}
+        return state | {"metadata": self._metadata, "weights": weights}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Task.__init__(self, **state["settings"])
+        self._given = state["given"]
+        if state["weights"] is not None:
+            self._build(state["metadata"])
+            self._stored().set_weights(state["weights"])
+
     @property
     def model(self) -> keras.Model:
         """The Keras network."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
-from sentencepiece.sentencepiece_model_pb2 import ModelProto
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from keras_attnmem.text.subwords import MAX_VOCABULARY_SIZE, Subwords
 
@@ -18,8 +18,8 @@ def extended(subwords: Subwords, texts: Sequence[str], size: int) -> Subwords:
     They merge last, so a text is split as before and then joined further."""
     sample = texts[:: 1 + len(texts) // _SAMPLE_LINES]
     own = Subwords.train(sample, size)
-    counts = np.bincount(own(tf.constant(sample)).values, minlength=len(own))
-    counts = counts * len(texts) / len(sample)
+    in_sample = np.bincount(own(tf.constant(sample)).values, minlength=len(own))
+    counts = in_sample * len(texts) / len(sample)
     known = set(subwords.pieces)
     common = [
         p for p, n in zip(own.pieces, counts, strict=True) if n >= MIN_COUNT and p not in known

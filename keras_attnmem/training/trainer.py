@@ -56,8 +56,9 @@ class Trainer:
         self._module, self._model, self._arguments = module, module.model, arguments
         self._replicas, self._signals = replicas, signals
         self._folder, self._save_task, self._start_weights = folder, save_task, start_weights
+        self._history = keras.callbacks.History()
         self._callbacks = keras.callbacks.CallbackList(
-            checked_callbacks(arguments, module.schedule),
+            [*checked_callbacks(arguments, module.schedule), self._history],
             model=module.model,
             epochs=module.epochs,
             steps=module.steps_per_epoch,
@@ -196,7 +197,9 @@ class Trainer:
         """A rate that a callback changes now scales the rest of the schedule."""
         rate = self._rate.rate
         self._notify(self._callbacks.on_epoch_end, epoch, logs)
-        check_monitors(self._callbacks.callbacks, logs)  # A callback may have added its own.
+        # A callback may have added metrics of its own.
+        logs = {name: values[-1] for name, values in self._history.history.items()}
+        check_monitors(self._callbacks.callbacks, logs)
         if self._chooser and self._module.can_be_kept:
             self._keep_if_best(self.state.log[-1], [monitored_score(self._chooser, logs)])
         self._rate.refuse_if_changed()

@@ -56,7 +56,7 @@ class Case:
         data[self.mask][..., 1] = True
         return data
 
-    def model(self):
+    def model(self, layer=None):
         """A functional model with every size but the width left open."""
         inputs = {
             name: keras.Input(
@@ -68,7 +68,7 @@ class Case:
         }
         attends = self.mask != "mask"
         first, *others = inputs
-        outputs = self.layer()(
+        outputs = (layer or self.layer())(
             inputs[first],
             **{name: inputs[name] for name in others},
             **({"return_attention_scores": True} if attends else {}),
@@ -82,6 +82,7 @@ def _memory(layer_class, **arguments):
     return Case(layer_class, {"units": 3, **SMALL, **arguments}, {"sequences": "bsd"}, "mask")
 
 
+_STEPS = {"query": "btd", "value": "bsd"}
 _HOP = {"query": "bd", "input_memory": "bsd", "output_memory": "bsd"}
 CASES = {
     "bahdanau": Case(
@@ -94,6 +95,17 @@ CASES = {
         "value_mask",
     ),
     "luong": Case(ka.LuongAttention, {}, {"query": "btd", "value": "bsd"}, "value_mask"),
+    "local-m": Case(
+        ka.LocalAttention, {"alignment": "monotonic", "window": 1}, _STEPS, "value_mask"
+    ),
+    "local-p": Case(ka.LocalAttention, {"window": 2, "score": "concat"}, _STEPS, "value_mask"),
+    "location": Case(
+        ka.LocationSensitiveAttention, {"units": 6, "kernel_size": 3}, _STEPS, "value_mask"
+    ),
+    "coverage": Case(ka.CoverageAttention, {"units": 6}, _STEPS, "value_mask"),
+    "multi-head": Case(
+        ka.MultiHeadAttention, {"num_heads": 2, "head_size": 3}, _STEPS, "value_mask"
+    ),
     "decoder": Case(
         ka.AttentionDecoder,
         {"order": "luong"},

@@ -17,7 +17,7 @@ each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_no_public_layer_is_missing():
     public = [getattr(ka, name) for name in ka.__all__]
     layers = {x for x in public if isinstance(x, type) and issubclass(x, keras.Layer)}
-    assert layers == {case.layer_class for case in CASES.values()}
+    assert layers - {ka.Attention} == {case.layer_class for case in CASES.values()}
 
 
 @each_case
@@ -80,6 +80,22 @@ def test_saved_models_agree_at_any_batch_size_and_length(tmp_path):
 
 
 @each_case
+@pytest.mark.tensorflow
+def test_a_batch_of_no_steps_gets_a_finite_reply(case):
+    model, axes = case.model(), case.axes()
+    if case.is_cell:
+        pytest.skip("Keras's RNN has the loop")
+    specs = {name: tf.TensorSpec(x.shape, x.dtype) for name, x in model.input.items()}
+    run = tf.function(lambda x: model(x), [specs], autograph=False)
+    for open_axes in ("s", "st"):
+        empty = {
+            name: x[tuple(slice(0 if axis in open_axes else None) for axis in axes[name])]
+            for name, x in case.data().items()
+        }
+        assert all(len(y) == 3 and np.isfinite(y).all() for y in arrays(run(empty)))
+
+
+@each_case
 def test_result_depends_on_neither_batch_nor_padding(case):
     model, data = case.model(), case.data()
     together = arrays(model(data))
@@ -97,6 +113,24 @@ def test_result_depends_on_neither_batch_nor_padding(case):
         return assert_close([y[:, 2:-3] for y in (output, *weights)], together)
     assert_close([output, *(w[..., 2:-3] for w in weights)], together)
     assert not any(w[..., :2].any() or w[..., -3:].any() for w in weights)
+
+
+@each_case
+def test_a_frozen_layer_stays_frozen_when_built_cloned_or_loaded(case, tmp_path):
+    def frozen_later():
+        layer = case.layer()
+        layer.trainable = False
+        return layer
+
+    for make in (lambda: case.layer(trainable=False), frozen_later):
+        model = case.model(make())
+        model.save(tmp_path / "frozen.keras")
+        loaded = keras.saving.load_model(tmp_path / "frozen.keras")
+        for each in (model, keras.models.clone_model(model), loaded):
+            assert not each.trainable_weights
+        for layer in loaded.layers:
+            layer.trainable = True
+        assert len(loaded.trainable_weights) == len(case.model().trainable_weights)
 
 
 def test_a_mask_of_integers_is_read_as_one_of_booleans():

@@ -174,7 +174,9 @@ def test_bypass_dropout_spares_the_reads():
 @pytest.mark.parametrize(("layer", "cell"), [(ka.DNC, ka.DNCCell), (ka.NTM, ka.NTMCell)])
 def test_a_layer_has_the_arguments_and_defaults_of_its_cell(layer, cell):
     ours, its = (inspect.signature(x.__init__).parameters for x in (layer, cell))
-    assert list(ours.values())[:-1] == list(its.values())[: len(ours) - 1] and len(ours) > 6
+    shared = [p for p in ours.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
+    assert [p.name for p in shared] == list(its)[: len(shared)] and len(shared) > 6
+    assert shared[2:] == list(its.values())[2 : len(shared)]  # `units` may also be a cell.
 
 
 def test_limits_and_contradictions_are_refused():

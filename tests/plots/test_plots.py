@@ -116,8 +116,10 @@ def test_the_command_draws_memory_and_curves_and_names_mistakes(tmp_path, capsys
 
 def test_tensorboard_can_read_a_run(tmp_path):
     ka.LanguageModel(model="ngram", order=1).fit(["a b"], run_folder=tmp_path)
-    (record,) = tf.data.TFRecordDataset([str(path) for path in tmp_path.glob("*tfevents*")])
-    values = tf.compat.v1.Event.FromString(record.numpy()).summary.value
+    _, record = tf.data.TFRecordDataset([str(path) for path in tmp_path.glob("*tfevents*")])
+    event = tf.compat.v1.Event.FromString(record.numpy())
+    assert event.wall_time > 1e9
+    values = event.summary.value
     assert {value.tag: value.simple_value for value in values}["num_1_grams"] == 5
 
 

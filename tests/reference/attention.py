@@ -110,3 +110,49 @@ def memn2n(story, question, hops, b, w, h, encoding, linear, min_slots, extras=N
         t = 1 / (1 + np.exp(-(gate.T @ u + gate_bias)))
         u = 2 * np.tanh((p @ c) * t + (u if h is None else h.T @ u) * (1 - t))
     return w @ u
+
+
+def local(queries, values, window, w_key, w_p=None, v_p=None):
+    """Luong's local-m, or with `w_p` and `v_p` local-p, on the general score."""
+    size, found = len(values), []
+    for t, query in enumerate(queries):
+        p = min(t, size - 1)
+        if w_p is not None:
+            p = size / (1 + np.exp(-v_p[:, 0] @ np.tanh(w_p.T @ query)))
+        near = np.array([s for s in range(size) if p - window <= s <= p + window])
+        alpha = np.zeros(size)
+        alpha[near] = luong(query, values[near], values[near], w_key)[1]
+        if w_p is not None:
+            alpha *= np.exp(-((np.arange(size) - p) ** 2) / (2 * (window / 2) ** 2))
+        found.append((alpha @ values, alpha))
+    return list(zip(*found, strict=True))
+
+
+def location_sensitive(queries, values, w, u, b, v, filters, to_hidden):
+    """Chorowski et al. 2015, equations 8 and 9."""
+    alpha, found, reach = np.zeros(len(values)), [], len(filters) // 2
+    for query in queries:
+        f = np.array([np.correlate(np.pad(alpha, reach), row) for row in filters.T]).T
+        hidden = query @ w + values @ u + f @ to_hidden + b
+        alpha = softmax(np.tanh(hidden) @ v)
+        found.append((alpha @ values, alpha))
+    return list(zip(*found, strict=True))
+
+
+def coverage(queries, values, w, u, b, v, w_c):
+    """See et al. 2017, equations 10 and 11."""
+    alphas = []
+    for query in queries:
+        covered = sum(alphas, np.zeros(len(values)))
+        alphas.append(softmax(np.tanh(query @ w + values @ u + np.outer(covered, w_c) + b) @ v))
+    return np.array(alphas) @ values, alphas
+
+
+def multi_head(queries, values, num_heads, w_q, w_k, w_v, w_o):
+    """Vaswani et al. 2017, section 3.2.2."""
+    heads, alphas = [], []
+    for q, k, v in zip(*(np.split(w, num_heads, axis=1) for w in (w_q, w_k, w_v)), strict=True):
+        scores = (queries @ q) @ (values @ k).T / np.sqrt(q.shape[1])
+        alphas.append(np.array([softmax(row) for row in scores]))
+        heads.append(alphas[-1] @ (values @ v))
+    return np.concatenate(heads, axis=1) @ w_o, np.mean(alphas, axis=0)

@@ -57,8 +57,10 @@ def test_a_trained_chain_streams_step_by_step(tmp_path):
         (lambda x: layers.Dense(2)(layers.GRU(3)(x)), True),
         (lambda x: layers.GRU(3, go_backwards=True)(x), False),
         (lambda x: layers.GRU(3)(layers.Conv1D(3, 2)(x)), False),
-        (lambda x: layers.GRU(4, return_sequences=True)(x) + x, False),
-        (lambda x: (gru := layers.GRU(4, return_sequences=True))(gru(x)), False),
+        (lambda x: layers.GRU(4, return_sequences=True)(x) + x, True),
+        (lambda x: (gru := layers.GRU(4, return_sequences=True))(gru(x)), True),
+        (lambda x: layers.GRU(4)(layers.Concatenate(1)([x, x])), False),
+        (lambda x: layers.GRU(4)(x, mask=x[:, :, 0] > 0), False),
     ],
 )
 def test_step_is_offered_only_where_it_is_right(tmp_path, body, streams):
@@ -165,3 +167,124 @@ def test_exports_at_the_same_moment_get_different_numbers(tmp_path, monkeypatch)
     with ThreadPoolExecutor(2) as pool:
         made = list(pool.map(ka.export, [dense(), dense()], [tmp_path] * 2))
     assert sorted(made) == sorted(tmp_path.iterdir()) == [tmp_path / "1", tmp_path / "2"]
+
+
+def test_a_model_without_step_is_told_why(tmp_path, caplog):
+    ka.export(sequence(layers.Conv1D(3, 2, name="mixer"), layers.GRU(3)), tmp_path)
+    assert "no `step` signature: 'mixer' is not known to treat each step by itself" in caplog.text
+
+
+class Scorer(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.vectors, self.pooling = layers.Embedding(9, 3, mask_zero=True), ka.AttentionPooling(3)
+
+    def call(self, ids):
+        return self.pooling(self.vectors(ids))
+
+
+def test_a_subclassed_model_and_functions_as_named_signatures(tmp_path):
+    model, vocabulary, scale = Scorer(), ka.text.Vocabulary(["a", "b"]), tf.Variable(3.0)
+
+    def embed(text):
+        return {"vector": scale * model(vocabulary(tf.strings.split(text)).to_tensor())}
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 2])] * 2)
+    def add(left, right):
+        return left + right
+
+    sample = {"serving_default": np.array([[1, 2]]), "embed": ["a b"]}
+    version = ka.export(
+        {"serving_default": model, "embed": embed, "add": add}, tmp_path, sample=sample
+    )
+    ids, x = np.array([[2, 1, 1], [2, 0, 0]]), normal(3, 2)
+    requests = {
+        "serving_default": {"inputs": ids},
+        "embed": {"text": ["b a a", "b"]},
+        "add": {"left": x, "right": x},
+    }
+    replies = serve([(version, *request) for request in requests.items()], tmp_path)
+    assert_close(replies, [model(ids), 3 * model(ids), 2 * x])
+
+
+def test_a_function_that_is_no_graph_is_refused(tmp_path):
+    with pytest.raises(ka.InputError, match="cannot be made a graph"):
+        ka.export(lambda x: tf.constant(x.numpy()), tmp_path, sample=normal(2, 3))
+
+
+def masked(kind, *chain):
+    start = [keras.Input((None,), dtype="int32")]
+    if kind == "text":
+        start = [keras.Input((), dtype="string"), layers.TextVectorization(vocabulary=["a", "b"])]
+    model = keras.Sequential([*start, layers.Embedding(9, 4, mask_zero=True), *chain])
+    randomize(model)
+    return model
+
+
+@pytest.mark.parametrize("kind", ["ids", "text"])
+def test_a_model_whose_result_depends_on_padding_is_refused(kind, tmp_path):
+    model = masked(kind, layers.Conv1D(2, 1), ka.AttentionPooling(3))
+    with pytest.raises(ka.InputError, match="Padding the input 'inputs' changes the output"):
+        ka.export(model, tmp_path)
+    assert ka.export(model, tmp_path, check_padding=False).name == "1"
+
+
+@pytest.mark.parametrize(("kind", "empty"), [("ids", np.zeros((2, 0))), ("text", ["", "?"])])
+def test_a_batch_of_no_steps_gets_the_reply_to_padding_alone(kind, empty, tmp_path):
+    both_ways = layers.Bidirectional(layers.LSTM(2, return_sequences=True))
+    model = masked(kind, both_ways, ka.AttentionPooling(3), layers.Dense(2))
+    reply = run_in_session(ka.export(model, tmp_path), {"serving_default": {"inputs": empty}})
+    assert_close(reply["serving_default"]["outputs"], np.tile(model.layers[-1].bias, (2, 1)))
+
+
+@pytest.mark.integration
+def test_a_model_of_fixed_shapes_converts_to_litert(tmp_path):
+    chain = ka.DNC(4, **SMALL, return_sequences=True), ka.AttentionPooling(3)
+    model, x = keras.Sequential([keras.Input((6, 3), batch_size=1), *chain]), normal(1, 6, 3)
+    randomize(model)
+    model.export(tmp_path, verbose=False)
+    converted = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path)).convert()
+    run = tf.lite.Interpreter(model_content=converted).get_signature_runner("serving_default")
+    assert_close(run(**dict.fromkeys(run.get_input_details(), x)), model(x), 1e-3)
+
+
+class WithExtra(keras.Model):
+    def __init__(self, encoder):
+        super().__init__()
+        self.encoder = encoder
+
+    def call(self, inputs):
+        return self.encoder(inputs["ids"]) + inputs["extra"]
+
+
+def test_padding_is_checked_with_several_inputs_too(tmp_path):
+    encoder = masked("ids", layers.Conv1D(2, 1), ka.AttentionPooling(3))
+    left, right = (keras.Input((None,), dtype="int32", name=name) for name in ("ids", "others"))
+    twins = keras.Model([left, right], encoder(left) - encoder(right))
+    sample = {"ids": np.array([[1, 2]]), "extra": normal(1, 2)}
+    for model, given in ((twins, None), (WithExtra(encoder), sample)):
+        with pytest.raises(ka.InputError, match="Padding the input 'ids' changes the output"):
+            ka.export(model, tmp_path, sample=given)
+
+
+def test_models_that_cannot_stream_are_still_exported(tmp_path):
+    class Wrapped(keras.Layer):
+        def __init__(self):
+            super().__init__()
+            self.inner = layers.TimeDistributed(layers.Dense(2))
+
+        def call(self, x):
+            return self.inner(x)
+
+    x = keras.Input((5, 3))
+    deep = keras.Sequential([x, *(layers.ReLU() for _ in range(300))])
+    positioned = keras.Model(x, layers.GRU(2)(x + normal(5, 3)))
+    for model in (deep, positioned, keras.Model(x, Wrapped()(x))):
+        assert signatures(ka.export(model, tmp_path)) == {"serving_default"}
+
+
+def test_an_unmasked_recurrent_model_takes_a_batch_of_no_steps(tmp_path):
+    model = sequence(layers.GRU(2))
+    request = {"serving_default": {"inputs": np.zeros((2, 0, 4))}}
+    reply = run_in_session(ka.export(model, tmp_path), request)["serving_default"]
+    assert_close(reply["outputs"], model(np.zeros((2, 1, 4))))

@@ -1,13 +1,14 @@
 """The loop over time, on each back end."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import keras
 from keras import ops
 
-from keras_attnmem.ops import BoundStep, Tensor, Tensors
+from keras_attnmem.ops.types import BoundStep, Tensor, Tensors
 
 _ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 if _ON_TENSORFLOW:
@@ -42,8 +43,25 @@ class Loop:
         if training:
             state, outputs = self._train(state, by_time)
         else:
-            state, outputs = _scan(lambda s, x: self._step(s, x, False), state, by_time)
+            state, outputs = self._run(state, by_time)
         return state, [ops.swapaxes(y, 0, 1) for y in outputs]
+
+    def _run(self, state: Tensors, sequences: Tensors) -> tuple[Tensors, Tensors]:
+        def step(state: Tensors, inputs: Tensors) -> tuple[Tensors, Tensors]:
+            return self._step(state, inputs, False)
+
+        if sequences[0].shape[0]:
+            return _scan(step, state, sequences)
+        # A loop of no steps cannot tell the shapes of its outputs, so it gets a blank one.
+        steps = ops.shape(sequences[0])[0]
+        blanks = 1 if isinstance(steps, int) else ops.cast(steps == 0, "int32")
+        padded = [
+            ops.concatenate([x, ops.zeros((blanks, *ops.shape(x)[1:]), ops.dtype(x))])
+            for x in sequences
+        ]
+        last, outputs = _scan(step, state, padded)
+        last = [ops.where(steps > 0, new, old) for new, old in zip(last, state, strict=True)]
+        return last, [y[:steps] for y in outputs]
 
     def _train(self, state: Tensors, sequences: Tensors) -> tuple[Tensors, Tensors]:
         # Variables that a step may change, such as dropout's seeds, travel with the state.
@@ -53,8 +71,14 @@ class Loop:
 
         def pure_step(weights: Tensors, carry: Tensors, x: Tensors) -> tuple[Tensors, Tensors]:
             values = zip([*trained, *changing], [*weights, *carry[size:]], strict=True)
-            with keras.StatelessScope(list(values)) as scope:
+            with keras.StatelessScope(list(values), collect_losses=True) as scope:
                 new_state, y = self._step(carry[:size], x, True)
+            if scope.losses:
+                warnings.warn(
+                    f"A loss that is added within a step of {self._layer.name!r} is not trained "
+                    "on. Compute it from what the layer returns, such as its attention weights.",
+                    stacklevel=2,
+                )
             return [*new_state, *map(scope.get_current_value, changing)], y
 
         weights = [ops.convert_to_tensor(v.value) for v in trained]
@@ -75,25 +99,29 @@ class Loop:
 
 
 def product(x: Tensor, kernel: Tensor) -> Tensor:
-    """x @ kernel. For one of a `Loop`'s `kernels`, its gradient is one product after the loop."""
+    """x @ kernel. For one of a loop's kernels, such as those of `Attention.get_loop_kernels`, the
+    gradient is one product after the loop."""
     deferred = tensorflow_products.product(x, kernel) if _ON_TENSORFLOW else None
     return ops.matmul(x, kernel) if deferred is None else deferred
 
 
-def with_gradient(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """For a `function` that returns its result and a hand-written gradient of it.
+def with_gradient(gradient: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Gives a function the hand-written `gradient(d, *args)` on the fast path. Elsewhere it is
+    differentiated as usual, so that exports stay plain graphs."""
 
-    The fast path uses that gradient. Elsewhere the result is differentiated as usual, so that
-    exports stay plain graphs.
-    """
+    def decorate(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        def with_backward(*args: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
+            return function(*args), lambda d: gradient(d, *args)
 
-    @functools.wraps(function)
-    def wrapper(*args: Tensor) -> Tensor:
-        if _ON_TENSORFLOW and tensorflow_loop.is_compiling():
-            return tensorflow_loop.custom_gradient(function)(*args)
-        return function(*args)[0]
+        @functools.wraps(function)
+        def wrapper(*args: Tensor, **kwargs: Tensor) -> Tensor:
+            if _ON_TENSORFLOW and tensorflow_loop.is_compiling() and not kwargs:
+                return tensorflow_loop.custom_gradient(with_backward)(*args)
+            return function(*args, **kwargs)
 
-    return wrapper
+        return wrapper
+
+    return decorate
 
 
 def once(x: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ import tensorflow as tf
 from keras import ops
 from tensorflow.compiler.tf2xla.python import xla
 
-from keras_attnmem.ops import BoundStep, Tensor, Tensors
+from keras_attnmem.ops.types import BoundStep, Tensor, Tensors
 
 PureStep = Callable[[Tensors, Tensors, Tensors], tuple[Tensors, Tensors]]
 """`step(weights, state, inputs) -> (state, outputs)`."""

@@ -11,8 +11,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_attnmem.ops import BoundStep, Tensor, Tensors
 from keras_attnmem.ops.backend import tensorflow_loop
+from keras_attnmem.ops.types import BoundStep, Tensor, Tensors
 
 _PRODUCTS: ContextVar[dict[int, Callable[[Tensor], Tensor]]] = ContextVar("products")
 
@@ -26,10 +26,13 @@ def product(x: Tensor, kernel: Tensor) -> Tensor | None:
 def scan(
     step: BoundStep, state: Tensors, sequences: Tensors, kernels: Tensors
 ) -> tuple[Tensors, Tensors]:
-    """`tensorflow_loop.scan`, for a step that calls `product` once with each of `kernels`.
+    """`tensorflow_loop.scan`, for a step that calls `product` with `kernels`.
 
-    A kernel is `[n, m]` for x `[batch, n]`, or `[batch, n, m]` for x `[batch, 1, n]`.
+    A kernel is `[n, m]` for x `[batch, (1,) n]`, or `[batch, n, m]` for x `[batch, 1, n]`. Only a
+    step's first product with each is deferred.
     """
+    names = [id(kernel) for kernel in kernels]
+    kernels = [tf.convert_to_tensor(kernel) for kernel in kernels]
     stacked: Tensors = []
     steps_and_batch = tf.shape(sequences[0])[:2]
 
@@ -60,16 +63,22 @@ def scan(
 
         def multiplier(index: int) -> Callable[[Tensor], Tensor]:
             def multiply(x: Tensor) -> Tensor:
+                if x.shape.rank > kernels[index].shape.rank:
+                    return tf.expand_dims(multiply(tf.squeeze(x, 1)), 1)
+                x = tf.cast(x, kernels[index].dtype)
                 seen[index] = tf.stop_gradient(x)
                 return _tapped_product(x, inputs[index], fixed[index], flipped[index])
 
             return multiply
 
-        token = _PRODUCTS.set({id(kernel): multiplier(i) for i, kernel in enumerate(kernels)})
+        token = _PRODUCTS.set({name: multiplier(index) for index, name in enumerate(names)})
         try:
             state, outputs = step(state, inputs[len(kernels) :])
         finally:
             _PRODUCTS.reset(token)
+        for index, x in enumerate(seen):
+            if x is None:  # The step did not use this kernel, so its x is zero.
+                seen[index] = tf.stop_gradient(tf.matmul(inputs[index], flipped[index]))
         return state, [*seen, *outputs]
 
     taps = [tap(index) for index in range(len(kernels))]

@@ -30,9 +30,7 @@ def signatures(algorithm: Algorithm, model: keras.Model, has_memory: bool) -> di
     found = {"serving_default": Signature(run, specs, {"inputs": sample})}
     if has_memory:
         found["explain"] = Signature(explain, specs, {"inputs": sample})
-    if step := step_signature(model, sample, finish):
-        found["step"] = step
-    return found
+    return found | {"step": step_signature(model, sample, finish)}
 
 
 def scorer(algorithm: Algorithm, model: keras.Model) -> Callable[..., Logs]:
