@@ -195,7 +195,7 @@ class MemoryCell(keras.Layer):
             `write_weights` as `[..., heads, slots]`, `reads` as `[..., heads, word]`, and the
             others that the cell's own documentation lists.
         """
-        mask = getattr(sequences, "_keras_mask", None) if mask is None else mask
+        mask = mask_of(sequences) if mask is None else mask
         sequences = ops.convert_to_tensor(sequences, self.dtype)
         if not self.built:
             self.build((None, *sequences.shape[2:]))

@@ -242,7 +242,7 @@ def test_a_model_of_fixed_shapes_converts_to_litert(tmp_path):
     chain = ka.DNC(4, **SMALL, return_sequences=True), ka.AttentionPooling(3)
     model, x = keras.Sequential([keras.Input((6, 3), batch_size=1), *chain]), normal(1, 6, 3)
     randomize(model)
-    model.export(tmp_path, verbose=False)
+    model.export(tmp_path, input_signature=[tf.TensorSpec(x.shape)], verbose=False)
     converted = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path)).convert()
     run = tf.lite.Interpreter(model_content=converted).get_signature_runner("serving_default")
     assert_close(run(**dict.fromkeys(run.get_input_details(), x)), model(x), 1e-3)
