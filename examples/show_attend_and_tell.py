@@ -30,17 +30,15 @@ class Captioner(keras.Model):
     def __init__(self, num_words, units=384, width=256):
         super().__init__()
         self.to_memory = keras.Sequential(
-            [layers.SpatialDropout1D(0.3), layers.Dense(width), layers.LayerNormalization()]
+            [layers.SpatialDropout1D(0.5), layers.Dense(width), layers.LayerNormalization()]
         )
         self.to_state = layers.Dense(units, "tanh")
-        self.embed = keras.Sequential(
-            [layers.Embedding(num_words, width, keras.initializers.RandomNormal(stddev=0.3))]
-            + [layers.Dropout(0.3)]
-        )
+        vectors = layers.Embedding(num_words, width, keras.initializers.RandomNormal(stddev=0.3))
+        self.embed = keras.Sequential([vectors, layers.Dropout(0.3)])
         self.decoder = AttentionDecoder(layers.GRUCell(units), BahdanauAttention(width // 2))
         self.to_logits = keras.Sequential(
             [
-                layers.Dropout(0.3),
+                layers.Dropout(0.5),
                 layers.Dense(width, "tanh"),
                 layers.Dropout(0.3),
                 layers.Dense(num_words),
@@ -63,7 +61,7 @@ class Captioner(keras.Model):
         self.add_loss(ops.mean(ops.square(1 - ops.sum(looks, axis=1))))
         return self.to_logits(outputs)
 
-    def search(self, patches, length_penalty=0.0):
+    def search(self, patches):
         advance, first = self.decoder.start(**self.encode(patches))
 
         def step(ids, state):
@@ -76,7 +74,7 @@ class Captioner(keras.Model):
             start_id=END,
             end_id=END,
             max_length=MAX_WORDS,
-            length_penalty=length_penalty,
+            length_penalty=0.5,
             banned_ids=(PADDING, UNKNOWN),
             record=lambda state: state[0],
         )
@@ -150,7 +148,7 @@ def train(model, patches, captions, words, run, epochs):
     )
 
 
-def main(folder, run, encoder, epochs=8):
+def main(folder, run, encoder, epochs=4):
     keras.utils.set_random_seed(0)
     run.mkdir(parents=True, exist_ok=True)
     jpegs, captions, patches = read_photographs(folder), {}, {}

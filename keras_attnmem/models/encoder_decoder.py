@@ -237,9 +237,9 @@ def _named_attention(name: str, units: int) -> Attention:
         case "additive":
             return BahdanauAttention(units)
         case "local-m":
-            return LocalAttention("monotonic")
+            return LocalAttention("monotonic", score="concat")
         case "local-p":
-            return LocalAttention("predictive")
+            return LocalAttention("predictive", score="concat")
         case "location":
             return LocationSensitiveAttention(units)
         case "coverage":
