@@ -1,8 +1,7 @@
-"""The responder on BANKING77, beside two TF-IDF baselines from scikit-learn.
+"""A responder's edits and speed, on BANKING77. `faq.py` has its accuracy.
 
-python benchmarks/responder.py full DATA      all 10,003 messages
-python benchmarks/responder.py few DATA       1 and 5 messages for each intent
 python benchmarks/responder.py add DATA       trained on 67 intents, and given 10 more
+python benchmarks/responder.py speed DATA     with MiniLM, beside the bare encoder
 python benchmarks/responder.py large DATA     100,000 stored pairs
 """
 
@@ -15,16 +14,17 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 from export_agreement import agreement
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import roc_auc_score
-from sklearn.pipeline import make_union
-from sklearn.svm import LinearSVC
 
+import keras_attnmem
 from keras_attnmem import Responder, data
+from keras_attnmem.serving.signature import Signature, text_specs
+from keras_attnmem.serving.versions import publish
+from keras_attnmem.tasks.respond.settings import RECOMMENDED_ENCODER
 
 
-def trained(pairs):
-    started, responder = time.perf_counter(), Responder()
+def trained(pairs, **settings):
+    started, responder = time.perf_counter(), Responder(**settings)
     responder.fit(pairs, verbose=False)
     print(f"Trained on {len(pairs):,} pairs in {time.perf_counter() - started:.0f} s")
     return responder
@@ -37,38 +37,8 @@ def ask(responder, test):
     return np.array(right), np.array([row["confidence"] for row in rows])
 
 
-def baselines(train, test):
-    """The same for nearest neighbour and a linear SVM, on word and character n-grams."""
-    features = make_union(
-        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
-        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
-    )
-    (messages, responses), (asked, expected) = (np.transpose(pairs) for pairs in (train, test))
-    stored, asked = features.fit_transform(messages), features.transform(asked)
-    nearest = responses[(asked @ stored.T).toarray().argmax(axis=1)]
-    return nearest == expected, LinearSVC().fit(stored, responses).predict(asked) == expected
-
-
 def row(name, *columns):
     print(f"| {name} |", " | ".join(f"{100 * np.mean(c):.1f}" for c in columns), "|", flush=True)
-
-
-def full(train, test):
-    right, confidence = ask(responder := trained(train), test)
-    row("All messages", right, *baselines(train, test))
-    tenths = np.array_split(np.argsort(confidence), 10)
-    error = np.mean([abs(right[part].mean() - confidence[part].mean()) for part in tenths])
-    print(f"Calibration error, over tenths of the test set by confidence: {100 * error:.1f} points")
-    same = agreement(responder, {"message": [pair.message for pair in test]}, "response")
-    print(f"The export gives the same response to {same} messages.")
-
-
-def few(train, test):
-    shuffled = [train[i] for i in np.random.default_rng(0).permutation(len(train))]
-    for count in (1, 5):
-        intents = sorted({pair.response for pair in train})
-        pairs = [p for i in intents for p in [p for p in shuffled if p.response == i][:count]]
-        row(f"{count} for each intent", ask(trained(pairs), test)[0], *baselines(pairs, test))
 
 
 def add(train, test):
@@ -78,9 +48,48 @@ def add(train, test):
     responder = trained([pair for pair in train if pair.response not in later])
     print(f"AUROC, known against unknown: {roc_auc_score(~is_new, ask(responder, test)[1]):.3f}")
     responder.add([pair for pair in train if pair.response in later])
-    columns = ask(responder, test)[0], *baselines(train, test)
-    row("The 10 added intents", *(column[is_new] for column in columns))
-    row("The other 67", *(column[~is_new] for column in columns))
+    right = ask(responder, test)[0]
+    row("The 10 added intents", right[is_new])
+    row("The other 67", right[~is_new])
+
+
+def seconds(function, *args, **kwargs):
+    started = time.perf_counter()
+    function(*args, **kwargs)
+    return time.perf_counter() - started
+
+
+def speed(train, test):
+    """The large responder is kept in runs/, and made only once."""
+    small, messages = trained(train[::20], encoder=RECOMMENDED_ENCODER), [p[0] for p in test[::30]]
+    file, encoder = Path("runs/banking77.keras"), small._encoder
+    if not file.exists():
+        trained(train, encoder=RECOMMENDED_ENCODER).save(file)
+    large = keras_attnmem.load(file)
+    print(f"The first predict after load: {seconds(large.predict, messages[0]):.1f} s")
+    print(f"Adding 10 pairs, and a predict: {seconds(large.add, test[:10]):.1f} s", end=", ")
+    print(f"{seconds(large.predict, messages[0]):.1f} s")
+
+    def encode(inputs):
+        return {"vector": encoder(encoder.tokenize(inputs["message"])[0])}
+
+    with tempfile.TemporaryDirectory() as folder:
+        signatures = {
+            "serving_default": Signature(encode, text_specs("message"), {"message": ["a"]})
+        }
+        bare = publish(signatures, [encoder.network, encoder.tokenizer.resource], folder)
+        exports = [
+            tf.saved_model.load(x) for x in (bare, small.export(folder), large.export(folder))
+        ]
+    times = np.array(
+        [
+            [seconds(x.signatures["serving_default"], message=tf.constant([m])) for x in exports]
+            for m in messages
+        ]
+    )
+    print("ms for the bare encoder, 500 and 10,000 pairs:", 1000 * np.median(times, axis=0))
+    print("Ratios:", np.median(times[:, 1:] / times[:, :1], axis=0))
+    print("The export agrees on", agreement(small, {"message": messages}, "response"))
 
 
 def large(train, test):
@@ -106,7 +115,7 @@ def large(train, test):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (full, few, add, large)}
+    parts = {part.__name__: part for part in (add, speed, large)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path, help="the folder of BANKING77")

@@ -75,10 +75,12 @@ def evaluate(args: Namespace) -> None:
 
 def predict(args: Namespace) -> None:
     if args.server:
+        if args.threshold is not None or args.top is not None:
+            raise InputError("--threshold and --top need a RUN. A server has its export's own.")
         client = Client(args.server, args.timeout)
         predicting.answer_lines(client.predict, args.run and load(args.run).input_names)
     elif args.run:
-        predicting.predict(load(args.run))
+        predicting.predict(_with_threshold(args), args.top)
     else:
         raise InputError("There is no model to ask. Give a RUN, or --server URL.")
 
@@ -96,7 +98,7 @@ def explain(args: Namespace) -> None:
 
 
 def export(args: Namespace) -> None:
-    print(load(args.run).export(args.directory))
+    print(_with_threshold(args).export(args.directory))
 
 
 def check(args: Namespace) -> None:
@@ -110,11 +112,25 @@ def edit(args: Namespace) -> None:
     file = task_file_of(args.run)
     if read_description(file).task != "respond":
         raise InputError(f"{args.run} is not a responder, and only a responder has pairs.")
-    with locked(file.parent):
-        task, options = load(file), _given(args, TableOptions)
-        counts = getattr(task, args.edit)(args.table, encoding=args.encoding, **options)
+    with locked(file.resolve().parent):
+        task = load(file)
+        if args.edit == "reword":
+            counts = task.reword(args.old, args.new)
+        else:
+            options = _given(args, TableOptions)
+            counts = getattr(task, args.edit)(args.table, encoding=args.encoding, **options)
         task.save(file)
     print_metrics(counts)
+
+
+def _with_threshold(args: Namespace) -> Any:
+    """The task of `args.run`, with the `--threshold` that is given."""
+    task = load(args.run)
+    if args.threshold is not None:
+        if not hasattr(task, "threshold"):
+            raise InputError(f"The task {task.name!r} never declines. Omit --threshold.")
+        task.threshold = args.threshold
+    return task
 
 
 def _strategy(devices: list[str] | None) -> Any:

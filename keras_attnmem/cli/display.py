@@ -14,11 +14,20 @@ from keras_attnmem.printable import printable
 def print_metrics(metrics: Mapping[str, Any], indent: str = "") -> None:
     """A line for each metric."""
     for name, value in metrics.items():
-        if isinstance(value, dict):
+        if name == "thresholds":
+            _print_thresholds(value)
+        elif isinstance(value, dict):
             print(f"{indent}{name}:")
             print_metrics(value, indent + "  ")
         else:
             print(f"{indent}{name}: {round(value, 4) if isinstance(value, float) else value}")
+
+
+def _print_thresholds(rows: Mapping[str, Mapping[str, float]]) -> None:
+    print("threshold  answered   wrong  overall accuracy")
+    for threshold, row in rows.items():
+        shares = f"{row['answered']:8.1%}  {row['wrong']:6.1%}  {row['overall_accuracy']:16.1%}"
+        print(f"{threshold:>9}  {shares}")
 
 
 def print_hops(question: str, explanation: Mapping[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import logging
 import os
 import signal
 import sys
@@ -43,8 +44,15 @@ def _run(args: Namespace) -> None:
     load_tensorflow_in_silence()
     from keras_attnmem.cli import commands
 
+    _show_notes()
     with _raising_on_sigterm() if args.command == "train" else contextlib.nullcontext():
         getattr(commands, args.command)(args)
+
+
+def _show_notes() -> None:
+    """Python shows the library's warnings. A command also shows notes, such as what it read."""
+    logging.getLogger("keras_attnmem").setLevel(logging.INFO)
+    logging.basicConfig(format="%(message)s")
 
 
 @contextlib.contextmanager

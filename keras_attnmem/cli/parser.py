@@ -55,6 +55,8 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument(
         "--timeout", type=float, default=30, metavar="S", help="of the server (default: 30 seconds)"
     )
+    _add_threshold(sub)
+    sub.add_argument("--top", type=int, metavar="K", help="a responder's K best responses too")
 
     sub = add("explain", "draw what a trained task attends to", "explain")
     _add_examples(sub, "examples to draw, in the format of training")
@@ -67,6 +69,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     sub = add("export", "write a SavedModel", "export")
     sub.add_argument("directory", metavar="DIR", help="the export goes to DIR/<next number>/")
+    _add_threshold(sub)
 
     sub = add("check", "list what TF Serving would reject in a SavedModel", "check", False)
     sub.add_argument("directory", metavar="DIR", help="a SavedModel, or a folder of its versions")
@@ -74,9 +77,14 @@ def make_parser() -> argparse.ArgumentParser:
     for name, summary in (("add", "store more pairs in"), ("remove", "take pairs out of")):
         sub = add(name, f"{summary} a responder, with no training", "edit")
         sub.set_defaults(edit=name)
-        sub.add_argument("table", metavar="TABLE", help="a CSV or TSV file of pairs")
+        sub.add_argument("table", metavar="TABLE", help="a CSV, TSV, .xlsx or JSON Lines file")
         _add_encoding(sub)
         _add_options(sub, TableOptions)
+
+    sub = add("reword", "change a responder's response for all the messages that share it", "edit")
+    sub.set_defaults(edit="reword")
+    sub.add_argument("old", metavar="OLD", help="the response as it is stored")
+    sub.add_argument("new", metavar="NEW", help="what it is to be")
     return parser
 
 
@@ -114,6 +122,11 @@ def _add_dataset(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--dataset", metavar="NAME", help="of tensorflow-datasets, in place of files")
     add("--dataset-dir", metavar="DIR", help="where to look for its files before downloading")
+
+
+def _add_threshold(parser: argparse.ArgumentParser) -> None:
+    help = "decline below this confidence, in place of the run's threshold"
+    parser.add_argument("--threshold", type=float, metavar="X", help=help)
 
 
 def _add_encoding(parser: argparse.ArgumentParser) -> None:

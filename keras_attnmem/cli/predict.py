@@ -6,21 +6,32 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from keras_attnmem import checks
 from keras_attnmem.cli.display import print_hops
 from keras_attnmem.data.lines import line_error
 from keras_attnmem.errors import InputError
 from keras_attnmem.printable import printable
 from keras_attnmem.serving.signature import Arrays
 from keras_attnmem.tasks.base import Task
+from keras_attnmem.tasks.respond.settings import MAX_CANDIDATES
 
 MAX_LINE_BYTES = 10_000_001
 
 
-def predict(task: Task) -> None:
+def predict(task: Task, top: int | None = None) -> None:
     """Answers standard input."""
+    options = {}
+    if top is not None:
+        if task.name != "respond":
+            raise InputError(f"--top is for a responder, not for the task {task.name!r}. Omit it.")
+        options["top"] = checks.integer("top", top, high=MAX_CANDIDATES)
     if sys.stdin.isatty() and task.name in _PROMPTS:
-        return _PROMPTS[task.name](task)
-    answer_lines(lambda row: task.predict(**{k: [v] for k, v in row.items()})[0], task.input_names)
+        return _PROMPTS[task.name](task, **options)
+
+    def answer(row: Arrays) -> Arrays:
+        return task.predict(**{name: [value] for name, value in row.items()}, **options)[0]
+
+    answer_lines(answer, task.input_names)
 
 
 def answer_lines(answer: Callable[[Arrays], Arrays], names: Sequence[str] | None) -> None:
@@ -87,9 +98,15 @@ def _translate(task: Any) -> None:
         _show(reply["translation"], reply, "score")
 
 
-def _respond(task: Any) -> None:
-    for reply in map(task.predict, _typed("Type a message. Ctrl-D ends.")):
+def _respond(task: Any, top: int | None = None) -> None:
+    for line in _typed("Type a message. Ctrl-D ends."):
+        reply = task.predict(line, top=top)
         _show(reply["response"], reply, "confidence")
+        if top:
+            for chance, text in zip(
+                reply["candidate_confidences"], reply["candidates"], strict=True
+            ):
+                print(f"  {chance:.2f}  {printable(text)}")
 
 
 def _chat(task: Any) -> None:
@@ -116,7 +133,7 @@ def _go_on(task: Any) -> None:
         print(printable(f"{line} {task.generate(line)}".strip()))
 
 
-_PROMPTS = {
+_PROMPTS: dict[str, Callable[..., None]] = {
     "lm": _go_on,
     "qa": _ask_about_stories,
     "translate": _translate,

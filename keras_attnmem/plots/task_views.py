@@ -23,11 +23,14 @@ def explain(
     encoding: str = "utf-8",
     message_column: str | None = None,
     response_column: str | None = None,
+    headings: str | None = None,
+    empty_responses: str | None = None,
 ) -> Report:
     """What a trained task attends to in the first `limit` examples of `data`, which is given as
-    to its `evaluate`, as are a responder's columns. The algorithmic tasks make their own."""
-    headings = {"message_column": message_column, "response_column": response_column}
-    options = task.EvaluationOptions.of({k: v for k, v in headings.items() if v is not None})
+    to its `evaluate`, with a responder's options. The algorithmic tasks make their own."""
+    table = {"message_column": message_column, "response_column": response_column}
+    table |= {"headings": headings, "empty_responses": empty_responses}
+    options = task.EvaluationOptions.of({k: v for k, v in table.items() if v is not None})
     checks.integer("limit", limit, high=MAX_EXAMPLES)
     if task.reads_data != (data is not None):
         needs = "needs examples to draw: add" if task.reads_data else "makes its own examples: omit"

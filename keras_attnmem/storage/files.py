@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,11 +17,17 @@ LOCK_FILE = ".lock"
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a name to write to, which then replaces `path` in one step or not at all."""
+    """Yields a name to write to, which then replaces `path` in one step or not at all.
+    The file keeps its mode, and a symbolic link to it stays one."""
+    path = Path(os.path.realpath(path)) if path.is_symlink() else path
     draft = path.with_name(f"{DRAFT_PREFIX}{os.getpid()}-{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists():
+            draft.touch(0o600)
         yield draft
+        if path.exists():
+            shutil.copymode(path, draft)
         draft.replace(path)
     except (OSError, tf.errors.OpError) as error:
         raise InputError(f"Cannot write {path}: {reason(error)}.") from error

@@ -12,7 +12,8 @@ from keras_attnmem.errors import InputError
 from keras_attnmem.layers.registry import register
 from keras_attnmem.storage.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 gave responders their encoder, their look-up and their stored encodings."""
 MAX_EXPANSION = 100
 """Keras stores its archives uncompressed, so no task unpacks to this many times its size."""
 

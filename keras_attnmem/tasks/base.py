@@ -4,6 +4,7 @@ import contextlib
 import copy
 import logging
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -18,6 +19,7 @@ from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError
 from keras_attnmem.serving.signature import Arrays, Signature, as_rows
 from keras_attnmem.serving.versions import publish
+from keras_attnmem.storage.checkpoint import Checkpoint
 from keras_attnmem.storage.run_folder import RunFolder, open_run, read_settings, task_file_of
 from keras_attnmem.storage.task_file import Description, read_description, read_weights, write_task
 from keras_attnmem.tasks.options import Options, TaskSettings
@@ -212,6 +214,16 @@ class Task:
             finally:
                 self._has_kept_weights = bool(trainer.best_weights)
 
+    def _finish_without_steps(
+        self, folder: RunFolder | None, arguments: FitArguments, logs: dict[str, float]
+    ) -> dict[str, Any]:
+        """Saves a task that needed no trainer, and returns what `fit` does."""
+        row = {"seconds": round(time.monotonic() - arguments.started, 1), **logs}
+        if folder:
+            self.save(folder.task_file)
+            folder.write(Checkpoint({"log": [row]}, {}))
+        return {"best": row, "log": [row], "finished": True}
+
     @contextlib.contextmanager
     def _open_run(
         self, run: dict[str, Any], arguments: FitArguments, replicas: Replicas
@@ -291,9 +303,9 @@ class Task:
         each row's outputs."""
         if name not in self._functions:
             signature = signature or self._signatures()[name]
-            self._functions[name] = tf.function(
-                signature.function, input_signature=[signature.specs], autograph=False
-            )
+            function = tf.function(signature.function, [signature.specs], autograph=False)
+            function.get_concrete_function()  # Traced by a call, it would warn of retracing.
+            self._functions[name] = function
         sizes = [sum(map(len, row)) for row in zip(*inputs.values(), strict=True)]
         rows: dict[int, Arrays] = {}
         for part in _like_sizes(sizes, batch_size):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from keras_attnmem.text.words import repair, split_words
+from keras_attnmem.text.words import repair, split_words, split_words_and_signs, without_accents
 
 MAX_CHARACTERS = 2000
 """Only so much of a text is read."""
@@ -32,19 +32,23 @@ def as_sparse(ids: tf.RaggedTensor, weights: tf.RaggedTensor, size: int) -> tf.S
     return tf.SparseTensor(cells, weights.values, [ids.nrows(), size])
 
 
-def words_of(text: tf.Tensor) -> tf.RaggedTensor:
+def readable(text: tf.Tensor) -> tf.Tensor:
+    """The part of each string that is read, as valid UTF-8."""
+    return tf.strings.substr(repair(text), 0, MAX_CHARACTERS, unit="UTF8_CHAR")
+
+
+def words_of(text: tf.Tensor, keeps_signs: bool = False) -> tf.RaggedTensor:
     """The words of `[batch]` strings. One without any, such as `:)`, is split at its spaces."""
-    text = tf.strings.substr(repair(text), 0, MAX_CHARACTERS, unit="UTF8_CHAR")
-    words = split_words(text)
+    text = readable(text)
+    words = split_words_and_signs(text) if keeps_signs else split_words(text)
     return tf.concat(
         [words, tf.strings.split(tf.where(words.row_lengths() == 0, text, ""))], axis=1
     )
 
 
-def counted_ngrams(text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
-    """The distinct n-grams of `[batch]` strings as hashes, odd for words and even for characters,
+def counted_ngrams(words: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+    """The distinct n-grams of each row as hashes, odd for words and even for characters,
     and the count of each. Word n-grams have 1 or 2 words. Character n-grams stay inside a word."""
-    words = words_of(text)
     spaced = tf.strings.unicode_split(" " + words.values + " ", "UTF-8")
     pieces = words.with_values(tf.strings.ngrams(spaced, _CHARACTER_WIDTHS, "")).merge_dims(1, 2)
     word_grams = tf.strings.ngrams(words, [1, 2])
@@ -60,6 +64,10 @@ def _hashed(ngrams: tf.Tensor, is_word: bool) -> tf.Tensor:
     return 2 * tf.strings.to_hash_bucket_fast(ngrams, _HASHES // 2) + int(is_word)
 
 
+def _plain(words: tf.Tensor, version: int) -> tf.Tensor:
+    return tf.ragged.map_flat_values(without_accents, words) if version > 1 else words
+
+
 class NgramFeatures:
     """Numbers n-grams, and weighs them by their rarity.
 
@@ -67,9 +75,13 @@ class NgramFeatures:
         hashes: those of the vocabulary.
         counts: for each, in how many texts it occurs.
         num_texts: the number of those texts.
+        version: 1 drops all punctuation and keeps accents. 2 keeps signs and drops accents.
     """
 
-    def __init__(self, hashes: Sequence[int], counts: Sequence[int], num_texts: int) -> None:
+    def __init__(
+        self, hashes: Sequence[int], counts: Sequence[int], num_texts: int, version: int = 1
+    ) -> None:
+        self.version = version
         self.size = len(hashes) + SPARE_IDS
         # The table may not be empty, and no hash is negative.
         keys, ids = tf.constant([-1, *hashes], tf.int64), tf.range(-1, len(hashes), dtype=tf.int64)
@@ -78,9 +90,13 @@ class NgramFeatures:
         self._rarities = (1 + np.log((1 + num_texts) / (1 + occurrences))).astype("float32")
 
     @staticmethod
-    def count(batches: Iterable[Sequence[str]]) -> dict:
+    def count(batches: Iterable[Sequence[str]], version: int) -> dict:
         """The constructor's arguments, for the commonest n-grams that occur in two texts."""
-        parts = [counted_ngrams(tf.constant(texts))[0] for texts in batches]
+        read = tf.function(
+            lambda text: counted_ngrams(_plain(words_of(text, version > 1), version))[0],
+            autograph=False,
+        ).get_concrete_function(tf.TensorSpec([None], tf.string))
+        parts = [read(tf.constant(texts)) for texts in batches]
         hashes, counts = np.unique(np.concatenate([p.values for p in parts]), return_counts=True)
         kept = np.argsort(-counts, kind="stable")[: min(np.sum(counts > 1), MAX_FEATURES)]
         num_texts = sum(int(part.nrows()) for part in parts)
@@ -88,15 +104,25 @@ class NgramFeatures:
             "hashes": hashes[kept].tolist(),
             "counts": counts[kept].tolist(),
             "num_texts": num_texts,
+            "version": version,
         }
 
     def known_words(self, words: Sequence[str]) -> list[str]:
         """Those of `words` that the vocabulary holds."""
-        ids = self.table.lookup(_hashed(tf.constant(words, tf.string), is_word=True))
+        plain = _plain(tf.constant(words, tf.string), self.version)
+        ids = self.table.lookup(_hashed(plain, is_word=True))
         return [word for word, found in zip(words, ids.numpy(), strict=True) if found >= 0]
 
-    def __call__(self, text: tf.Tensor) -> Bags:
-        hashes, counts = counted_ngrams(text)
+    def words(self, text: tf.Tensor) -> tf.RaggedTensor:
+        """Two messages are the same if these are. They keep their accents."""
+        return words_of(text, keeps_signs=self.version > 1)
+
+    def plain(self, words: tf.RaggedTensor) -> tf.RaggedTensor:
+        """`words` as their n-grams are made."""
+        return _plain(words, self.version)
+
+    def __call__(self, plain: tf.RaggedTensor) -> Bags:
+        hashes, counts = counted_ngrams(plain)
         ids = self.table.lookup(hashes.values)
         ids = tf.where(ids < 0, self.size - 1 - hashes.values // 2 % SPARE_IDS, ids)
         weights = (1 + tf.math.log(tf.cast(counts, tf.float32))) * tf.gather(self._rarities, ids)

@@ -1,8 +1,10 @@
 """Normalising text, and splitting it into sentences and words."""
 
+import functools
 import importlib
 from types import ModuleType
 
+import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.errors import InputError
@@ -14,6 +16,17 @@ _IN_WORD = r"[^\p{P}\p{Z}\p{C}]"
 # Mongolian and Greek script.
 _ENDS = r"!?…。｡！？．।॥؟۔։።፧။។།᠃‼⁇⁈⁉\x{37E}"
 _CLOSERS = r"\p{Pe}\p{Pf}\"'"
+# A hyphen or a point that counts becomes a symbol, which is no separator.
+_SIGNS = (
+    (r"(^|\PL)-([\p{Sc}.]?\pN)", r"\1 − \2"),
+    (r"(^|\s)\.(\pN)", r"\1 ∙ \2"),
+    (r"!=", "≠"),
+    (r"(\pN)['’]($|[^\pL])", r"\1 ´ \2"),
+    (r"\((\pN+ ?[-−+*/])", r" ⌜ \1"),
+    (r"(^|\s)(\pL\pL?)-($|[\s?!.,])", r"\1\2 − \3"),
+    (r"(\pN)[.,:](\pN)", r"\1 ∙ \2"),
+    (r"([#*/%&@\\+=<>])", r" \1 "),
+)
 
 
 def repair(text: tf.Tensor) -> tf.Tensor:
@@ -45,7 +58,29 @@ def tensorflow_text() -> ModuleType:
 
 def normalize(text: tf.Tensor) -> tf.Tensor:
     """Unicode's NFKC with case folding: `Zoë`, `ZOË` and a decomposed `zoë` become one string."""
-    return tensorflow_text().case_fold_utf8(repair(text))
+    # `case_fold_utf8` does this in one op, which needs data of ICU's that TF Serving may lack.
+    if isinstance(text, tf.RaggedTensor):
+        return text.with_flat_values(normalize(text.flat_values))
+    text, (changed, folded) = repair(text), _foldings()
+    codes = tf.strings.unicode_decode(tf.reshape(text, [-1]), "UTF-8")
+    places = tf.searchsorted(changed, codes.values)
+    is_changed = tf.gather(changed, places) == codes.values
+    kept = tf.strings.unicode_encode(codes.values[:, None], "UTF-8")
+    characters = tf.where(is_changed, tf.gather(folded, places), kept)
+    joined = tf.strings.unsorted_segment_join(characters, codes.value_rowids(), codes.nrows())
+    composed = tensorflow_text().normalize_utf8(joined, "NFC")
+    return tf.ensure_shape(tf.reshape(composed, tf.shape(text)), text.shape)
+
+
+@functools.cache
+def _foldings() -> tuple[np.ndarray, np.ndarray]:
+    """The code points that folding changes, in order, and what each becomes. The last is none."""
+    codes = np.r_[:0xD800, 0xE000:0x20000, 0x2F800:0x30000, 0xE0000:0xE1000].astype("int32")
+    with tf.init_scope():
+        characters = tf.strings.unicode_encode(codes[:, None], "UTF-8").numpy()
+        folded = tensorflow_text().case_fold_utf8(characters).numpy()
+    is_changed = folded != characters
+    return np.append(codes[is_changed], np.int32(0x110000)), np.append(folded[is_changed], b"")
 
 
 def split_words(text: tf.Tensor) -> tf.RaggedTensor:
@@ -56,7 +91,29 @@ def split_words(text: tf.Tensor) -> tf.RaggedTensor:
     """
     if isinstance(text, tf.RaggedTensor):
         return text.with_flat_values(split_words(text.flat_values))
-    spaced = tf.strings.regex_replace(normalize(text), _SEPARATORS, " ")
+    return _split(tf.strings.regex_replace(normalize(text), _SEPARATORS, " "))
+
+
+def split_words_and_signs(text: tf.Tensor) -> tf.RaggedTensor:
+    """As `split_words`, but punctuation that changes a meaning is kept, as a word of its own:
+    that of `C#`, `6*2`, `-20`, `A-`, `2.5` and `9:30`."""
+    text = tf.strings.regex_replace(normalize(text), r"[\p{Pd}\x{2212}]", "-")
+    for pattern, replacement in _SIGNS:
+        text = tf.strings.regex_replace(text, pattern, replacement)
+    return _split(tf.strings.regex_replace(text, r"[^\P{P}_#*/%&@\\]|[\p{Z}\p{Cc}]", " "))
+
+
+def without_accents(text: tf.Tensor) -> tf.Tensor:
+    """Lower-case text without the accents of Latin, Greek and Cyrillic letters, or the optional
+    vowel marks of Hebrew and Arabic."""
+    marks = r"[\x{300}-\x{36F}\x{5B0}-\x{5C7}\x{64B}-\x{652}]"
+    text = tf.strings.regex_replace(tensorflow_text().normalize_utf8(text, "NFD"), marks, "")
+    for letter, plain in {"đ": "d", "ı": "i", "ł": "l", "ø": "o", "œ": "oe", "æ": "ae"}.items():
+        text = tf.strings.regex_replace(text, letter, plain)
+    return tensorflow_text().normalize_utf8(text, "NFC")
+
+
+def _split(spaced: tf.Tensor) -> tf.RaggedTensor:
     return tf.strings.split(tf.strings.regex_replace(spaced, _UNSPACED, r" \1 "))
 
 

@@ -47,6 +47,13 @@ def test_the_other_text_tasks(name):
     assert reply == pytest.approx(EXPECTED[f"{name}.keras"], abs=1e-3)
 
 
+@pytest.mark.parametrize("name", ["respond", "respond-encoder"])
+def test_responders_of_format_2(name):
+    expected = json.loads((FIXTURES / "format-2" / "expected.json").read_text())[name]
+    reply = ka.load(FIXTURES / "format-2" / f"{name}.keras").predict("Is the cafe open?")
+    assert reply == pytest.approx(expected, abs=1e-3)
+
+
 def test_a_users_model_with_our_layers():
     model = keras.saving.load_model(FORMAT_1 / "layers.keras")
     assert_close(model(INPUTS[None]), np.array(EXPECTED["layers.keras"]))

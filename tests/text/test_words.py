@@ -1,14 +1,16 @@
 import sys
 import unicodedata
 
+import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_attnmem import InputError
-from keras_attnmem.text import Vocabulary, split_sentences, split_words
+from keras_attnmem.text import Vocabulary, normalize, split_sentences, split_words
 from keras_attnmem.text.story_tokens import MAX_CHARACTERS, MAX_SENTENCE_WORDS, tokenize_story
+from keras_attnmem.text.words import tensorflow_text
 
 
 def run(split, text):
@@ -77,3 +79,13 @@ def test_without_tensorflow_text_the_error_says_why(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow_text", None)
     with pytest.raises(InputError, match="tensorflow-text.*Windows"):
         split_words(["a"])
+
+
+def test_folding_without_icus_data_equals_that_with_it():
+    every = [chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000]
+    rng = np.random.default_rng(0)
+    marked = list("aAİßΣᾼǅＡｶﾞ각ﬁ\u00ad\u0301\u0323\u0345\u0344\u0f73\u1100\u1161\u11a8\u200d ")
+    texts = ["".join(every[i : i + 16]) for i in range(0, len(every), 16)]
+    texts += ["".join(rng.choice(marked, 6)) for _ in range(5000)]
+    expected = tensorflow_text().case_fold_utf8(texts)
+    assert np.array_equal(normalize(tf.constant(texts)), expected)

@@ -3,7 +3,6 @@
 import gzip
 import logging
 import math
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,6 @@ from keras_attnmem.models.arpa import arpa_file, arpa_lines, read_arpa
 from keras_attnmem.models.ngram_counts import Level, estimate
 from keras_attnmem.models.ngram_model import NgramModel
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
-from keras_attnmem.storage.checkpoint import Checkpoint
 from keras_attnmem.storage.files import replacing
 from keras_attnmem.tasks.base import Metadata, Task
 from keras_attnmem.tasks.lm.inference import (
@@ -256,13 +254,9 @@ class LanguageModel(Task):
             scores = self._measure(valid)
             name = "num_zero_probability" if scores["num_zero_probability"] else "perplexity"
             row[f"val_{name}"] = scores[name]
-        row = {"seconds": round(time.monotonic() - arguments.started, 1), **row}
         run = {"epochs": 0, "data": fingerprint_of(words, *levels[-1])}
         with self._open_run(run, arguments, replicas) as folder:
-            if folder:
-                self.save(folder.task_file)
-                folder.write(Checkpoint({"log": [row]}, {}))
-        return {"best": row, "log": [row], "finished": True}
+            return self._finish_without_steps(folder, arguments, row)
 
     def _read_ngrams(self, arguments: FitArguments) -> tuple[list[str], list[Level]]:
         """The words and the n-grams of an ARPA file, or of text."""

@@ -1,131 +1,103 @@
-"""A responder's stored pairs, encoded once, and the look-up in them."""
+"""A responder's stored pairs, as variables, so that an export holds them."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import collections
+import statistics
+from collections.abc import Sequence
 
+import keras
 import tensorflow as tf
 
-from keras_attnmem.data.pipelines import in_batches
+from keras_attnmem.data.pipelines import in_batches, take
 from keras_attnmem.data.tables import Exchange
-from keras_attnmem.models.response_network import ResponseNetwork
-from keras_attnmem.text.ngram_features import Bags, NgramFeatures, as_sparse
+from keras_attnmem.tasks.respond.encodings import BUCKETS, EncodedTexts, Encodings
+from keras_attnmem.text.ngram_features import as_sparse
 
-SHORTLIST = 128
-"""So many pairs, those with the nearest keys, are compared with the message n-gram by n-gram."""
-RESPONSE_SHARE = 0.3
-"""How much it counts that a message has the words of a response, beside those of its message."""
 RESPONSE_CHARACTERS = 100
-"""So much of a response counts for that."""
-SAME_WORDS_BONUS = 20.0
-"""Added to the score of a stored message that has exactly the words of the one asked."""
-_BUCKETS = 2**16
+"""The n-grams of so much of a response are compared with a message."""
 
 
-class Found(NamedTuple):
-    """The shortlist for each message, `[batch, slots]`."""
-
-    pairs: tf.Tensor
-    labels: tf.Tensor
-    """The number of each pair's response."""
-    weights: tf.Tensor
-    """The attention p."""
-    closeness: tf.Tensor
-    """The mix of the two cosines behind p."""
-    overlap: tf.Tensor
-    """The cosine of the n-grams alone."""
+def messages_per_response(pairs: Sequence[Exchange]) -> float:
+    """The median."""
+    return statistics.median(collections.Counter(pair.response for pair in pairs).values())
 
 
-class _Stored(tf.Module):
-    """Texts' keys and n-grams. Texts that `earlier` holds are not encoded again."""
+class StoredTexts(tf.Module):
+    """Texts with their n-grams and meanings."""
 
-    texts: tf.Variable
-    keys: tf.Variable
-    splits: tf.Variable
-    buckets: tf.Variable
-    weights: tf.Variable
+    def __init__(self, texts: Sequence[str], encodings: Encodings) -> None:
+        def stored(value: object) -> tf.Variable:
+            return tf.Variable(value, trainable=False)
 
-    def __init__(self, texts: list[str], encode: Callable, earlier: "_Stored | None") -> None:
-        known = [text.decode() for text in earlier.texts.numpy()] if earlier else []
-        places = {text: place for place, text in enumerate(known)}
-        new = [text for text in dict.fromkeys(texts) if text not in places]
-        places |= {text: place for place, text in enumerate(new, len(known))}
-        parts = [encode(tf.constant(batch)) for batch in in_batches(new)]
-        if earlier:
-            bags = (
-                tf.RaggedTensor.from_row_splits(x, earlier.splits)
-                for x in (earlier.buckets, earlier.weights)
-            )
-            parts.insert(0, [earlier.keys, *bags])
-        order = [places[text] for text in texts]
-        keys, buckets, weights = (
-            tf.gather(tf.concat(c, 0), order) for c in zip(*parts, strict=True)
-        )
-        self.texts, self.keys, self.splits, self.buckets, self.weights = (
-            tf.Variable(x, trainable=False)
-            for x in (texts, keys, buckets.row_splits, buckets.values, weights.values)
-        )
+        self.texts, self.splits = stored(list(texts)), stored(encodings.buckets.row_splits)
+        self.buckets = stored(encodings.buckets.values)
+        self.weights = stored(encodings.weights.values)
+        self.wordings, self.meanings = stored(encodings.wordings), stored(encodings.meanings)
 
-    def cosines(self, asked: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-        """Between dense bags `[batch, buckets]` and the stored `rows` `[batch, slots]`."""
-        flat = tf.reshape(rows, [-1])
-        places = tf.ragged.range(tf.gather(self.splits, flat), tf.gather(self.splits, flat + 1))
-        owners = tf.cast(places.value_rowids(), tf.int32)
-        cells = owners // tf.shape(rows)[1] * _BUCKETS + tf.gather(self.buckets, places.values)
-        products = tf.gather(tf.reshape(asked, [-1]), cells) * tf.gather(
-            self.weights, places.values
-        )
-        sums = tf.math.unsorted_segment_sum(products, owners, tf.size(flat))
+    def cosines(self, asked: Encodings, rows: tf.Tensor) -> tf.Tensor:
+        """Between each bag of `asked` and the bags of its `rows` `[batch, slots]`."""
+        cells = asked.buckets.value_rowids() * BUCKETS + tf.cast(asked.buckets.values, tf.int64)
+        size = asked.buckets.nrows() * BUCKETS
+        dense = tf.scatter_nd(cells[:, None], asked.weights.values, [size])
+        owners, buckets, weights = self._bags(tf.reshape(rows, [-1]))
+        products = tf.gather(dense, owners // tf.shape(rows)[1] * BUCKETS + buckets) * weights
+        sums = tf.math.unsorted_segment_sum(products, owners, tf.size(rows))
         return tf.reshape(sums, tf.shape(rows))
+
+    def mutual_cosines(self, rows: tf.Tensor) -> tf.Tensor:
+        """Between the bags of each set of `rows`: `[batch, slots, slots]`."""
+        slots = rows.shape[1]
+
+        def of_one(rows: tf.Tensor) -> tf.Tensor:
+            owners, buckets, weights = self._bags(rows)
+            distinct, columns = tf.unique(buckets)
+            cells = tf.stack([owners, columns], axis=1)
+            bags = tf.scatter_nd(cells, weights, [slots, tf.size(distinct)])
+            return tf.matmul(bags, bags, transpose_b=True)
+
+        return tf.map_fn(of_one, rows, fn_output_signature=tf.TensorSpec([slots, slots]))
+
+    def _bags(self, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """For each n-gram of `rows`: the place of its row among them, its bucket and its weight."""
+        places = tf.ragged.range(tf.gather(self.splits, rows), tf.gather(self.splits, rows + 1))
+        owners = tf.cast(places.value_rowids(), tf.int32)
+        return (
+            owners,
+            tf.gather(self.buckets, places.values),
+            tf.gather(self.weights, places.values),
+        )
 
 
 class ResponseMemory(tf.Module):
-    """The keys and n-grams of `pairs`, as variables, so that an export holds them."""
+    """Each pair's message, key and label, which is the row of its response.
+
+    A key is what `network` makes of the message's n-grams, or with no network, its meaning.
+    """
 
     def __init__(
         self,
         pairs: Sequence[Exchange],
-        features: NgramFeatures,
-        network: ResponseNetwork,
-        earlier: "ResponseMemory | None" = None,
+        messages: EncodedTexts,
+        responses: EncodedTexts,
+        network: keras.Model | None,
     ) -> None:
-        def read(text: tf.Tensor) -> tuple[Bags, tf.Tensor]:
-            bags = features(text)
-            return bags, network(as_sparse(bags.ids, bags.weights, features.size))
+        def key_of(texts: Encodings) -> tf.Tensor:
+            if network is None:
+                return texts.meanings
+            return network(as_sparse(texts.ids, texts.weights, network.num_features))
 
-        @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
-        def encode(text: tf.Tensor) -> list[tf.Tensor]:
-            bags, keys = read(text)
-            return [keys, tf.cast(bags.hashes % _BUCKETS, tf.int32), bags.weights]
-
-        def encode_start(text: tf.Tensor) -> list[tf.Tensor]:
-            keys, *bags = encode(tf.strings.substr(text, 0, RESPONSE_CHARACTERS, unit="UTF8_CHAR"))
-            return [keys[:, :0], *bags]
-
-        self._read: Callable[[tf.Tensor], tuple[Bags, tf.Tensor]] = read
+        self.key_of, self.read = key_of, messages.reader
         numbers: dict[str, int] = {}
         labels = [numbers.setdefault(pair.response, len(numbers)) for pair in pairs]
         self.labels = tf.Variable(labels, trainable=False)
-        messages = [pair.message for pair in pairs]
-        self._asked: _Stored = _Stored(messages, encode, earlier._asked if earlier else None)
-        self._said: _Stored = _Stored(
-            list(numbers), encode_start, earlier._said if earlier else None
-        )
-        self.keys, self.messages, self.responses = (
-            self._asked.keys,
-            self._asked.texts,
-            self._said.texts,
-        )
-
-    def look_up(self, message: tf.Tensor, scales: Sequence[float]) -> Found:
-        """p = softmax(a), where a mixes the keys' and the n-grams' cosines by `scales`."""
-        bags, query = self._read(message)
-        learned = tf.matmul(query, self.keys, transpose_b=True)
-        learned, pairs = tf.math.top_k(learned, min(SHORTLIST, self.keys.shape[0]))
-        cells = tf.stack([bags.hashes.value_rowids(), bags.hashes.values % _BUCKETS], axis=1)
-        asked = tf.scatter_nd(cells, bags.weights.values, [bags.hashes.nrows(), _BUCKETS])
-        labels = tf.gather(self.labels, pairs)
-        overlap = self._asked.cosines(asked, pairs)
-        lexical = overlap + RESPONSE_SHARE * self._said.cosines(asked, labels)
-        scores = scales[0] * learned + scales[1] * lexical
-        weights = tf.nn.softmax(scores + tf.where(overlap > 0.999, SAME_WORDS_BONUS, 0.0))
-        return Found(pairs, labels, weights, scores / sum(scales), overlap)
+        self.messages_per_response = messages_per_response(pairs)
+        self.empty_label = numbers.get("", -1)
+        """That of the messages that nothing should answer."""
+        asked = [pair.message for pair in pairs]
+        encodings = messages.of(asked)
+        self.messages = StoredTexts(asked, encodings)
+        self.responses = StoredTexts(list(numbers), responses.of(list(numbers)))
+        self.keys = self.messages.meanings
+        if network is not None:
+            parts = in_batches(list(range(len(asked))), 4096)
+            keys = [key_of(take(encodings, rows)) for rows in parts]
+            self.keys = tf.Variable(tf.concat(keys, axis=0), trainable=False)

@@ -1,8 +1,14 @@
 """The settings of a responder."""
 
 import dataclasses
+import os
 
+from keras_attnmem.errors import InputError
 from keras_attnmem.tasks.options import Options, TaskSettings, option
+
+RECOMMENDED_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MAX_CANDIDATES = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -11,6 +17,15 @@ class TableOptions(Options):
 
     message_column: str | None = option(str, "the heading of the messages")
     response_column: str | None = option(str, "the heading of the responses")
+    headings: str | None = option(
+        str, "none: a table's first row is a pair too", choices=("first-row", "none")
+    )
+    empty_responses: str | None = option(
+        str,
+        "decline: such a row is a message that nothing should answer",
+        None,
+        ("skip", "decline"),
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,8 +35,20 @@ class Settings(TableOptions, TaskSettings):
     EvaluationOptions = TableOptions
 
     mode: str = option(str, "how to respond", "choose", ("choose", "generate"), fixed=True)
+    encoder: str | None = option(
+        str,
+        f"a sentence encoder on the Hugging Face hub or in a folder, such as {RECOMMENDED_ENCODER}",
+        fixed=True,
+    )
     threshold: float = option(float, "decline below this confidence", 0.0, below=1)
     units: int = option(int, "width of a key", 256, high=2048, fixed=True)
     dropout: float = option(float, "the share of n-grams dropped in training", 0.75, below=1)
     learning_rate: float = option(float, "Adam's highest learning rate", 0.005)
     batch_size: int = option(int, "messages that look each other up", 512, high=4096)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.encoder, os.PathLike):
+            object.__setattr__(self, "encoder", os.fspath(self.encoder))
+        super().__post_init__()
+        if self.encoder is not None and self.mode == "generate":
+            raise InputError("With an `encoder`, responses are chosen. Omit it, or `mode`.")

@@ -55,7 +55,7 @@ class ResponseModule(AveragedModule):
         epochs: int | None,
         seed: int,
         on_new_weights: Callable[[], None],
-        calibrate: Callable[[], None],
+        calibrate: Callable[[], Any],
     ) -> None:
         self._train, self._valid, self._responses = train, valid, responses
         self._on_new_weights, self._calibrate = on_new_weights, calibrate

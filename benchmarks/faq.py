@@ -1,0 +1,140 @@
+"""The responder on small tables and BANKING77, beside simple baselines in the same run.
+
+    python benchmarks/faq.py dev DATA [--encoder NAME]     held-out and model-written messages
+    python benchmarks/faq.py calibrate DATA [--encoder NAME]     the default calibration, on those
+    python benchmarks/faq.py test DATA [--encoder NAME]    the test files
+
+DATA is the folder that holds `faq` and `banking77`. Recipes are chosen on `dev` alone.
+"""
+
+import argparse
+import collections
+import logging
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_union
+from sklearn.svm import LinearSVC
+
+from keras_attnmem import Responder
+from keras_attnmem.data import read_table
+from keras_attnmem.tasks.respond.confidence import logistic_regression
+from keras_attnmem.tasks.respond.memory import messages_per_response
+
+WRITTEN = Path(__file__).with_name("data")
+"""Model-written and model-labelled: a gym's table with one wording for each of its 36 answers, and
+messages as people type them in a chat, for that table and for `sofmattress`."""
+
+
+def read(path):
+    return read_table(path, empty_responses="decline")
+
+
+def few(pairs, count, seed=0):
+    """`count` pairs for each response, and the rest."""
+    seen, parts = collections.Counter(), ([], [])
+    for index in np.random.default_rng(seed).permutation(len(pairs)):
+        seen[pairs[index].response] += 1
+        parts[seen[pairs[index].response] > count].append(pairs[index])
+    return parts
+
+
+def with_unanswerable(train, asked):
+    """A quarter of the responses are taken out, so that their messages have no answer."""
+    responses = sorted({pair.response for pair in train})
+    gone = set(np.random.default_rng(0).choice(responses, len(responses) // 4, replace=False))
+    asked = [(message, "" if response in gone else response) for message, response in asked]
+    return [pair for pair in train if pair.response not in gone], asked[:300]
+
+
+def dev_sets(data):
+    yield "gym", read(WRITTEN / "gym-train.csv"), read(WRITTEN / "gym-dev.csv")
+    yield "chat", read(data / "faq/sofmattress-train.csv"), read(WRITTEN / "sofmattress-dev.csv")
+    for name, counts in (("sofmattress", (2, 10)), ("powerplay11", (1, 6))):
+        pairs = read(data / "faq" / f"{name}-train.csv")
+        for count in counts:
+            yield f"{name}, {count}", *with_unanswerable(*few(pairs, count))
+    pairs = read(data / "banking77" / "train.csv")
+    for count in (1, 5):
+        yield f"BANKING77, {count}", *with_unanswerable(*few(pairs, count))
+
+
+def test_sets(data):
+    for name in ("stackfaq", "shop", "sofmattress", "powerplay11"):
+        yield name, *(read(data / "faq" / f"{name}-{split}.csv") for split in ("train", "test"))
+    train, test = (read(data / "banking77" / f"{split}.csv") for split in ("train", "test"))
+    for count in (1, 5):
+        yield f"BANKING77, {count}", few(train, count)[0], test
+    yield "BANKING77, all", train, test
+
+
+def linear_svm(train, asked):
+    """Its accuracy on TF-IDF of word and character n-grams, where there is an answer."""
+    features = make_union(
+        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True),
+        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
+    )
+    (messages, responses), (asked, expected) = (
+        zip(*(pair for pair in pairs if pair[1]), strict=True) for pairs in (train, asked)
+    )
+    svm = LinearSVC().fit(features.fit_transform(messages), responses)
+    return np.mean(svm.predict(features.transform(asked)) == expected)
+
+
+def trained(pairs, encoder):
+    responder = Responder(encoder=encoder)
+    responder.fit(pairs, verbose=False)
+    return responder
+
+
+def table(sets, args):
+    print("| Set | Seconds | Accuracy | SVM | AUROC | Overall: best threshold | At 0.5 |")
+    for name, train, asked in sets:
+        if args.sets and name not in args.sets:
+            continue
+        started = time.perf_counter()
+        responder = trained(train, args.encoder)
+        cells = [name, f"{time.perf_counter() - started:.0f}"]
+        found = responder.evaluate(asked, empty_responses="decline")
+        cells += [f"{100 * x:.1f}" for x in (found["accuracy"], linear_svm(train, asked))]
+        if "auroc" in found:
+            overall = {t: 100 * row["overall_accuracy"] for t, row in found["thresholds"].items()}
+            best = max(overall.keys() - {"0.0"}, key=overall.get)
+            cells += [f"{found['auroc']:.3f}", f"{overall[best]:.1f} ({best})"]
+            cells += [f"{overall['0.5']:.1f}"]
+        print("|", " | ".join(cells), "|", flush=True)
+
+
+def calibrate(args):
+    """The two model-written sets count three times, as they are most like real use."""
+    rows = {False: [], True: []}
+    for name, train, asked in dev_sets(args.data):
+        messages, expected = zip(*asked, strict=True)
+        found = trained(train, args.encoder)._graph().evidence(tf.constant(messages))
+        is_right = found["response"].numpy() == [text.encode() for text in expected]
+        own = list(zip(found["evidence"].numpy(), map(bool, expected), is_right, strict=True))
+        rows[messages_per_response(train) > 1] += own * (3 if name in ("gym", "chat") else 1)
+    for has_several, own in rows.items():
+        x, is_answerable, is_right = map(np.array, zip(*own, strict=True))
+        problems = (x, is_answerable), (x[is_answerable], is_right[is_answerable])
+        fitted = [logistic_regression(*problem, np.zeros(3), 0.3) for problem in problems]
+        print(f"Several messages for a response: {has_several}.", np.round(fitted, 2).tolist())
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["dev", "calibrate", "test"])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--encoder")
+    parser.add_argument("--sets", nargs="+")
+    args = parser.parse_args()
+    logging.getLogger("keras_attnmem").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", "The number of unique classes")
+    if args.part == "calibrate":
+        calibrate(args)
+    else:
+        table((dev_sets if args.part == "dev" else test_sets)(args.data), args)

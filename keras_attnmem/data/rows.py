@@ -1,0 +1,201 @@
+"""The rows of a table, from CSV, TSV, JSON Lines and `.xlsx`. The file's name tells the format."""
+
+import contextlib
+import csv
+import datetime
+import itertools
+import json
+import logging
+import zipfile
+from collections.abc import Collection, Iterator
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from keras_attnmem.data.lines import FilePath, line_error, read_lines
+from keras_attnmem.errors import InputError, reason
+
+MAX_WORKBOOK_BYTES = 200_000_000
+"""Unpacked."""
+_SEPARATORS = "\t;|,"
+_SNIFFED_LINES = 50
+
+
+class Row(NamedTuple):
+    """A row that is not blank, with the number of its first line. `text_of` reads a cell."""
+
+    number: int
+    cells: list[Any]
+
+
+def format_of(path: FilePath) -> str:
+    """The suffix, before any `.gz` or `.zip`."""
+    name = PurePath(path).name.lower().removesuffix(".gz").removesuffix(".zip")
+    return PurePath(name).suffix
+
+
+def is_json_lines(path: FilePath) -> bool:
+    return format_of(path) in (".jsonl", ".ndjson")
+
+
+def read_rows(path: FilePath, encoding: str, headings: Collection[str] | None) -> list[Row]:
+    """The rows of a table. Those of JSON Lines start with one of all the keys.
+
+    Args:
+        headings: those to expect, in lower case, or None if the table has none.
+    """
+    if format_of(path) in (".xls", ".ods", ".numbers", ".json"):
+        raise InputError(f"Cannot read {path} as a table. Save it as .xlsx, .csv or .jsonl.")
+    if format_of(path) in (".xlsx", ".xlsm"):
+        rows = _sheet_rows(path)
+    elif is_json_lines(path):
+        rows = _json_rows(path, encoding)
+    else:
+        rows = _separated_rows(path, encoding, headings)
+    return [row for row in rows if any(map(is_filled, row.cells))]
+
+
+def is_filled(cell: Any) -> bool:
+    return cell is not None and bool(str(cell).strip())
+
+
+def text_of(cell: Any) -> str:
+    """A cell as it is shown. Raises `ValueError` where that is not known."""
+    if isinstance(cell, ValueError):
+        raise cell
+    if not isinstance(cell, str | None):
+        raise ValueError(f"expected text or a number, found {json.dumps(cell):.60}.")
+    return cell or ""
+
+
+def _separated_rows(
+    path: FilePath, encoding: str, headings: Collection[str] | None
+) -> Iterator[Row]:
+    lines = (
+        "\n" if number == 1 and line[:-1] == "sep=" else line + "\n"  # Excel's hint is not needed.
+        for number, line in read_lines(path, encoding)
+    )
+    start = list(itertools.islice(lines, _SNIFFED_LINES))
+    separator = _separator(path, [line[:2000] for line in start if line.strip()], headings)
+    reader = csv.reader(itertools.chain(start, lines), delimiter=separator, strict=True)
+    number, width = 1, 0
+    try:
+        for cells in reader:
+            width = width or len(cells)
+            if any(_holds_rows(cell, separator, len(cells), width) for cell in cells):
+                raise csv.Error("a quoted text holds what look like the next rows")
+            yield Row(number, cells)
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise line_error(
+            path, number, f"is not CSV ({error}). Check its quotation marks."
+        ) from None
+
+
+def _separator(path: FilePath, lines: list[str], headings: Collection[str] | None) -> str:
+    """The headings alone show the separator, while the texts may be full of commas."""
+    if headings is None:
+        if format_of(path) == ".tsv":
+            return "\t"
+        fitting = [separator for separator in _SEPARATORS if _gives_pairs(lines, separator)]
+        if len(fitting) != 1:
+            raise InputError(
+                f"Cannot tell how {path} is separated into two columns. Give it a first row of "
+                "headings, such as message,response."
+            )
+        return fitting[0]
+    for separator in _SEPARATORS:
+        cells = next(csv.reader(lines[:1], delimiter=separator), [])
+        if sum(cell.strip().casefold() in headings for cell in cells) > 1:
+            return separator
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    with contextlib.suppress(csv.Error):
+        return sniffer.sniff("".join(lines[:1]), _SEPARATORS).delimiter
+    return ","
+
+
+def _gives_pairs(lines: list[str], separator: str) -> bool:
+    """Whether every row has two cells, with no other separator before a quotation mark."""
+    rows = list(csv.reader(lines, delimiter=separator))[: _SNIFFED_LINES // 2]
+    starts = [other + '"' for other in _SEPARATORS if other != separator]
+    is_torn = any(start in row[0] for row in rows for start in starts)
+    return {len(row) for row in rows} == {2} and not is_torn
+
+
+def _holds_rows(cell: str, separator: str, num_cells: int, width: int) -> bool:
+    """Whether a quotation mark that was meant as text has joined rows into this cell."""
+    first, *later = [line for line in cell.split("\n") if line.strip()] or [""]
+    if not later or not all(separator in line.strip() for line in later[:-1] or later):
+        return False
+    # Text has commas of its own, but seldom a tab on each of its lines.
+    return separator == "\t" or (num_cells == 1 < width and separator in first)
+
+
+def _json_rows(path: FilePath, encoding: str) -> Iterator[Row]:
+    objects = {}
+    for number, line in read_lines(path, encoding):
+        if line.strip():
+            try:
+                objects[number] = dict(json.loads(line, parse_int=str, parse_float=str).items())
+            except (ValueError, AttributeError, RecursionError):
+                raise line_error(path, number, "expected one JSON object on each line.") from None
+    keys = list(dict.fromkeys(key for values in objects.values() for key in values))
+    yield Row(min(objects, default=1), keys)
+    for number, values in objects.items():
+        cells = [values.get(key, ValueError(f"has no {key!r}.")) for key in keys]
+        yield Row(number, cells)
+
+
+def _sheet_rows(path: FilePath) -> Iterator[Row]:
+    import openpyxl  # The other formats need not wait for it.
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        is_small = size <= MAX_WORKBOOK_BYTES
+        workbook = openpyxl.load_workbook(path, data_only=True) if is_small else None
+        formulas: Any = openpyxl.load_workbook(path) if is_small else None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {reason(error)}.") from error
+    except Exception as error:  # openpyxl passes on whatever its parsers raise.
+        raise InputError(f"{path} is damaged, or is not an .xlsx file.") from error
+    if workbook is None:
+        raise InputError(f"{path} unpacks to over {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV.")
+    sheets = [s for s in workbook.worksheets if s.sheet_state == "visible" and any(s.values)]
+    if len(sheets) > 1:
+        logging.getLogger(__name__).warning(
+            f"Only the first of the {len(sheets)} sheets of {path} is read: {sheets[0].title!r}."
+        )
+    for sheet in sheets[:1]:
+        both = sheet.iter_rows(min_row=1, min_col=1), formulas[sheet.title].iter_rows(1, min_col=1)
+        rows = [list(map(_shown, *cells)) for cells in zip(*both, strict=True)]
+        for area in sheet.merged_cells.ranges:  # A cell that spans rows belongs to each.
+            for row in rows[area.min_row : area.max_row]:
+                row[area.min_col - 1] = rows[area.min_row - 1][area.min_col - 1]
+        yield from itertools.starmap(Row, enumerate(rows, 1))
+
+
+def _shown(cell: Any, as_typed: Any) -> str | ValueError | None:
+    from openpyxl.utils.escape import unescape
+
+    value = cell.value
+    if cell.data_type == "e" or (value is None and as_typed.value and cell.data_type == "n"):
+        return ValueError(f"the cell {cell.coordinate} has no value, but {as_typed.value!s:.60}.")
+    if isinstance(value, str):
+        return unescape(value).replace("\r\n", "\n")
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime.time):
+        return value.isoformat().removesuffix(":00")
+    if isinstance(value, datetime.datetime) and {*"dmy"} <= {*cell.number_format.lower()}:
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(value, int | float) and cell.number_format in ("General", "@"):
+        return f"{value:.15g}"
+    if isinstance(value, int) and cell.number_format == "0":
+        return str(value)
+    if value is None:
+        return None
+    return ValueError(
+        f"the cell {cell.coordinate} holds {value}, shown as {cell.number_format!r}. Type it as "
+        "text, or save the sheet as CSV."
+    )
