@@ -3,6 +3,7 @@
     python benchmarks/babi.py single DATA     the recipe of Sukhbaatar et al. 2015, best of 10
     python benchmarks/babi.py joint DATA      the same with one model for all tasks, best of 3
     python benchmarks/babi.py default DATA    the default recipe, best of 3
+    python benchmarks/babi.py memn2n DATA     the gated and ordered memory network, best of 3
     python benchmarks/babi.py seq2seq DATA    the LSTM encoder-decoder, one run
 
 DATA is the folder `en` or `en-10k` of bAbI v1.2. The paper's restarts are chosen by training error,
@@ -10,6 +11,8 @@ and the others on held-out stories. Runs are kept under --out, and the same comm
 """
 
 import argparse
+import random
+import re
 from pathlib import Path
 
 import keras
@@ -23,8 +26,26 @@ KINDS = {
     "single": ({"recipe": "paper", "select": "train"}, 10),
     "joint": ({"recipe": "paper-joint", "select": "train"}, 3),
     "default": ({}, 3),
+    "memn2n": ({"model": "memn2n"}, 3),
     "seq2seq": ({"model": "seq2seq"}, 1),
 }
+
+ENTITIES = re.compile(
+    r"\b(Mary|John|Daniel|Sandra|Bill|Fred|Jeff|bathroom|bedroom|garden|hallway|kitchen|office"
+    r"|apple|football|milk)\b"
+)
+RENAMED_TASKS = (1, 2, 5, 11, 12)
+
+
+def renamed(example, rng):
+    """`example` with a new word for each name, place and object."""
+    new = {}
+
+    def rename(match):
+        word = "".join(rng.choice("bdfgklmnprstvz") + rng.choice("aeiou") for _ in range(4))
+        return new.setdefault(match[0], word.title() if match[0].istitle() else word)
+
+    return [ENTITIES.sub(rename, text) for text in example[:3]]
 
 
 def files(data, task, split):
@@ -40,6 +61,7 @@ def main():
     parser.add_argument("--tasks", type=int, nargs="+", default=range(1, 21))
     parser.add_argument("--hop")
     parser.add_argument("--activation")
+    parser.add_argument("--renaming", choices=["on", "off"])
     parser.add_argument("--export", action="store_true", help="compare it on each test file")
     parser.add_argument("--out", type=Path, default=Path("runs/babi"))
     args = parser.parse_args()
@@ -47,10 +69,12 @@ def main():
     tasks = [task for task in args.tasks if files(args.data, task, "train")]
 
     errors, seconds = [], 0.0
-    print("| Task | Error % | Held out |\n|---|---|---|")
+    print("| Task | Error % | Held out | Restarts | With new words |\n|---|---|---|---|---|")
     for group in [tasks] if args.kind == "joint" else [[task] for task in tasks]:
         keras.backend.clear_session()
-        answerer = QuestionAnswerer(**settings, hop=args.hop, activation=args.activation)
+        answerer = QuestionAnswerer(
+            **settings, hop=args.hop, activation=args.activation, renaming=args.renaming
+        )
         result = answerer.fit(
             [file for task in group for file in files(args.data, task, "train")],
             epochs=args.epochs,
@@ -62,6 +86,11 @@ def main():
             (test,) = files(args.data, task, "test")
             errors.append(100 - 100 * answerer.evaluate(test)["accuracy"])
             cells = [task, f"{errors[-1]:.1f}", f"{100 - 100 * result['best']['val_accuracy']:.1f}"]
+            cells += [result["log"][-1]["restart"], ""]
+            if task in RENAMED_TASKS:
+                rng = random.Random(0)
+                new = [renamed(example, rng) for example in read_stories(test)]
+                cells[-1] = f"{100 - 100 * answerer.evaluate(new)['accuracy']:.1f}"
             if args.export:
                 stories, questions, *_ = zip(*read_stories(test), strict=True)
                 cells += [agreement(answerer, {"story": stories, "question": questions}, "answer")]

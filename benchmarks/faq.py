@@ -22,8 +22,8 @@ from sklearn.svm import LinearSVC
 
 from keras_attnmem import Responder
 from keras_attnmem.data import read_table
-from keras_attnmem.tasks.respond.confidence import logistic_regression
 from keras_attnmem.tasks.respond.memory import messages_per_response
+from keras_attnmem.training.calibration import logistic_regression
 
 WRITTEN = Path(__file__).with_name("data")
 """Model-written and model-labelled: a gym's table with one wording for each of its 36 answers, and

@@ -29,6 +29,7 @@ if TYPE_CHECKING or not _quiet.is_command():
         MemN2NHop,
         MultiHeadAttention,
         NTMCell,
+        PointerGenerator,
         SentenceEncoder,
         WindowAttention,
     )
@@ -67,6 +68,7 @@ __all__ = [
     "MemN2NHop",
     "MultiHeadAttention",
     "NTMCell",
+    "PointerGenerator",
     "QuestionAnswerer",
     "Responder",
     "SentenceEncoder",

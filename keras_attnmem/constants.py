@@ -30,3 +30,11 @@ UNKNOWN_WORD, SENTENCE_END, SENTENCE_START = range(3)
 MAX_VOCABULARY_WORDS = 1_000_000
 
 MAX_ALGORITHM_LENGTH = 1000
+
+UNKNOWN_ID = 1
+"""Of a character that a translator's training never saw."""
+NUM_EXTRA_IDS = 32
+"""A translator can copy this many different runs of such characters from a sentence."""
+
+NUM_WORD_SHAPES, NUM_WORD_FLAGS = 4, 5
+"""What a question answerer is told of each word, beside its id."""

@@ -3,6 +3,7 @@
 from keras_attnmem.data.algorithms import algorithm_dataset
 from keras_attnmem.data.dialogs import Turn, read_dialogs
 from keras_attnmem.data.generated_dialogs import generate_dialogs
+from keras_attnmem.data.generated_notes import generate_notes
 from keras_attnmem.data.generated_pairs import generate_pairs
 from keras_attnmem.data.generated_stories import generate_stories
 from keras_attnmem.data.pairs import Pair, read_pairs
@@ -16,6 +17,7 @@ __all__ = [
     "Turn",
     "algorithm_dataset",
     "generate_dialogs",
+    "generate_notes",
     "generate_pairs",
     "generate_stories",
     "read_dialogs",

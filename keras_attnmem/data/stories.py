@@ -26,6 +26,7 @@ class Example(NamedTuple):
     """Its sentences on separate lines, or ended by punctuation."""
     question: str
     answer: str
+    """Empty if the story does not say."""
     support: tuple[int, ...] = ()
     """The lines of `story`, from 0, that the answer rests on. Training never uses them."""
 
@@ -84,11 +85,15 @@ def _as_example(row: Any) -> Example:
     values = fields_of(row, names)
     if isinstance(values[0], list | tuple):
         values[0] = "\n".join(as_text("story", sentence) for sentence in values[0])
+    if values[2] != values[2]:  # NaN, as pandas has it for an empty cell.
+        values[2] = None
     if isinstance(values[2], int | float):
         values[2] = json.dumps(values[2])
+    if values[2] is None:
+        values[2] = ""
     story, question, answer = map(as_text, names, values)
-    if not question or not answer:
-        raise ValueError(f"the {'answer' if question else 'question'} is empty.")
+    if not question:
+        raise ValueError("the question is empty.")
     if max(len(story), len(question), len(answer)) > MAX_STORY_CHARACTERS:
         raise ValueError(
             f"a story, question or answer is over {MAX_STORY_CHARACTERS:,} characters."

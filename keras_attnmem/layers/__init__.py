@@ -15,6 +15,7 @@ from keras_attnmem.layers.memn2n_hop import MemN2NHop
 from keras_attnmem.layers.multi_head_attention import MultiHeadAttention
 from keras_attnmem.layers.ntm import NTM
 from keras_attnmem.layers.ntm_cell import NTMCell
+from keras_attnmem.layers.pointer_generator import PointerGenerator
 from keras_attnmem.layers.sentence_encoder import SentenceEncoder
 from keras_attnmem.layers.window_attention import WindowAttention
 
@@ -34,6 +35,7 @@ __all__ = [
     "MultiHeadAttention",
     "NTM",
     "NTMCell",
+    "PointerGenerator",
     "SentenceEncoder",
     "WindowAttention",
 ]

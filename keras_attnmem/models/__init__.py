@@ -1,7 +1,13 @@
 """Functional Keras models, with the callbacks that train them."""
 
 # Importing these registers what they hold, so that saved models reload.
-from keras_attnmem.models import answer_loss, dialog_network, ngram_model, response_network  # noqa: F401
+from keras_attnmem.models import (  # noqa: F401
+    answer_loss,
+    dialog_network,
+    mention_reader,
+    ngram_model,
+    response_network,
+)
 from keras_attnmem.models.encoder_decoder import EncoderDecoder
 from keras_attnmem.models.language_network import LanguageNetwork
 from keras_attnmem.models.linear_start import LinearStart

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
-from keras_attnmem.constants import ATTENTIONS
+from keras_attnmem.constants import ATTENTIONS, NUM_EXTRA_IDS, UNKNOWN_ID
 from keras_attnmem.errors import InputError
 from keras_attnmem.layers import (
     Attention,
@@ -18,7 +18,9 @@ from keras_attnmem.layers import (
     LocationSensitiveAttention,
     LuongAttention,
     MultiHeadAttention,
+    PointerGenerator,
 )
+from keras_attnmem.layers.pointer_generator import NEVER
 from keras_attnmem.layers.registry import register
 from keras_attnmem.models.context_decoder import ContextDecoder
 from keras_attnmem.models.recurrence import CELLS
@@ -79,6 +81,9 @@ class EncoderDecoder(keras.Model):
         units: the width of the recurrent layers.
         embedding_size: the width of the embeddings, and of the default design's memory.
         dropout: on the embeddings, the memory and the output.
+        use_copying: whether a `PointerGenerator` copies from the source. Both sides then share
+            their ids and their embedding. 32 more ids follow, for what the vocabulary lacks: they
+            are read as id 1, and can only be copied. The logits include them.
     """
 
     def __init__(
@@ -92,6 +97,7 @@ class EncoderDecoder(keras.Model):
         units: int = 256,
         embedding_size: int = 256,
         dropout: float = 0.2,
+        use_copying: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -99,6 +105,12 @@ class EncoderDecoder(keras.Model):
         cell = checks.choice("cell", cell or plan.cell, CELLS)
         if attention and not plan.order:
             raise InputError(f"The model {design!r} has no `attention`. Omit it.")
+        if use_copying and not plan.order:
+            raise InputError(f"The model {design!r} has no attention to copy with. Omit copying.")
+        if use_copying and source_size != target_size:
+            raise checks.refuse(
+                "target_size", f"{source_size}, to copy from the source", target_size
+            )
         if plan.attention:
             attention = checks.choice("attention", attention or plan.attention, ATTENTIONS)
         self._arguments = {
@@ -110,16 +122,23 @@ class EncoderDecoder(keras.Model):
             "units": checks.integer("units", units, low=2),
             "embedding_size": checks.integer("embedding_size", embedding_size, low=2),
             "dropout": checks.fraction("dropout", dropout),
+            "use_copying": checks.flag("use_copying", use_copying),
         }
         self.encoder = SourceEncoder(
             source_size, plan.reading, cell, units, embedding_size, dropout, name="encoder"
         )
         self.encoder.build((None, None))
-        self.embedding = scaled_embedding(target_size, embedding_size)
-        self.embedding.build((None, None))
+        if use_copying:
+            self.embedding = self.encoder.embedding
+        else:
+            self.embedding = scaled_embedding(target_size, embedding_size)
+            self.embedding.build((None, None))
         self.dropout = keras.layers.Dropout(dropout)
         self._build_decoder(CELLS[cell](units), attention)
         self._build_output(target_size, units, embedding_size)
+        self.pointer = PointerGenerator() if use_copying else None
+        if self.pointer:
+            self.pointer.build((None, target_size), (None, self.output_weights()[0].shape[1]))
         self.built = True
 
     def _build_decoder(self, cell: keras.Layer, attention: str | None) -> None:
@@ -167,17 +186,34 @@ class EncoderDecoder(keras.Model):
     def features(self, source: Tensor, previous: Tensor, training: bool = False) -> Tensor:
         """`[batch, steps, n]`: all but the product with the vocabulary, which training makes only
         for the steps that are not padding."""
+        return self.decode(source, previous, training)[0]
+
+    def decode(
+        self, source: Tensor, previous: Tensor, training: bool = False
+    ) -> tuple[Tensor, Tensor | None]:
+        """`features`, and for a model that copies, the attention `[batch, steps, slots]`."""
         memory, mask, state = self._encode(source, training)
         words = self._embed(previous, training)
-        outputs = self.decoder(
-            words, memory, memory_mask=mask, initial_state=state, training=training
-        )
-        return self._read_out(outputs, words, training)
+        options = {"memory_mask": mask, "initial_state": state, "training": training}
+        if self.pointer:
+            outputs, weights = self.decoder(words, memory, return_attention_scores=True, **options)
+        else:
+            outputs, weights = self.decoder(words, memory, **options), None
+        return self._read_out(outputs, words, training), weights
 
     def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
+        source, (kernel, bias) = ops.cast(inputs["source"], "int32"), self._output_layer()
+        features, weights = self.decode(source, inputs["previous"], training)
+        logits = ops.matmul(features, kernel) + bias
+        return self.pointer(logits, features, source, weights) if self.pointer else logits
+
+    def _output_layer(self) -> tuple[Tensor, Tensor]:
+        """Its kernel and bias. Padding these for the extra ids saves a pass over the logits."""
         vectors, bias = self.output_weights()
-        features = self.features(ops.cast(inputs["source"], "int32"), inputs["previous"], training)
-        return ops.matmul(features, ops.transpose(vectors)) + bias
+        if self.pointer:
+            vectors = ops.pad(vectors, [(0, NUM_EXTRA_IDS), (0, 0)])
+            bias = ops.pad(bias, [(0, NUM_EXTRA_IDS)], constant_values=NEVER)
+        return ops.transpose(vectors), bias
 
     def compute_mask(self, inputs: dict[str, Tensor], mask: Any = None) -> Tensor:
         return ops.not_equal(inputs["previous"], 0)
@@ -194,14 +230,15 @@ class EncoderDecoder(keras.Model):
         """`step(ids, state) -> (log_probs, state)` and the first state, for `search`. The first
         tensor of a state is the attention weights of the step that gave it."""
         advance, first = self.decoder.start(*self._encode(source, False))
-        vectors, bias = self.output_weights()
-        kernel = ops.transpose(vectors)
+        kernel, bias = self._output_layer()
 
         def step(ids: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
             words = self._embed(ids, False)
             outputs, state = advance(words, state)
             features = self._read_out(outputs[:, None], words[:, None], False)[:, 0]
             logits = ops.add(ops.matmul(features, kernel), bias)  # Unlike `+`, this is fused.
+            if self.pointer:
+                return self.pointer(logits, features, source, state[0]), state
             return ops.log_softmax(ops.cast(logits, "float32")), state
 
         return step, first
@@ -213,12 +250,19 @@ class EncoderDecoder(keras.Model):
 
     def _encode(self, source: Tensor, training: bool) -> tuple[Tensor, Tensor | None, Tensors]:
         is_summary = "float" in ops.dtype(source)
-        memory, last = (None, [source]) if is_summary else self.encoder(source, training=training)
+        if is_summary:
+            memory, last = None, [source]
+        else:
+            memory, last = self.encoder(self.without_extra_ids(source), training=training)
         state = [bridge(last[0]) for bridge in self.bridges] or last
         return (memory, source > 0, state) if self.design.order else (last[0][:, None], None, state)
 
+    def without_extra_ids(self, ids: Tensor) -> Tensor:
+        """`ids`, with that of the unknown in place of those that can only be copied."""
+        return ops.where(ids < self.embedding.input_dim, ids, UNKNOWN_ID) if self.pointer else ids
+
     def _embed(self, ids: Tensor, training: bool) -> Tensor:
-        vectors = self.embedding(ids) * self.embedding.output_dim**0.5
+        vectors = self.embedding(self.without_extra_ids(ids)) * self.embedding.output_dim**0.5
         return self.dropout(vectors, training=training)
 
     def _read_out(self, outputs: Tensor, words: Tensor, training: bool) -> Tensor:

@@ -17,6 +17,14 @@ from keras_attnmem.storage.checkpoint import Checkpoint
 from keras_attnmem.storage.files import DRAFT_PREFIX, LOCK_FILE, locked, replacing
 
 FORMAT_VERSION = 1
+RECIPE_VERSION = 2
+"""A run keeps the defaults that it began with. In version 1, those of `qa` were the memory network,
+and those of `translate` one size of network, which did not copy."""
+_VERSIONS = {
+    "format_version": FORMAT_VERSION,
+    "split_version": SPLIT_VERSION,
+    "recipe_version": RECIPE_VERSION,
+}
 TASK_FILE = "task.keras"
 SETTINGS_FILE = "settings.json"
 
@@ -90,9 +98,8 @@ def open_run(path: FilePath, settings: dict[str, Any]) -> Iterator[RunFolder]:
         for left_by_a_crash in path.glob(f"{DRAFT_PREFIX}[0-9]*-*"):
             left_by_a_crash.unlink()
         if not file.exists():
-            versions = {"format_version": FORMAT_VERSION, "split_version": SPLIT_VERSION}
             with replacing(file) as draft:
-                draft.write_text(json.dumps(versions | settings, indent=2) + "\n")
+                draft.write_text(json.dumps(_VERSIONS | settings, indent=2) + "\n")
         with contextlib.closing(RunFolder(path)) as folder:
             yield folder
 
@@ -103,10 +110,8 @@ def read_settings(path: FilePath) -> dict[str, Any] | None:
     if not file.exists():
         return None
     try:
-        stored = {"split_version": 1, **json.loads(file.read_bytes())}
-        is_newer = (
-            stored["format_version"] > FORMAT_VERSION or stored["split_version"] > SPLIT_VERSION
-        )
+        stored = {"split_version": 1, "recipe_version": 1, **json.loads(file.read_bytes())}
+        is_newer = any(stored[name] > version for name, version in _VERSIONS.items())
     except (OSError, ValueError, TypeError, KeyError):
         raise InputError(f"{file} is damaged, or not a run's. Choose another folder.") from None
     if is_newer:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import dataclasses
 import logging
 import os
 import time
@@ -14,7 +15,6 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem import checks
-from keras_attnmem.data.held_out import SPLIT_VERSION
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError
 from keras_attnmem.serving.signature import Arrays, Signature, as_rows
@@ -164,8 +164,8 @@ class Task:
         """Settles what the training starts from, and trains."""
         has_folder = arguments.run_folder is not None and replicas.is_chief
         earlier = read_settings(arguments.run_folder) if has_folder else None
-        version = earlier["split_version"] if earlier else SPLIT_VERSION
-        arguments.split_version = replicas.agree(version)
+        for name in ("split_version", "recipe_version"):
+            setattr(arguments, name, replicas.agree((earlier or vars(arguments))[name]))
         if arguments.start_from is not None:
             arguments.start_from = self._trained_task(arguments.start_from)
             self.settings = arguments.start_from.settings.for_more_training(self._given)
@@ -268,6 +268,11 @@ class Task:
     def export(self, directory: FilePath) -> Path:
         """Writes a SavedModel as the next numbered version in `directory`; returns its folder."""
         return publish(self._signatures(), [self._stored(), *self._tables()], directory)
+
+    def _change_setting(self, name: str, value: Any) -> None:
+        """Changes one that training does not depend on."""
+        self.settings, self._functions = dataclasses.replace(self.settings, **{name: value}), {}
+        self._given = {**self._given, name: value}
 
     def _build(self, metadata: Metadata) -> None:
         """A subclass goes on to build the tokenizer, and the network as `_model`."""

@@ -20,14 +20,15 @@ def extended(subwords: Subwords, texts: Sequence[str], size: int) -> Subwords:
     own = Subwords.train(sample, size)
     in_sample = np.bincount(own(tf.constant(sample)).values, minlength=len(own))
     counts = in_sample * len(texts) / len(sample)
-    known = set(subwords.pieces)
+    known, model = set(subwords.pieces), ModelProto.FromString(subwords.model)
     common = [
         p for p, n in zip(own.pieces, counts, strict=True) if n >= MIN_COUNT and p not in known
     ]
     # A subword is only ever reached by merging its parts, so those are needed too.
     joined = " ".join(common)
     new = [piece for piece in own.pieces if piece not in known and piece in joined]
-    model = ModelProto.FromString(subwords.model)
+    if model.trainer_spec.model_type == model.trainer_spec.CHAR:
+        new = [piece for piece in own.pieces if piece not in known and len(piece) == 1]
     lowest = min(piece.score for piece in model.pieces)
     for rank, piece in enumerate(new[: max(MAX_VOCABULARY_SIZE - len(subwords), 0)], 1):
         model.pieces.add(piece=piece, score=lowest - rank)

@@ -11,10 +11,11 @@ import sentencepiece
 import tensorflow as tf
 
 from keras_attnmem import checks
+from keras_attnmem.constants import UNKNOWN_ID
 from keras_attnmem.errors import InputError
 from keras_attnmem.text.words import repair, tensorflow_text
 
-PAD_ID, UNKNOWN_ID, END_ID = range(3)
+PAD_ID, END_ID = 0, 2
 MAX_VOCABULARY_SIZE = 65_536
 MAX_SUBWORDS = 256
 """In a sentence that a task reads or writes."""
@@ -78,7 +79,10 @@ class Subwords:
         A small corpus gives fewer than `size`. Every character gets an id, so a large alphabet
         gives more.
         """
-        checks.integer("size", size, high=MAX_VOCABULARY_SIZE)
+        return cls._train(texts, checks.integer("size", size, high=MAX_VOCABULARY_SIZE))
+
+    @classmethod
+    def _train(cls, texts: Iterable[str], size: int, **options: Any) -> "Subwords":
         given = list(texts)
         given = given[:: 1 + len(given) // _MAX_TRAINING_SENTENCES]
         # SentencePiece keeps U+2585 for itself, so that character stays unknown.
@@ -104,7 +108,7 @@ class Subwords:
                 vocab_size=size,
                 required_chars="".join(sorted(alphabet)),
                 normalization_rule_tsv=str(rules),
-                **_TRAINING,
+                **_TRAINING | options,
             )
         model = writer.getvalue()
         # The model records where its rules were, and should not differ for that.
@@ -124,5 +128,16 @@ class Subwords:
 
     def join(self, ids: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
         """The text of the ids on the last axis."""
-        joined = tf.strings.reduce_join(self.spell(ids), axis=-1)
-        return tf.strings.strip(tf.strings.regex_replace(joined, f"{WORD_START}+", " "))
+        return join_subwords(self.spell(ids))
+
+
+def character_units(texts: Iterable[str], symbols: list[str]) -> Subwords:
+    """Single characters, and the `symbols`, in which `▁` stands for a space."""
+    options = {"model_type": "char", "user_defined_symbols": symbols}
+    return Subwords._train(texts, 2 * len(symbols) + 1000, **options)
+
+
+def join_subwords(subwords: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
+    """The text of the subwords on the last axis."""
+    joined = tf.strings.reduce_join(subwords, axis=-1)
+    return tf.strings.strip(tf.strings.regex_replace(joined, f"{WORD_START}+", " "))

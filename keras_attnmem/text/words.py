@@ -10,12 +10,13 @@ import tensorflow as tf
 from keras_attnmem.errors import InputError
 
 _SEPARATORS = r"[^\P{P}_]|[\p{Z}\p{Cc}]"
-_UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*)"
+UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_UNSPACED = rf"([{UNSPACED_SCRIPTS}]\p{{M}}*)"
 _IN_WORD = r"[^\p{P}\p{Z}\p{C}]"
 # Sentence ends of Latin, CJK, Devanagari, Arabic, Armenian, Ethiopic, Myanmar, Khmer, Tibetan,
 # Mongolian and Greek script.
-_ENDS = r"!?…。｡！？．।॥؟۔։።፧။។།᠃‼⁇⁈⁉\x{37E}"
-_CLOSERS = r"\p{Pe}\p{Pf}\"'"
+SENTENCE_ENDS = r"!?…。｡！？．।॥؟۔։።፧။។།᠃‼⁇⁈⁉\x{37E}"
+CLOSERS = r"\p{Pe}\p{Pf}\"'"
 # A hyphen or a point that counts becomes a symbol, which is no separator.
 _SIGNS = (
     (r"(^|\PL)-([\p{Sc}.]?\pN)", r"\1 − \2"),
@@ -124,7 +125,9 @@ def split_sentences(text: tf.Tensor) -> tf.RaggedTensor:
     digit, as in 3.5. Those without a word are dropped.
     """
     text = tf.strings.regex_replace(repair(text), r"[\r\x{85}\x{2028}\x{2029}]", "\n")
-    text = tf.strings.regex_replace(text, rf"([{_ENDS}][.{_ENDS}{_CLOSERS}]*)", "\\1\n")
-    text = tf.strings.regex_replace(text, rf"(\.[.{_CLOSERS}]*)([^0-9.{_CLOSERS}])", "\\1\n\\2")
+    text = tf.strings.regex_replace(
+        text, rf"([{SENTENCE_ENDS}][.{SENTENCE_ENDS}{CLOSERS}]*)", "\\1\n"
+    )
+    text = tf.strings.regex_replace(text, rf"(\.[.{CLOSERS}]*)([^0-9.{CLOSERS}])", "\\1\n\\2")
     parts = tf.strings.strip(tf.strings.split(text, "\n"))
     return tf.ragged.boolean_mask(parts, tf.strings.regex_full_match(parts, f".*{_IN_WORD}.*"))

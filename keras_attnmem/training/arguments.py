@@ -7,6 +7,7 @@ from typing import Any
 
 from keras_attnmem import checks
 from keras_attnmem.data.held_out import SPLIT_VERSION
+from keras_attnmem.storage.run_folder import RECIPE_VERSION
 
 
 @dataclasses.dataclass
@@ -29,6 +30,8 @@ class FitArguments:
     verbose: bool = True
     split_version: int = SPLIT_VERSION
     """That of the run which is resumed, if any; see `data.held_out`."""
+    recipe_version: int = RECIPE_VERSION
+    """Likewise; see `storage.run_folder`."""
     started: float = dataclasses.field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:

@@ -34,17 +34,25 @@ class AveragedModule(TrainingModule):
         epochs: int,
         seed: int,
         is_averaged: bool = True,
+        min_steps_per_epoch: int = MIN_STEPS_PER_EPOCH,
     ) -> None:
         self.network, self.epochs, self.seed = network, epochs, seed
-        self.steps_per_epoch = num_batches * math.ceil(MIN_STEPS_PER_EPOCH / num_batches)
+        self.steps_per_epoch = num_batches * math.ceil(min_steps_per_epoch / num_batches)
         self._is_averaged = is_averaged
         self.model = AveragedModel(network, self._new_network(), self.losses, is_averaged)
 
-    def use_adam(self, learning_rate: float, warm_up: int, **options: Any) -> None:
-        """Trains with Adam, at a rate that rises, stays, and falls to 0 at the end."""
+    def use_optimizer(
+        self, optimizer: keras.optimizers.Optimizer, peak: float, warm_up: int
+    ) -> None:
+        """Trains at a rate that rises to `peak`, stays, and falls to 0 at the end."""
         warm_up = min(warm_up, self.epochs * self.steps_per_epoch // 4)
-        self.schedule = Trapezoid(learning_rate, warm_up, self.epochs)
-        self.model.compile_with(keras.optimizers.Adam(learning_rate, epsilon=1e-8, **options))
+        self.schedule = Trapezoid(peak, warm_up, self.epochs)
+        self.model.compile_with(optimizer)
+
+    def use_adam(self, learning_rate: float, warm_up: int, **options: Any) -> None:
+        """`use_optimizer`, with Adam."""
+        adam = keras.optimizers.Adam(learning_rate, epsilon=1e-8, **options)
+        self.use_optimizer(adam, learning_rate, warm_up)
 
     def sample(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """The rows of each batch, for one pass over the data."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from keras_attnmem.layers.pointer_generator import NEVER
 from keras_attnmem.models import EncoderDecoder
 from keras_attnmem.text.subwords import previous_ids
 
@@ -16,10 +17,25 @@ def target_losses(
     training: bool = False,
 ) -> tf.Tensor:
     """The loss of each token of `target` that is not padding, row after row."""
-    features = network.features(source, previous_ids(target), training)
+    features, weights = network.decode(source, previous_ids(target), training)
     places = tf.where(target > 0)
     real, ids = tf.gather_nd(features, places), tf.gather_nd(target, places)
-    return token_losses(real, *network.output_weights(), ids, smoothing)
+    (vectors, bias), known = network.output_weights(), network.without_extra_ids(ids)
+    losses = token_losses(real, vectors, bias, known, smoothing)
+    if not network.pointer:
+        return losses
+
+    # The label's share of the loss becomes that of the mixture. The smoothed share stays.
+    def logits(vectors: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+        return tf.cast(tf.reduce_sum(real * vectors, axis=-1) + bias, tf.float32)
+
+    label = logits(tf.gather(vectors, known), tf.gather(bias, known))
+    mean = logits(tf.reduce_mean(vectors, axis=0), tf.reduce_mean(bias))
+    written = smoothing * (label - mean) - losses
+    holds_label = tf.cast(target[:, :, None] == source[:, None], weights.dtype)
+    copied = tf.gather_nd(tf.reduce_sum(weights * holds_label, axis=-1), places)
+    mixed = network.pointer.mix(tf.where(ids == known, written, NEVER), real, copied)
+    return losses + (1 - smoothing) * (written - mixed)
 
 
 def token_losses(

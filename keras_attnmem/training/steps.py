@@ -94,6 +94,12 @@ class AveragedModel(keras.Model):
     def trainable_variables(self) -> list[keras.Variable]:
         return self.learner.trainable_variables
 
+    def make_train_function(self, force: bool = False) -> None:
+        """Traces the step once, for the dataset's shapes. Keras would for each of three batches."""
+        self.train_function = tf.function(
+            lambda batches: self.train_step(next(batches)), autograph=False
+        )
+
     def train_step(self, data: Any) -> Logs:
         loss, count, values = self.replicas.gradients(
             lambda batch: self._losses_of(self.learner, batch), data, self.trainable_variables

@@ -9,7 +9,8 @@ from keras_attnmem.tasks.options import TaskSettings, option
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """How to train. The learning rate halves at each quarter of the epochs after linear start."""
+    """How to train. But for the reader's, the learning rate halves at each quarter of the epochs
+    after linear start."""
 
     optimizer: str
     learning_rate: float
@@ -37,6 +38,7 @@ class Recipe:
 
 
 RECIPES = {
+    ("reader", "default"): Recipe("muon", 0.01, 30, 0, 32, True, clipnorm=1.0, weight_decay=0.1),
     ("memn2n", "default"): Recipe(
         "adam", 0.01, 72, 1 / 6, 32, True, weight_decay=0.05, hop="gated-ordered"
     ),
@@ -48,14 +50,24 @@ RECIPES = {
     ),
 }
 HOPS = ("plain", "gated", "ordered", "gated-ordered")
+_OWNERS = {
+    "num_hops": ["memn2n", "reader"],
+    "renaming": ["reader"],
+    **{name: ["memn2n"] for name in ("tying", "hop", "activation")},
+}
+"""The models that have a setting, if not all do."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings(TaskSettings):
     """The keyword arguments of `QuestionAnswerer`."""
 
-    model: str = option(
-        str, "the network", "memn2n", dict.fromkeys(m for m, _ in RECIPES), fixed=True
+    model: str | None = option(
+        str,
+        "the network (default: reader, or memn2n if one of its options is given)",
+        None,
+        dict.fromkeys(m for m, _ in RECIPES),
+        fixed=True,
     )
     recipe: str = option(str, "how to train it", "default", dict.fromkeys(r for _, r in RECIPES))
     select: str = option(
@@ -63,7 +75,7 @@ class Settings(TaskSettings):
     )
     max_sentences: int = option(int, "how many of a story's last sentences count", 50, high=1000)
     units: int | None = option(int, "width of the embeddings", high=2048, fixed=True)
-    num_hops: int | None = option(int, "hops of memn2n (default: 3)", high=32, fixed=True)
+    num_hops: int | None = option(int, "hops of reader or memn2n (default: 3)", high=32, fixed=True)
     tying: str | None = option(
         str, "weight tying of memn2n (default: adjacent)", None, TYINGS, fixed=True
     )
@@ -73,15 +85,25 @@ class Settings(TaskSettings):
     )
     learning_rate: float | None = option(float, "the learning rate at the start")
     batch_size: int | None = option(int, "questions in a batch", high=4096)
+    renaming: str | None = option(
+        str, "of words in the reader's training (default: on)", None, ("on", "off")
+    )
+    threshold: float | None = option(float, "decline below this confidence (default: 0)", below=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if (self.model, self.recipe) not in RECIPES:
-            raise InputError(f"The model {self.model!r} has no recipe {self.recipe!r}. Omit it.")
-        for name in ("num_hops", "tying", "hop", "activation"):
-            if self.model != "memn2n" and getattr(self, name):
-                raise InputError(f"`{name}` belongs to the model 'memn2n'. Omit it.")
+        model = self.network_name()
+        if (model, self.recipe) not in RECIPES:
+            raise InputError(f"The model {model!r} has no recipe {self.recipe!r}. Omit it.")
+        for name, owners in _OWNERS.items():
+            if model not in owners and getattr(self, name):
+                raise InputError(f"`{name}` belongs to the model {owners[0]!r}. Omit it.")
+
+    def network_name(self, recipe_version: int = 2) -> str:
+        """`model`, or its default."""
+        is_classic = self.recipe != "default" or self.tying or self.hop or self.activation
+        return self.model or ("memn2n" if is_classic or recipe_version == 1 else "reader")
 
     def to_recipe(self, epochs: int | None) -> Recipe:
         """The named recipe, changed by the settings that were given."""
-        return self.applied_to(RECIPES[self.model, self.recipe], epochs)
+        return self.applied_to(RECIPES[self.network_name(), self.recipe], epochs)

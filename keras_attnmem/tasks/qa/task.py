@@ -12,29 +12,38 @@ from keras_attnmem.data.given import Texts, as_columns, one_or_all
 from keras_attnmem.data.held_out import hold_out, validation_set
 from keras_attnmem.data.pipelines import in_batches, take
 from keras_attnmem.data.stories import Example, as_examples, story_groups
-from keras_attnmem.errors import InputError
+from keras_attnmem.models.mention_reader import MentionReader
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
 from keras_attnmem.tasks.base import Metadata, Task
-from keras_attnmem.tasks.qa.inference import AnswerGraph, unpadded
+from keras_attnmem.tasks.qa import reader_data
+from keras_attnmem.tasks.qa.inference import AnswerGraph, SpanGraph, answer_keys, unpadded
 from keras_attnmem.tasks.qa.networks import NETWORKS, Size
+from keras_attnmem.tasks.qa.reader_training import ReaderModule
 from keras_attnmem.tasks.qa.settings import Settings
 from keras_attnmem.tasks.qa.training import Encoded, QAModule
-from keras_attnmem.text import Vocabulary, normalize
+from keras_attnmem.text import Vocabulary
 from keras_attnmem.text.story_tokens import StoryTokens, tokenize_story
 from keras_attnmem.text.vocabulary import count_words, report_coverage
 from keras_attnmem.training.arguments import FitArguments
+from keras_attnmem.training.module import TrainingModule
 
 _TOKENIZE_BATCH_SIZE = 2048
 
 
 class QuestionAnswerer(Task):
-    """Reads a story and answers a question about it with one of the answers seen in training.
+    """Reads a story and answers a question about it: with a span of the story, with an answer
+    that training saw, such as `yes`, or by declining.
 
     An example is a `(story, question, answer)` triple, or a dict with those keys. A story is one
-    string, its sentences on separate lines or ended by punctuation.
+    string, its sentences on separate lines or ended by punctuation. An answer that is empty or None
+    means that the story does not say.
 
     Args:
-        model: `"memn2n"`, `"dnc"` to read word by word, or `"seq2seq"`, an LSTM baseline.
+        model: `"reader"`; or one that gives only the answers seen in training: `"memn2n"`, `"dnc"`
+            to read word by word, or `"seq2seq"`, an LSTM baseline. A paper's `recipe`, or `hop`,
+            `tying` or `activation`, makes the default `"memn2n"`.
+        threshold: decline below this confidence. It can be changed after training.
+        renaming: `"off"` to train the reader without making words unknown at random.
         recipe: `"default"`, `"paper"` (Sukhbaatar et al., one task) or `"paper-joint"`.
         select: whether restarts are compared on `"valid"` or, as in the paper, `"train"`.
         max_sentences: how many of a story's last sentences count.
@@ -48,8 +57,18 @@ class QuestionAnswerer(Task):
     settings: Settings
     Settings = Settings
 
+    @property
+    def threshold(self) -> float:
+        """The confidence below which it declines. `save` and `export` keep it."""
+        return self.settings.threshold or 0.0
+
+    @threshold.setter
+    def threshold(self, value: float) -> None:
+        self._change_setting("threshold", value)
+
     def predict(self, story: Texts, question: Texts) -> Any:
-        """The `answer`, its probability as `confidence`, and a `status` of `ok` or what was cut.
+        """The `answer`, its `confidence`, and a `status` of `ok` or what was wrong. If it
+        declines, the answer is empty and the status starts with `declined`.
 
         Two strings give one dict. Lists give a list of dicts; a string beside a list is repeated.
         """
@@ -57,7 +76,8 @@ class QuestionAnswerer(Task):
 
     def explain(self, story: Texts, question: Texts) -> Any:
         """As `predict`, with the `sentences` that were read, `story_tokens`, `question_tokens`,
-        and `attention`: for each hop or read head, a weight for each sentence."""
+        and `attention`: for each hop or read head, a weight for each sentence. The reader adds
+        `span`: the answer's sentence and the characters where it starts and ends, or None."""
         return self._ask("explain", story, question)
 
     def _ask(self, signature: str, story: Texts, question: Texts) -> Any:
@@ -70,15 +90,65 @@ class QuestionAnswerer(Task):
     def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
         stories, questions, answers, _ = zip(*as_examples(data, encoding), strict=True)
         rows = self.predict(stories, questions)
-        right = np.equal(_keys([row["answer"] for row in rows]), _keys(answers))
-        cut = sum(row["status"] != "ok" for row in rows)
-        return {"accuracy": float(right.mean()), "num_examples": len(rows), "num_cut": cut}
+        right = np.equal(answer_keys([row["answer"] for row in rows]), answer_keys(answers))
+        is_declined = np.array([not row["answer"] for row in rows])
+        has_answer = np.array(list(map(bool, answers)))
+        metrics = {
+            "accuracy": float(right.mean()),
+            "num_examples": len(rows),
+            "num_cut": sum(" cut " in row["status"] or "UTF-8" in row["status"] for row in rows),
+            "num_declined": int(is_declined.sum()),
+            "mean_confidence": float(np.mean([row["confidence"] for row in rows])),
+        }
+        if has_answer.any() and not has_answer.all():
+            metrics["answerable_accuracy"] = float(right[has_answer].mean())
+            metrics["unanswerable_declined"] = float(is_declined[~has_answer].mean())
+        return metrics
 
-    def _prepare(self, arguments: FitArguments, inherited: Metadata | None) -> QAModule:
+    def _prepare(self, arguments: FitArguments, inherited: Metadata | None) -> TrainingModule:
         examples = as_examples(arguments.data, arguments.encoding)
+        if not inherited:
+            model = Settings.of(self._given).network_name(arguments.recipe_version)
+            self.settings = dataclasses.replace(self.settings, model=model)
+        prepare = self._prepare_reader if self.settings.model == "reader" else self._prepare_chooser
+        return prepare(examples, arguments, inherited)
+
+    def _prepare_reader(
+        self, examples: list[Example], arguments: FitArguments, inherited: Metadata | None
+    ) -> ReaderModule:
+        recipe, most = self.settings.to_recipe(arguments.epochs), self.settings.max_sentences
+        if inherited:
+            found = reader_data.locate(examples, most)
+            report_coverage(count_words([found.passages.keys]), inherited["words"])
+            is_quoted = found.is_quoted(inherited["max_span"])
+            examples = reader_data.with_known_answers(examples, inherited["answers"], is_quoted)
+        if arguments.validation_data is None:
+            examples, held = hold_out(examples, arguments.seed, groups=story_groups(examples))
+        else:
+            held = as_examples(arguments.validation_data, arguments.encoding, "validation_data")
+        found = reader_data.locate(examples, most)
+        network = {"units": recipe.units, "num_hops": self.settings.num_hops or 3}
+        self._build(
+            {**(inherited or reader_data.new_metadata(found, network)), "calibration": [0, 1]}
+        )
+        known = self._metadata["answers"], self._metadata["max_span"]
+        train = found.labelled(*known)
+        is_held_out = validation_set(examples, held) is held
+        valid = reader_data.locate(held, most).labelled(*known) if is_held_out else train
+
+        def keep_calibration(coefficients: list[float]) -> None:
+            self._metadata["calibration"], self._functions = coefficients, {}
+
+        graph, seed = self._span_graph(), arguments.seed
+        return ReaderModule(graph, self.settings, recipe, train, valid, keep_calibration, seed)
+
+    def _prepare_chooser(
+        self, examples: list[Example], arguments: FitArguments, inherited: Metadata | None
+    ) -> QAModule:
+        """For a network that chooses among the answers of training."""
         recipe = self.settings.to_recipe(arguments.epochs)
         if inherited:
-            examples = _with_known_answers(examples, inherited["answers"])
+            examples = reader_data.with_known_answers(examples, inherited["answers"])
             recipe = dataclasses.replace(recipe, linear_share=0)
         tokens = self._tokenize(examples)
         _, slots, width = tokens.story.bounding_shape().numpy().tolist()
@@ -111,11 +181,11 @@ class QuestionAnswerer(Task):
     def _new_metadata(self, examples: list[Example], tokens: StoryTokens, size: Size) -> Metadata:
         # The answers take the first ids, so that an answer and its word share an embedding.
         spellings: dict[str, str] = {}
-        for key, example in zip(_keys([e.answer for e in examples]), examples, strict=True):
+        for key, example in zip(answer_keys([e.answer for e in examples]), examples, strict=True):
             spellings.setdefault(key, example.answer)
         words = Vocabulary.from_tokens([tokens.story, tokens.question], first=spellings).words
         network = {
-            **NETWORKS[self.settings.model].arguments(self.settings, size),
+            **NETWORKS[self.settings.network_name()].arguments(self.settings, size),
             "vocabulary_size": len(words) + 1,
             "num_answers": len(spellings),
             "units": self.settings.to_recipe(None).units,
@@ -127,27 +197,42 @@ class QuestionAnswerer(Task):
         for batch in in_batches(examples, _TOKENIZE_BATCH_SIZE):
             stories, questions, *_ = zip(*batch, strict=True)
             texts = tf.constant(stories), tf.constant(questions)
-            parts.append(tokenize_story(*texts, self.settings.max_sentences))
+            parts.append(tokenize_story(*texts, self.settings.max_sentences)[0])
         return StoryTokens(*(tf.concat(column, axis=0) for column in zip(*parts, strict=True)))
 
     def _encode(self, tokens: StoryTokens, examples: Sequence[Example]) -> Encoded:
-        ids = self._vocabulary(tf.constant(_keys([example.answer for example in examples])))
+        ids = self._vocabulary(tf.constant(answer_keys([example.answer for example in examples])))
         answers = tf.where(ids <= len(self._metadata["answers"]), ids - 1, -1)
         return Encoded(self._vocabulary(tokens.story), self._vocabulary(tokens.question), answers)
 
     def _build(self, metadata: Metadata) -> None:
         super()._build(metadata)
         self._vocabulary = Vocabulary(metadata["words"])
-        self._network = NETWORKS[self.settings.model](metadata["network"])
-        self._model = self._network.model
+        if self.settings.model == "reader":
+            self._model = MentionReader(**metadata["network"])
+        else:
+            self._network = NETWORKS[self.settings.network_name()](metadata["network"])
+            self._model = self._network.model
 
     def _tables(self) -> list[Any]:
         return [self._vocabulary.table]
 
+    def _graph_arguments(self) -> tuple[Vocabulary, list[str], int, float]:
+        answers, most = self._metadata["answers"], self.settings.max_sentences
+        return self._vocabulary, answers, most, self.threshold
+
+    def _span_graph(self) -> SpanGraph:
+        own = self._metadata["max_span"], self._metadata["calibration"]
+        return SpanGraph(self.model, *self._graph_arguments(), *own)
+
     def _signatures(self) -> dict[str, Signature]:
         self._stored()
-        answers, max_sentences = self._metadata["answers"], self.settings.max_sentences
-        graph = AnswerGraph(self._network, self._vocabulary, answers, max_sentences)
+        is_reader = self.settings.model == "reader"
+        graph = (
+            self._span_graph()
+            if is_reader
+            else AnswerGraph(self._network, *self._graph_arguments())
+        )
         specs = text_specs(*self.input_names)
         words = self._metadata["words"][-12:]
         sample = {"story": [". ".join(words), ""], "question": [" ".join(words[:3]), "?"]}
@@ -155,11 +240,6 @@ class QuestionAnswerer(Task):
             "serving_default": Signature(lambda x: graph.answer(**x), specs, sample),
             "explain": Signature(lambda x: graph.answer(**x, explain=True), specs, sample),
         }
-
-
-def _keys(answers: Sequence[str]) -> list[str]:
-    """Answers as they are compared: without regard to case or to how an accent is stored."""
-    return [key.decode() for key in normalize(tf.constant(answers)).numpy()]
 
 
 def _warn_if_longer(size: Size, network: dict[str, Any]) -> None:
@@ -173,20 +253,3 @@ def _warn_if_longer(size: Size, network: dict[str, Any]) -> None:
                 f"The trained network knows the order of {old} {what}, and the new data has up to "
                 f"{new}. If the order of the others matters, train from nothing."
             )
-
-
-def _with_known_answers(examples: list[Example], answers: list[str]) -> list[Example]:
-    """A trained network has no output for any other answer."""
-    known = set(_keys(answers))
-    keys = _keys([example.answer for example in examples])
-    kept = [example for example, key in zip(examples, keys, strict=True) if key in known]
-    if len(kept) < len(examples):
-        new = next(key for key in keys if key not in known)
-        problem = f"an answer that the trained task cannot give, such as {new!r:.60}"
-        if not kept:
-            raise InputError(f"Every question has {problem}. Train from nothing.")
-        logging.getLogger(__name__).warning(
-            f"Skipped {len(examples) - len(kept):,} of the {len(examples):,} questions, for "
-            f"having {problem}. To learn those too, train from nothing."
-        )
-    return kept

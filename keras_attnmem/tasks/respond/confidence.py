@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.tasks.respond.look_up import Found
+from keras_attnmem.training.calibration import logistic_regression
 
 MIN_UNANSWERABLE = 5
 """With fewer held-out messages that nothing should answer, the default for them is kept."""
@@ -108,14 +109,3 @@ class Confidence(NamedTuple):
     def __call__(self, evidence: tf.Tensor, overlap: tf.Tensor) -> tf.Tensor:
         chance = tf.sigmoid(tf.linalg.matvec(evidence, np.array(self.coefficients, "float32")))
         return chance * tf.minimum(overlap / self.least_overlap, 1) ** 2
-
-
-def logistic_regression(x: np.ndarray, y: np.ndarray, prior: Any, pull: float) -> list[float]:
-    """The coefficients β, by Newton's method, with a penalty of `pull` × |β − prior|² / 2."""
-    coefficients = np.zeros(x.shape[1])
-    for _ in range(30):
-        chances = 1 / (1 + np.exp(-x @ coefficients))
-        slope = x.T @ (chances - y) + pull * (coefficients - prior)
-        curvature = x.T * (chances * (1 - chances)) @ x + pull * np.eye(x.shape[1])
-        coefficients -= np.linalg.solve(curvature, slope)
-    return coefficients.tolist()

@@ -3,7 +3,6 @@
 import base64
 import collections
 import contextlib
-import dataclasses
 import difflib
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -126,8 +125,7 @@ class Responder(Task):
 
     @threshold.setter
     def threshold(self, value: float) -> None:
-        self.settings, self._functions = dataclasses.replace(self.settings, threshold=value), {}
-        self._given = {**self._given, "threshold": value}
+        self._change_setting("threshold", value)
 
     def add(self, data: Any, *, encoding: str = "utf-8", **columns: str) -> dict[str, int]:
         """Stores more pairs. One replaces any whose message has the same words.

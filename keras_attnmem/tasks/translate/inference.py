@@ -5,19 +5,25 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from keras_attnmem import search
+from keras_attnmem.constants import UNKNOWN_ID
 from keras_attnmem.models import EncoderDecoder
 from keras_attnmem.search.hypotheses import IMPOSSIBLE
+from keras_attnmem.serving.grouping import in_groups
 from keras_attnmem.serving.signature import Arrays
+from keras_attnmem.tasks.translate import paragraphs
+from keras_attnmem.text.extra_ids import ExtraIds
+from keras_attnmem.text.prose import split_prose
 from keras_attnmem.text.status import status_of
 from keras_attnmem.text.subwords import (
     END_ID,
     MAX_SUBWORDS,
     PAD_ID,
-    UNKNOWN_ID,
     Subwords,
+    join_subwords,
     previous_ids,
     with_end,
 )
+from keras_attnmem.text.truecasing import Truecaser
 from keras_attnmem.text.words import repair
 from keras_attnmem.training.losses import target_losses
 
@@ -25,39 +31,75 @@ MAX_BYTES = 20_000
 """Text past this is refused before it is tokenised."""
 MAX_OUTPUT_SUBWORDS = 4 * MAX_SUBWORDS
 REFUSAL = f"refused: over {MAX_SUBWORDS} subwords"
+_INVALID = "invalid UTF-8 replaced"
 
 
 class Sentences(NamedTuple):
     """A batch as ids. A row that is too long has none."""
 
     ids: tf.RaggedTensor
-    is_broken: tf.Tensor
     is_long: tf.Tensor
+    vocabulary: Subwords | ExtraIds
 
 
-def sentences(subwords: Subwords, text: tf.Tensor) -> Sentences:
-    """Tokenises `[batch]` strings, within the limits."""
-    is_huge = tf.strings.length(text) > MAX_BYTES
-    text = tf.where(is_huge, "", text)
-    ids = subwords(text)
-    is_long = is_huge | (ids.row_lengths() > MAX_SUBWORDS)
-    kept = tf.ragged.boolean_mask(ids, ids.with_values(tf.gather(~is_long, ids.value_rowids())))
-    return Sentences(kept, repair(text) != text, is_long)
+class Tokenizer(NamedTuple):
+    """The subwords of both sides. A model that copies has the same for each."""
+
+    source: Subwords
+    target: Subwords
+    is_copying: bool
+
+    def read_source(self, text: tf.Tensor) -> Sentences:
+        """Tokenises `[batch]` strings, within the limits."""
+        if not self.is_copying:
+            return _sentences(self.source, text)
+        return _sentences(ExtraIds.of(self.source, _without_huge(text)[0]), text)
+
+    def read_pairs(self, source: tf.Tensor, target: tf.Tensor) -> tuple[Sentences, Sentences]:
+        """As `read_source`, for both sides."""
+        read = self.read_source(source)
+        return read, _sentences(self.target_vocabulary(read), target)
+
+    def target_vocabulary(self, source: Sentences) -> Subwords | ExtraIds:
+        """What the translations of `source` are spelled with."""
+        return source.vocabulary if self.is_copying else self.target
 
 
 class TranslationGraph(NamedTuple):
     """The one path that validation, `predict` and the export share."""
 
     network: EncoderDecoder
-    source: Subwords
-    target: Subwords
+    tokenizer: Tokenizer
     length_ratio: float
     """A translation may have this many subwords for each of its source's, and 10 more."""
     length_penalty: float
+    splits_paragraphs: bool
+    truecaser: Truecaser | None
 
     def translate(self, text: tf.Tensor, beam_width: int, explain: bool = False) -> Arrays:
         """The signatures `serving_default` and `explain`."""
-        read = sentences(self.source, text)
+
+        def search_each(inputs: Arrays) -> Arrays:
+            return self._search(inputs["text"], beam_width, explain)
+
+        kept, is_huge = _without_huge(text)
+        if self.splits_paragraphs:
+            sentences = split_prose(kept)
+            found = paragraphs.joined(in_groups(search_each, {"text": sentences.values}), sentences)
+        else:
+            found = search_each({"text": kept})
+        is_long = found.pop("is_long") | is_huge
+        notes = {
+            REFUSAL: is_long,
+            _INVALID: repair(kept) != kept,
+            "translation cut at its length limit": found.pop("is_cut"),
+            "unknown characters left out": found.pop("has_lost"),
+        }
+        translation = tf.where(is_long, "", found["translation"])
+        return found | {"translation": translation, "status": status_of(notes)}
+
+    def _search(self, text: tf.Tensor, beam_width: int, explain: bool) -> Arrays:
+        read = self.tokenizer.read_source(self._in_ordinary_case(text))
         count = tf.cast(read.ids.row_lengths(), tf.float32)
         limit = tf.minimum(tf.cast(count * self.length_ratio + 10, tf.int32), MAX_OUTPUT_SUBWORDS)
         source = with_end(read.ids)
@@ -71,52 +113,68 @@ class TranslationGraph(NamedTuple):
             banned_ids=(PAD_ID, UNKNOWN_ID),
             record=(lambda state: state[0]) if explain else None,
         )
-        notes = {"translation cut at its length limit": found.lengths[:, 0] >= limit}
+        best, vocabulary = found.ids[:, 0], self.tokenizer.target_vocabulary(read)
+        is_copied = tf.reduce_any(source[:, :, None] == best[:, None], axis=2)
+        is_unknown = self.network.without_extra_ids(source) == UNKNOWN_ID
         outputs = {
-            "translation": self.target.join(found.ids[:, 0]),
+            "translation": join_subwords(vocabulary.spell(best)),
             "score": found.log_probs[:, 0],
-            "status": _status(read, notes=notes),
+            "is_long": read.is_long,
+            "is_cut": found.lengths[:, 0] >= limit,
+            "has_lost": tf.reduce_any(is_unknown & ~is_copied, axis=1),
         }
         if explain:
             outputs |= {
-                "candidates": self.target.join(found.ids),
+                "candidates": join_subwords(vocabulary.spell(found.ids)),
                 "candidate_scores": found.log_probs,
-                "source_tokens": self.source.spell(source),
-                "target_tokens": self.target.spell(found.ids[:, 0]),
+                "source_tokens": read.vocabulary.spell(source),
+                "target_tokens": vocabulary.spell(best),
                 "attention": found.alignments[:, 0],
             }
         return outputs
 
     def score(self, source: tf.Tensor, target: tf.Tensor) -> Arrays:
         """The signature `score`: log p(target | source), and the tokens that it sums over."""
-        sides = sentences(self.source, source), sentences(self.target, target)
+        sides, notes = self._read(source, target)
         ids = with_end(sides[1].ids)
         losses = target_losses(self.network, with_end(sides[0].ids), ids)
-        has_unknown = tf.reduce_any(ids == UNKNOWN_ID, axis=1)
+        notes["the target has unknown characters"] = tf.reduce_any(ids == UNKNOWN_ID, axis=1)
         totals = tf.math.segment_sum(losses, tf.where(ids > 0)[:, 0])
         return {
-            "score": tf.where(sides[0].is_long | sides[1].is_long, IMPOSSIBLE, -totals),
+            "score": tf.where(notes[REFUSAL], IMPOSSIBLE, -totals),
             "num_tokens": sides[1].ids.row_lengths() + 1,
-            "status": _status(*sides, notes={"the target has unknown characters": has_unknown}),
+            "status": status_of(notes),
         }
 
     def align(self, source: tf.Tensor, target: tf.Tensor) -> Arrays:
         """The attention with which the network would write `target`."""
-        sides = sentences(self.source, source), sentences(self.target, target)
+        sides, notes = self._read(source, target)
         source_ids, target_ids = (with_end(side.ids) for side in sides)
         return {
-            "source_tokens": self.source.spell(source_ids),
-            "target_tokens": self.target.spell(target_ids),
+            "source_tokens": sides[0].vocabulary.spell(source_ids),
+            "target_tokens": sides[1].vocabulary.spell(target_ids),
             "attention": self.network.attention(source_ids, previous_ids(target_ids)),
-            "status": _status(*sides),
+            "status": status_of(notes),
         }
 
+    def _read(self, source: tf.Tensor, target: tf.Tensor) -> tuple[tuple[Sentences, ...], Arrays]:
+        """Both sides, and the notes of their status."""
+        sides = self.tokenizer.read_pairs(self._in_ordinary_case(source), target)
+        is_invalid = (repair(source) != source) | (repair(target) != target)
+        return sides, {REFUSAL: sides[0].is_long | sides[1].is_long, _INVALID: is_invalid}
 
-def _status(*sides: Sentences, notes: dict[str, tf.Tensor] | None = None) -> tf.Tensor:
-    return status_of(
-        {
-            REFUSAL: tf.reduce_any([side.is_long for side in sides], axis=0),
-            "invalid UTF-8 replaced": tf.reduce_any([side.is_broken for side in sides], axis=0),
-            **(notes or {}),
-        }
-    )
+    def _in_ordinary_case(self, text: tf.Tensor) -> tf.Tensor:
+        return self.truecaser(text) if self.truecaser else text
+
+
+def _without_huge(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    is_huge = tf.strings.length(text) > MAX_BYTES
+    return tf.where(is_huge, "", text), is_huge
+
+
+def _sentences(vocabulary: Subwords | ExtraIds, text: tf.Tensor) -> Sentences:
+    text, is_huge = _without_huge(text)
+    ids = vocabulary(text)
+    is_long = is_huge | (ids.row_lengths() > MAX_SUBWORDS)
+    kept = tf.ragged.boolean_mask(ids, ids.with_values(tf.gather(~is_long, ids.value_rowids())))
+    return Sentences(kept, is_long, vocabulary)

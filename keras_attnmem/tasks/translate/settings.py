@@ -4,9 +4,17 @@ import dataclasses
 from typing import Any
 
 from keras_attnmem.constants import ATTENTIONS, RECURRENT_CELLS, TRANSLATION_DESIGNS
+from keras_attnmem.errors import InputError
 from keras_attnmem.tasks.options import Options, TaskSettings, option
 
 WIDEST_BEAM = 64
+_RECIPES = ("sentences", "few-sentences", "characters")
+_BY_RECIPE = " (default: the recipe's)"
+
+
+def _bleu_tokenizer() -> Any:
+    names = ("13a", "intl", "zh", "char", "none", "ja-mecab", "ko-mecab")
+    return option(str, "sacreBLEU's (default: that for the target's script)", None, names)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,6 +24,7 @@ class EvaluationOptions(Options):
     beam_width: int | None = option(
         int, "hypotheses in the search (default: as in training)", high=WIDEST_BEAM
     )
+    bleu_tokenizer: str | None = _bleu_tokenizer()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,17 +44,39 @@ class Settings(TaskSettings):
     attention: str | None = option(
         str, "the score (default: the model's)", None, ATTENTIONS, fixed=True
     )
-    units: int = option(int, "width of the recurrent layers", 256, high=4096, fixed=True)
-    embedding_size: int = option(int, "width of the embeddings", 256, high=4096, fixed=True)
-    vocabulary_size: int = option(int, "subwords in each language", 4000, fixed=True)
-    dropout: float = option(float, "the share of units dropped", 0.3, below=1)
+    recipe: str | None = option(
+        str, "the units and sizes (default: what suits the data)", None, _RECIPES, fixed=True
+    )
+    copying: str | None = option(
+        str, "from the source (default: on in the default model)", None, ("on", "off"), fixed=True
+    )
+    units: int | None = option(int, f"width of the cells{_BY_RECIPE}", high=4096, fixed=True)
+    embedding_size: int | None = option(
+        int, f"width of the embeddings{_BY_RECIPE}", high=4096, fixed=True
+    )
+    vocabulary_size: int | None = option(
+        int, f"subwords in each language, or with copying in both{_BY_RECIPE}", fixed=True
+    )
+    dropout: float | None = option(float, f"the share of units dropped{_BY_RECIPE}", below=1)
     label_smoothing: float = option(float, "the share of a label spread out", 0.1, below=1)
     learning_rate: float = option(float, "Adam's highest learning rate", 0.003)
-    batch_size: int = option(int, "sentences of average length in a batch", 96, high=4096)
+    batch_size: int | None = option(int, f"pairs of average length{_BY_RECIPE}", high=4096)
     beam_width: int = option(int, "hypotheses in the search", 5, high=WIDEST_BEAM)
     length_penalty: float = option(float, "how much search favours long output", 1.5, below=10)
+    bleu_tokenizer: str | None = _bleu_tokenizer()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.recipe == "characters" and self.vocabulary_size:
+            raise InputError("The recipe 'characters' has no subwords. Omit `vocabulary_size`.")
+
+    @property
+    def is_copying(self) -> bool:
+        """Whether the network has a pointer."""
+        return self.copying == "on"
 
     def network(self) -> dict[str, Any]:
         """The arguments of `EncoderDecoder`, but for the vocabularies' sizes."""
         names = ("cell", "attention", "units", "embedding_size", "dropout")
-        return {"design": self.model, **{name: getattr(self, name) for name in names}}
+        given = {name: getattr(self, name) for name in names}
+        return {"design": self.model, "use_copying": self.is_copying, **given}

@@ -1,10 +1,7 @@
 """Translating sentences."""
 
 import base64
-import logging
-import os
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,27 +9,23 @@ import tensorflow as tf
 
 from keras_attnmem import checks
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
-from keras_attnmem.data.held_out import hold_out, validation_set
 from keras_attnmem.data.pairs import PlacedPair, as_pairs
-from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.errors import InputError
 from keras_attnmem.models import EncoderDecoder
 from keras_attnmem.search.hypotheses import IMPOSSIBLE
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
 from keras_attnmem.tasks.base import Metadata, Task
-from keras_attnmem.tasks.translate.inference import REFUSAL, Sentences, TranslationGraph, sentences
-from keras_attnmem.tasks.translate.metrics import bleu, translation_metrics
+from keras_attnmem.tasks.translate import preparation, recipes
+from keras_attnmem.tasks.translate.inference import REFUSAL, Tokenizer, TranslationGraph
+from keras_attnmem.tasks.translate.metrics import bleu_metric, corpus_metrics, translation_metrics
 from keras_attnmem.tasks.translate.settings import WIDEST_BEAM, EvaluationOptions, Settings
-from keras_attnmem.tasks.translate.training import Ids, TranslationModule
+from keras_attnmem.tasks.translate.training import TranslationModule
 from keras_attnmem.text.alignment import by_word
-from keras_attnmem.text.more_subwords import extended, parts_of_new
-from keras_attnmem.text.subwords import MAX_SUBWORDS, Subwords, tidy
-from keras_attnmem.text.vocabulary import report_coverage
+from keras_attnmem.text.more_subwords import parts_of_new
+from keras_attnmem.text.subwords import MAX_SUBWORDS, Subwords
+from keras_attnmem.text.truecasing import Truecaser
 from keras_attnmem.training.arguments import FitArguments
 from keras_attnmem.training.module import Logs, fingerprint_of
-
-MAX_HELD_OUT = 1000
-_log = logging.getLogger(__name__)
 
 
 class Translator(Task):
@@ -46,7 +39,11 @@ class Translator(Task):
         model: a design of `models.EncoderDecoder`, such as `"cho"`, `"sutskever"`, `"bahdanau"`
             or `"luong"`.
         cell, attention, units, embedding_size, dropout: see there.
-        vocabulary_size: subwords in each language.
+        recipe: `"sentences"`, `"few-sentences"` or `"characters"`. By default `fit` chooses the one
+            that suits the data, which then fills in the sizes that are not given.
+        copying: `"on"` or `"off"`: whether it can copy from the source. The default model does.
+        vocabulary_size: subwords in each language, or with copying in both together.
+        bleu_tokenizer: sacreBLEU's; by default, that for the script of the targets.
         label_smoothing, learning_rate, batch_size: changes to the training.
         beam_width, length_penalty: the search's defaults, which an export keeps.
     """
@@ -99,15 +96,17 @@ class Translator(Task):
     def align(self, source: Texts, target: Texts | None = None) -> Any:
         """The `source` and `target` words, and `weights` `[target words, source words]` with
         which the network writes `target`, or by default its own translation."""
-        target = self.translate(source) if target is None else target
-        graph = self._graph
-        signature = Signature(lambda x: graph.align(**x), text_specs("source", "target"), {})
-        rows = self._call("align", as_columns(source=source, target=target), signature)
+        if target is None and self.model.design.order:
+            rows = self._search(source, explain=True)
+        else:
+            target, graph = "" if target is None else target, self._graph
+            signature = Signature(lambda x: graph.align(**x), text_specs("source", "target"), {})
+            rows = self._call("align", as_columns(source=source, target=target), signature)
         found = [
             _alignment(row["source_tokens"], row["target_tokens"], row["attention"])
             for row in _accepted(rows, "source or target")
         ]
-        return one_or_all(found, source, target)
+        return one_or_all(found, source, "" if target is None else target)
 
     def _search(self, text: Texts, width: int | None = None, explain: bool = False) -> list[Arrays]:
         width = self.settings.beam_width if width is None else width
@@ -135,15 +134,20 @@ class Translator(Task):
     def _graph(self) -> TranslationGraph:
         model = self.model
         ratio, penalty = self._metadata["length_ratio"], self.settings.length_penalty
-        return TranslationGraph(model, self._source, self._target, ratio, penalty)
+        splits = self._metadata.get("splits_paragraphs", False)
+        return TranslationGraph(model, self._tokenizer, ratio, penalty, splits, self._truecaser)
 
     def _tables(self) -> list[Any]:
-        return [self._source.tokenizer, self._target.tokenizer]
+        tables = [self._truecaser.table] if self._truecaser else []
+        return [self._tokenizer.source.tokenizer, self._tokenizer.target.tokenizer, *tables]
 
     def _build(self, metadata: Metadata) -> None:
         super()._build(metadata)
-        self._source, self._target = _subwords_of(metadata)
-        self._sample = self._source.join(np.arange(3, len(self._source))[:12]).numpy().decode()
+        source, target = _subwords_of(metadata)
+        self._tokenizer = Tokenizer(source, target, self.settings.is_copying)
+        forms = metadata.get("usual_forms")
+        self._truecaser = Truecaser(forms) if forms else None
+        self._sample = source.join(np.arange(3, len(source))[:12]).numpy().decode()
         self._model = EncoderDecoder(**metadata["network"])
 
     def _examples(self, data: Any, encoding: str, options: Any) -> list[Any]:
@@ -155,108 +159,71 @@ class Translator(Task):
         for row, place in zip(rows, places, strict=True):
             if REFUSAL in row["status"]:
                 raise InputError(f"{place}: is over {MAX_SUBWORDS} subwords. Split or remove it.")
-        metrics = translation_metrics(sources, [row["translation"] for row in rows], references)
+        found = [row["translation"] for row in rows]
+        tokenizer = options.bleu_tokenizer or self.settings.bleu_tokenizer
+        metrics = translation_metrics(sources, found, references, tokenizer)
         return metrics | {"num_cut": sum(" cut " in row["status"] for row in rows)}
 
     def _prepare(self, arguments: FitArguments, inherited: Metadata | None) -> TranslationModule:
-        train, valid = _split(arguments)
+        train, valid = preparation.split(arguments)
         texts = [[pair[side] for pair in train] for side in (0, 1)]
         if inherited:
             before = _subwords_of(inherited)
-            size = self.settings.vocabulary_size
-            names = "source", "target"
-            subwords = [
-                _for_new_text(*side, size) for side in zip(names, before, texts, strict=True)
-            ]
+            subwords = preparation.subwords_for_new_text(before, texts, self.settings)
         else:
-            subwords = [Subwords.train(text, self.settings.vocabulary_size) for text in texts]
-        ids, _ = _short_enough(subwords, train)
-        valid = _short_enough(subwords, valid)[1]
+            given = Settings.of(self._given)
+            self.settings = recipes.completed(given, texts, arguments.recipe_version)
+            subwords = recipes.new_subwords(self.settings, texts)
+        tokenizer = Tokenizer(subwords[0], subwords[1], self.settings.is_copying)
+        ids, kept = preparation.short_enough(tokenizer, train)
+        valid = preparation.short_enough(tokenizer, valid)[1]
         ratios = (ids[1].row_lengths() / tf.maximum(ids[0].row_lengths(), 1)).numpy()
         least_ratio = inherited["length_ratio"] if inherited else 2.0
         sizes = {"source_size": len(subwords[0]), "target_size": len(subwords[1])}
         self._build(
             {
+                **(inherited or recipes.reading(self.settings, texts[0])),
                 "subwords": [base64.b64encode(side.model).decode() for side in subwords],
                 "length_ratio": max(float(np.quantile(ratios, 0.99)), least_ratio),
                 "network": sizes | self.settings.network(),
             }
         )
-        sources, references, _ = zip(*valid, strict=True)
-
-        def validate() -> Logs:
-            rows = self._call("score", as_columns(source=sources, target=references))
-            return {
-                "val_bleu": bleu(self.translate(sources, beam_width=1), references),
-                "val_loss": -sum(r["score"] for r in rows) / sum(r["num_tokens"] for r in rows),
-            }
-
+        if self.settings.is_copying:
+            ids = preparation.with_made_up_pairs(
+                ids, kept, tokenizer, self.settings, arguments.seed
+            )
         module = TranslationModule(
-            self.model, ids, validate, self.settings, arguments.epochs, arguments.seed
+            self.model,
+            ids,
+            int(ids[0].nrows()) - len(kept),
+            self._validation(valid),
+            self.settings,
+            arguments.epochs,
+            arguments.seed,
         )
         if inherited:
             module.added_subwords = list(map(parts_of_new, before, subwords))
         module.fingerprint = fingerprint_of([pair[:2] for pair in [*train, *valid]])
         return module
 
+    def _validation(self, pairs: list[PlacedPair]) -> Callable[[], Logs]:
+        sources, references, _ = zip(*pairs, strict=True)
+        bleu = bleu_metric(references, self.settings.bleu_tokenizer)
+
+        def validate() -> Logs:
+            rows = self._call("score", as_columns(source=sources, target=references))
+            found = [row["translation"] for row in self._search(sources, 1)]
+            metrics = corpus_metrics(found, references, bleu)
+            return {
+                **{f"val_{name}": metrics[name] for name in ("bleu", "chrf", "exact_match")},
+                "val_loss": -sum(r["score"] for r in rows) / sum(r["num_tokens"] for r in rows),
+            }
+
+        return validate
+
 
 def _subwords_of(metadata: Metadata) -> list[Subwords]:
     return [Subwords(base64.b64decode(model)) for model in metadata["subwords"]]
-
-
-def _for_new_text(side: str, subwords: Subwords, texts: list[str], size: int) -> Subwords:
-    """Says what the trained `subwords` lack, and adds what is common."""
-    tidied = b"".join(tidy(tf.constant(texts)).numpy()).decode()
-    report_coverage(
-        Counter(tidied.replace(" ", "")), "".join(subwords.pieces), f"{side} characters"
-    )
-    more = extended(subwords, texts, size)
-    if added := len(more) - len(subwords):
-        _log.warning(f"Added {added:,} {side} subwords and characters that are common in it.")
-    return more
-
-
-def _split(arguments: FitArguments) -> tuple[list[PlacedPair], list[PlacedPair]]:
-    """The pairs to train on, and those to validate on."""
-    pairs = as_pairs(_training_data(arguments), arguments.encoding)
-    if arguments.validation_data is not None:
-        return pairs, as_pairs(arguments.validation_data, arguments.encoding, "validation_data")
-    train, held = hold_out(range(len(pairs)), arguments.seed, limit=MAX_HELD_OUT)
-    valid = validation_set(train, held)
-    return [pairs[i] for i in sorted(train)], [pairs[i] for i in sorted(valid)]
-
-
-def _training_data(arguments: FitArguments) -> Any:
-    if arguments.data is not None and not arguments.files:
-        return arguments.data
-    if arguments.data is None and len(arguments.files) == 2:
-        sides = [arguments.files["source"], arguments.files["target"]]
-        if not all(isinstance(side, str | os.PathLike) for side in sides):
-            raise InputError(
-                "`source` and `target` are files. Give lists as zip(sources, targets)."
-            )
-        return sides
-    raise InputError("Give either pairs (--train), or aligned files as both `source` and `target`.")
-
-
-def _short_enough(
-    subwords: Sequence[Subwords], pairs: list[PlacedPair]
-) -> tuple[Ids, list[PlacedPair]]:
-    """The ids of the pairs within the length limit, and those pairs."""
-    sides = [_in_parts(subwords[i], [pair[i] for pair in pairs]) for i in (0, 1)]
-    is_long = (sides[0].is_long | sides[1].is_long).numpy()
-    if is_long.any():
-        problem = f"over {MAX_SUBWORDS} subwords, the first at {pairs[is_long.argmax()].place}"
-        if is_long.all():
-            raise InputError(f"Every pair is {problem}. Split the text into sentences.")
-        _log.warning("Skipped %d of the pairs, for being %s.", is_long.sum(), problem)
-    rows = np.flatnonzero(~is_long)
-    return (tf.gather(sides[0].ids, rows), tf.gather(sides[1].ids, rows)), [pairs[i] for i in rows]
-
-
-def _in_parts(subwords: Subwords, texts: list[str]) -> Sentences:
-    parts = [sentences(subwords, tf.constant(part)) for part in in_batches(texts, 4096)]
-    return Sentences(*(tf.concat(column, axis=0) for column in zip(*parts, strict=True)))
 
 
 def _accepted(rows: list[Arrays], name: str) -> list[Arrays]:

@@ -12,14 +12,16 @@ from keras_attnmem.models import EncoderDecoder
 from keras_attnmem.storage.checkpoint import Weights
 from keras_attnmem.tasks.translate.settings import Settings
 from keras_attnmem.text.subwords import with_end
-from keras_attnmem.training.averaged import AveragedModule
+from keras_attnmem.training.averaged import MIN_STEPS_PER_EPOCH, AveragedModule
 from keras_attnmem.training.losses import target_losses
 from keras_attnmem.training.metrics import epochs_since_best
 from keras_attnmem.training.module import Logs, Stop
 
 DEFAULT_EPOCHS = 20
 PATIENCE = 6
-"""Training ends after this many epochs in which neither BLEU nor the loss was the best yet."""
+"""Training ends after this many epochs in which neither the score nor the loss was the best yet."""
+LONG_EPOCH_STEPS = 300
+"""The least steps in an epoch, unless `epochs` is given, so that few pairs get enough updates."""
 
 Ids = tuple[tf.RaggedTensor, tf.RaggedTensor]
 """Sources and targets, without their ends."""
@@ -28,7 +30,10 @@ Ids = tuple[tf.RaggedTensor, tf.RaggedTensor]
 class TranslationModule(AveragedModule):
     """Batches of like length, Adam, and a running average of the weights, which is what is kept.
 
-    `validate` gives `val_bleu` and `val_loss` for `network` as it stands.
+    Args:
+        train: the real pairs, and after them `num_made_up` others. Each pass has a new draw of
+            those, in place of some of the real ones.
+        validate: gives the metrics of `network` as it stands.
     """
 
     added_subwords: Sequence[list[list[int]]] = ([], [])
@@ -38,15 +43,21 @@ class TranslationModule(AveragedModule):
         self,
         network: EncoderDecoder,
         train: Ids,
+        num_made_up: int,
         validate: Callable[[], Logs],
         settings: Settings,
         epochs: int | None,
         seed: int,
     ) -> None:
-        self._train, self._validate, self._smoothing = train, validate, settings.label_smoothing
-        lengths = np.array([side.row_lengths().numpy() + 1 for side in train[::-1]])
-        self._sampler = LengthBatches(lengths, settings.batch_size)
-        super().__init__(network, len(self._sampler), epochs or DEFAULT_EPOCHS, seed)
+        self._train, self._validate, self._settings = train, validate, settings
+        self._lengths = np.array([side.row_lengths().numpy() + 1 for side in train[::-1]])
+        self._num_made_up, self._num_real = num_made_up, self._lengths.shape[1] - num_made_up
+        self._monitor = "val_chrf" if settings.recipe else "val_bleu"
+        num_batches = len(list(self.sample(np.random.default_rng(seed))))
+        least_steps = MIN_STEPS_PER_EPOCH
+        if settings.recipe not in (None, "sentences") and not epochs:
+            least_steps = min(LONG_EPOCH_STEPS, 10 * num_batches + MIN_STEPS_PER_EPOCH)
+        super().__init__(network, num_batches, epochs or DEFAULT_EPOCHS, seed, True, least_steps)
         options = {"beta_2": 0.98, "global_clipnorm": 1.0, "weight_decay": 0.1}
         self.use_adam(settings.learning_rate, warm_up=100, **options)
 
@@ -62,20 +73,27 @@ class TranslationModule(AveragedModule):
         super().set_network_weights(grown)
 
     def sample(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        return iter(self._sampler.sample(rng))
+        rows = np.arange(self._num_real)
+        if self._num_made_up:
+            share = 0.05 if self._settings.recipe == "characters" else 0.2
+            count = min(int(share * self._num_real), self._num_made_up)
+            made_up = self._num_real + rng.choice(self._num_made_up, count, replace=False)
+            rows[rng.choice(self._num_real, count, replace=False)] = made_up
+        batches = LengthBatches(self._lengths[:, rows], self._settings.batch_size).sample(rng)
+        return (rows[batch] for batch in batches)
 
     def collate(self, rows: tf.Tensor) -> Any:
         return tuple(with_end(tf.gather(side, rows)) for side in self._train)
 
     def losses(self, network: keras.Model, batch: Any) -> tf.Tensor:
-        return target_losses(network, batch[0], batch[1], self._smoothing, training=True)
+        return target_losses(network, *batch, self._settings.label_smoothing, training=True)
 
     def validate(self) -> Logs:
         return self._validate()
 
     def score(self, logs: Logs, is_last: bool) -> list[float] | None:
-        return [-logs["val_bleu"], logs["val_loss"]]
+        return [-logs[self._monitor], logs["val_loss"]]
 
     def early_stop(self, log: Sequence[Logs]) -> Stop | None:
-        waited = min(epochs_since_best(log, "val_bleu", "max"), epochs_since_best(log, "val_loss"))
-        return Stop.ENDED if waited >= PATIENCE else None
+        waited = epochs_since_best(log, self._monitor, "max"), epochs_since_best(log, "val_loss")
+        return Stop.ENDED if min(waited) >= PATIENCE else None

@@ -1,0 +1,106 @@
+"""Finding the answers of examples in their stories, for the mention reader to train on."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from keras_attnmem.data.pipelines import in_batches
+from keras_attnmem.data.stories import Example
+from keras_attnmem.errors import InputError
+from keras_attnmem.tasks.qa.inference import answer_keys
+from keras_attnmem.tasks.qa.reader_training import Labelled
+from keras_attnmem.tasks.qa.spans import Labels, Passages, as_passages
+from keras_attnmem.text import normalize
+from keras_attnmem.text.story_words import bare, split_story, typed_words
+from keras_attnmem.text.vocabulary import by_frequency
+
+MAX_SPAN_WORDS = 30
+_BATCH_SIZE = 2048
+
+
+class Located(NamedTuple):
+    """Examples, with the places where their stories have the words of their answers."""
+
+    examples: Sequence[Example]
+    passages: Passages
+    is_start: tf.RaggedTensor
+    lengths: np.ndarray
+
+    def is_quoted(self, max_span: int = MAX_SPAN_WORDS) -> np.ndarray:
+        """Whether each answer is a span of its story."""
+        return tf.reduce_any(self.is_start, axis=1).numpy() & (self.lengths <= max_span)
+
+    def labelled(self, answers: list[str], max_span: int) -> Labelled:
+        """With these listed `answers`."""
+        keys = answer_keys([example.answer for example in self.examples])
+        places = {key: place for place, key in enumerate(answer_keys(answers))}
+        labels = Labels(
+            self.is_start & (self.lengths <= max_span)[:, None],
+            tf.constant(np.clip(self.lengths, 1, max_span), tf.int32),
+            tf.constant([places.get(key, -1) for key in keys]),
+        )
+        return Labelled(self.passages, labels, tf.constant(keys))
+
+
+def locate(examples: Sequence[Example], max_sentences: int) -> Located:
+    """Splits `examples` into words, and looks for each answer."""
+    parts = []
+    for batch in in_batches(examples, _BATCH_SIZE):
+        stories, questions, *_ = zip(*batch, strict=True)
+        words, _ = split_story(tf.constant(stories), tf.constant(questions), max_sentences)
+        parts.append(as_passages(words))
+    passages = Passages(*(tf.concat(column, axis=0) for column in zip(*parts, strict=True)))
+    answers = typed_words(tf.constant([example.answer for example in examples]))
+    answers = answers.with_values(normalize(bare(answers.values))).to_list()
+    story_words = np.where(passages.sentences.values >= 0, passages.keys.values.numpy(), b"")
+    is_start = []
+    for row, answer in zip(
+        np.split(story_words, passages.keys.row_limits()[:-1]), answers, strict=True
+    ):
+        story = row.tolist()
+        is_start += [
+            [word] == answer[:1] and story[i : i + len(answer)] == answer
+            for i, word in enumerate(story)
+        ]
+    lengths = np.array(list(map(len, answers)))
+    return Located(examples, passages, passages.keys.with_values(is_start), lengths)
+
+
+def new_metadata(train: Located, network: dict[str, Any]) -> dict[str, Any]:
+    """The listed answers are the empty one, and those that some story does not hold. A span may be
+    twice as long as any in training."""
+    is_quoted = train.is_quoted()
+    unquoted = [e.answer for e, quoted in zip(train.examples, is_quoted, strict=True) if not quoted]
+    spellings = {"": ""}
+    for key, answer in zip(answer_keys(unquoted), unquoted, strict=True):
+        spellings.setdefault(key, answer)
+    words = ["", *by_frequency([train.passages.keys])]
+    return {
+        "words": words,
+        "answers": list(spellings.values()),
+        "max_span": int(min(2 * train.lengths[is_quoted].max(initial=2), MAX_SPAN_WORDS)),
+        "network": network | {"vocabulary_size": len(words) + 1, "num_answers": len(spellings)},
+    }
+
+
+def with_known_answers(
+    examples: Sequence[Example], answers: list[str], is_quoted: Any = False
+) -> list[Example]:
+    """Those whose answer a trained network can give: one of its `answers`, or one that it quotes."""
+    keys = answer_keys([example.answer for example in examples])
+    known = set(answer_keys(answers))
+    is_known = np.array([key in known for key in keys]) | is_quoted
+    if not is_known.all():
+        problem = (
+            f"an answer that the trained task cannot give, such as {keys[is_known.argmin()]!r:.60}"
+        )
+        if not is_known.any():
+            raise InputError(f"Every question has {problem}. Train from nothing.")
+        logging.getLogger(__name__).warning(
+            f"Skipped {np.sum(~is_known):,} of the {len(examples):,} questions, for "
+            f"having {problem}. To learn those too, train from nothing."
+        )
+    return [examples[row] for row in np.flatnonzero(is_known)]

@@ -1,0 +1,164 @@
+"""The mention reader's inputs, and from its scores to answers, in TensorFlow ops."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from keras_attnmem.serving.signature import Arrays
+from keras_attnmem.text import Vocabulary, normalize
+from keras_attnmem.text.story_words import StoryWords, bare, shape_of
+
+NUM_CANDIDATES = 24
+"""So many of the best spans, and of the best listed answers, add up their chances by text."""
+_LOWEST = -1e30
+
+
+class Passages(NamedTuple):
+    """Each row's story, question and end, as one run of words: `[batch, (words)]`."""
+
+    typed: tf.RaggedTensor
+    keys: tf.RaggedTensor
+    """The words as they are compared."""
+    shapes: tf.RaggedTensor
+    sentences: tf.RaggedTensor
+    """The sentence of the story that each word is in, and -1 after the story."""
+    is_followed_by_mark: tf.RaggedTensor
+
+
+def as_passages(words: StoryWords) -> Passages:
+    """The passages of these stories and questions."""
+    ends = tf.fill([words.question.nrows(), 1], "")
+    typed = tf.concat([words.story.merge_dims(1, 2), words.question, ends], axis=1)
+    in_story = tf.ragged.range(words.story.row_lengths()).values
+    numbers = tf.repeat(tf.cast(in_story, tf.int32), words.story.values.row_lengths())
+    after = tf.zeros_like(tf.concat([words.question, ends], axis=1), tf.int32) - 1
+    sentences = tf.concat([words.story.with_flat_values(numbers).merge_dims(1, 2), after], axis=1)
+    # Most words repeat, and the work on strings is the dear part.
+    distinct, index = tf.unique(typed.values)
+    spelled = bare(distinct)
+    has_mark = tf.strings.strip(distinct) != spelled
+    keys, shapes, has_mark = (
+        typed.with_values(tf.gather(x, index))
+        for x in (normalize(spelled), shape_of(spelled), has_mark)
+    )
+    return Passages(typed, keys, shapes, sentences, has_mark)
+
+
+def network_inputs(passages: Passages, vocabulary: Vocabulary) -> Arrays:
+    """What `MentionReader` takes."""
+    keys, sentences = passages.keys.values, passages.sentences.values
+    rows = passages.keys.value_rowids()
+    kinds = tf.unique(keys, tf.int64).idx
+    mentions = tf.unique(rows * tf.size(keys, tf.int64) + kinds).idx
+    is_story = sentences >= 0
+
+    def is_mentioned(where: tf.Tensor) -> tf.Tensor:
+        counts = tf.math.unsorted_segment_sum(tf.cast(where, tf.int32), mentions, tf.size(keys))
+        return tf.gather(counts, mentions) > 0
+
+    # A sentence's or a question's last mark is often left out, so the network never sees it.
+    is_end = keys == ""
+    is_last = (sentences != tf.roll(sentences, -1, 0)) | is_end | tf.roll(is_end, -1, 0)
+    flags = [
+        is_story,
+        tf.roll(is_last, 1, 0),
+        is_last,
+        passages.is_followed_by_mark.values & ~is_last,
+        is_mentioned(is_story) & is_mentioned(~is_story),
+    ]
+    return {
+        "words": vocabulary(keys),
+        "shapes": passages.shapes.values,
+        "flags": tf.stack(flags, axis=1),
+        "rows": tf.cast(rows, tf.int32),
+        "mentions": mentions,
+        "is_story": is_story,
+    }
+
+
+class Chances(NamedTuple):
+    """One distribution for each row, over its spans and the listed answers, as logarithms."""
+
+    spans: tf.RaggedTensor
+    """`[batch, (first word), words - 1]`."""
+    listed: tf.Tensor
+    """`[batch, answers]`."""
+
+
+def chances_of(scores: Arrays, passages: Passages, max_span: int) -> Chances:
+    """A span's score is that of its first word as a start, plus that of its last as an end."""
+    layout = passages.sentences
+    rows, places = layout.value_rowids(), tf.range(tf.size(layout.values, tf.int64))
+    story_ends = layout.row_starts() + tf.reduce_sum(tf.cast(layout >= 0, tf.int64), axis=1)
+    lasts = places[:, None] + tf.range(max_span, dtype=tf.int64)
+    spans = scores["start"][:, None] + tf.gather(tf.pad(scores["end"], [[0, max_span]]), lasts)
+    spans = tf.where(lasts < tf.gather(story_ends, rows)[:, None], spans, _LOWEST)
+    total = _log_total(layout.with_values(tf.reduce_logsumexp(spans, axis=1)), scores["answers"])
+    return Chances(
+        layout.with_values(spans - tf.gather(total, rows)[:, None]),
+        scores["answers"] - total[:, None],
+    )
+
+
+class Labels(NamedTuple):
+    """Where each row's right answer is found. It may be in several places, or in none."""
+
+    is_start: tf.RaggedTensor
+    """`[batch, (words)]`."""
+    length: tf.Tensor
+    listed: tf.Tensor
+    """Its place among the listed answers, or -1."""
+
+
+def answer_losses(chances: Chances, labels: Labels) -> tf.Tensor:
+    """-log of the chance of all the ways to give the right answer; 0 where there is none."""
+    lengths = tf.gather(labels.length, chances.spans.value_rowids())
+    spans = tf.gather(chances.spans.values, lengths - 1, batch_dims=1)
+    spans = labels.is_start.with_values(tf.where(labels.is_start.values, spans, _LOWEST))
+    is_right = tf.range(tf.shape(chances.listed)[1]) == labels.listed[:, None]
+    total = _log_total(spans, tf.where(is_right, chances.listed, _LOWEST))
+    return tf.where(total > _LOWEST / 2, -total, 0.0)
+
+
+def _log_total(ragged: tf.RaggedTensor, dense: tf.Tensor) -> tf.Tensor:
+    """log Σ exp over each row of both."""
+    top = tf.stop_gradient(tf.maximum(tf.reduce_max(ragged, 1), tf.reduce_max(dense, 1)))
+    shares = ragged.with_values(tf.exp(ragged.values - tf.gather(top, ragged.value_rowids())))
+    rest = tf.reduce_sum(tf.exp(dense - top[:, None]), axis=1)
+    return top + tf.math.log(tf.reduce_sum(shares, axis=1) + rest)
+
+
+class Choice(NamedTuple):
+    """Each row's most probable text."""
+
+    answer: tf.Tensor
+    chance: tf.Tensor
+    first_word: tf.Tensor
+    """Where its most probable span starts in the row, or -1 if it is only a listed answer."""
+
+
+def choose(chances: Chances, passages: Passages, answers: Sequence[str]) -> Choice:
+    """The text with the highest chance, summed over its mentions and its place in the list."""
+    max_span = chances.spans.shape[-1]
+    flat = chances.spans.merge_dims(1, 2).to_tensor(_LOWEST)
+    spans = tf.math.top_k(flat, tf.minimum(NUM_CANDIDATES, tf.shape(flat)[1]))
+    firsts, counts = spans.indices // max_span, spans.indices % max_span + 1
+    steps = tf.range(max_span)
+    places = (
+        tf.cast(passages.typed.row_starts(), tf.int32)[:, None, None] + firsts[..., None] + steps
+    )
+    words = tf.gather(passages.typed.values, tf.minimum(places, tf.size(passages.typed.values) - 1))
+    last = bare(tf.gather(words, counts - 1, batch_dims=2))
+    quoted = tf.strings.reduce_join(tf.where(steps < counts[..., None] - 1, words, ""), -1) + last
+
+    listed = tf.math.top_k(chances.listed, min(NUM_CANDIDATES, len(answers)))
+    texts = tf.concat([quoted, tf.gather(answers, listed.indices)], axis=1)
+    shares = tf.exp(tf.concat([spans.values, listed.values], axis=1))
+    keys = tf.reshape(tf.unique(tf.reshape(normalize(texts), [-1])).idx, tf.shape(texts))
+    totals = tf.reduce_sum(
+        tf.where(keys[:, :, None] == keys[:, None], shares[:, None], 0.0), axis=2
+    )
+    best = tf.argmax(tf.where(shares > 0, totals, -1.0), axis=1)
+    firsts = tf.concat([firsts, -tf.ones_like(listed.indices)], axis=1)
+    return Choice(*(tf.gather(x, best, batch_dims=1) for x in (texts, totals, firsts)))

@@ -1,0 +1,58 @@
+"""A story and its question as words that keep their spelling, so that a span can be quoted."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from keras_attnmem.text.prose import split_prose
+from keras_attnmem.text.story_tokens import within_limits
+from keras_attnmem.text.words import UNSPACED_SCRIPTS
+
+_SYMBOLS = r"[\p{S}%#&@/]"
+_LETTER = rf"(?:[^\p{{P}}\p{{Z}}\p{{C}}\p{{S}}{UNSPACED_SCRIPTS}]|_)"
+_JOINT = rf"(?:-{_LETTER}|['’]\p{{Lu}}|[.,:]\pN)"  # Jean-Luc, O'Brien, 1,200.50
+WORD = rf"[{UNSPACED_SCRIPTS}]\pM*|(?:[-−]\pN|{_LETTER})(?:{_LETTER}|{_JOINT})*|{_SYMBOLS}\pM*"
+
+
+class StoryWords(NamedTuple):
+    """What is kept of a batch of stories and questions. Each word is as it was typed, with the
+    punctuation and the spaces that follow it."""
+
+    sentences: tf.RaggedTensor
+    """`[batch, (sentences)]`."""
+    story: tf.RaggedTensor
+    """`[batch, (sentences), (words)]`."""
+    question: tf.RaggedTensor
+    """`[batch, (words)]`."""
+
+
+def split_story(
+    story: tf.Tensor, question: tf.Tensor, max_sentences: int
+) -> tuple[StoryWords, dict[str, tf.Tensor]]:
+    """Splits `[batch]` strings, keeping the end of a long story, and gives notes for a status."""
+    story, question, notes = within_limits(story, question)
+    parts = split_prose(story, at_line_breaks=True)
+    parts = tf.ragged.boolean_mask(parts, tf.strings.regex_full_match(parts, f"(?s).*(?:{WORD}).*"))
+    notes[f"story cut to its last {max_sentences} sentences"] = parts.row_lengths() > max_sentences
+    sentences = parts[:, -max_sentences:]
+    words = sentences.with_values(typed_words(sentences.values))
+    return StoryWords(tf.strings.strip(sentences), words, typed_words(question)), notes
+
+
+def typed_words(text: tf.Tensor) -> tf.RaggedTensor:
+    """The words of `[batch]` strings, each with what follows it up to the next."""
+    marked = tf.strings.regex_replace(tf.strings.regex_replace(text, "\x01", " "), WORD, "\x01\\0")
+    return tf.strings.split(marked, "\x01")[:, 1:]
+
+
+def bare(words: tf.Tensor) -> tf.Tensor:
+    """Typed words, without what follows them."""
+    return tf.strings.regex_replace(words, f"(?s)^({WORD}).*", r"\1")
+
+
+def shape_of(words: tf.Tensor) -> tf.Tensor:
+    """Of bare words: 1 with a digit, 2 with a capital first, 3 for a symbol, and otherwise 0."""
+    shapes = tf.zeros_like(words, tf.int32)
+    for shape, pattern in ((3, f"{_SYMBOLS}.*"), (2, r"\p{Lu}.*"), (1, r".*\pN.*")):
+        shapes = tf.where(tf.strings.regex_full_match(words, pattern), shape, shapes)
+    return shapes
