@@ -3,6 +3,7 @@
     python benchmarks/language_models.py counts DATA     Kneser-Ney, with its time and memory
     python benchmarks/language_models.py growth DATA     the same estimate on ten times the text
     python benchmarks/language_models.py kenlm DATA --kenlm BIN     beside lmplz; our ARPA in kenlm
+    python benchmarks/language_models.py arpa DATA --kenlm BIN      reading ARPA, beside kenlm
     python benchmarks/language_models.py default DATA    at most two hours
     python benchmarks/language_models.py zaremba DATA    at most two hours
     python benchmarks/language_models.py windows DATA    Daniluk's models, 20 minutes each
@@ -40,6 +41,12 @@ KENLM_PERPLEXITY = """
 import sys, kenlm
 model, lines = kenlm.Model(sys.argv[1]), sys.stdin.readlines()
 print(10 ** (-sum(map(model.score, lines)) / sum(len(line.split()) + 1 for line in lines)))
+"""
+KENLM_SECONDS = """
+import sys, time, kenlm
+started = time.process_time()
+model = kenlm.Model(sys.argv[1])
+print(time.process_time() - started)
 """
 
 
@@ -81,9 +88,9 @@ def growth(args):
 def kenlm(args):
     """Both read a plain file. lmplz also writes its model, so we save ours."""
     with tempfile.TemporaryDirectory() as folder:
-        text, arpa = Path(folder, "train.txt"), Path(folder, "model.arpa")
+        text, file = Path(folder, "train.txt"), Path(folder, "model.arpa")
         text.write_text("\n".join(as_lines(split(args, "train"))).replace("<unk>", "UNK") + "\n")
-        lmplz = [args.kenlm / "lmplz", "-o5", "-S1G", "--text", text, "--arpa", arpa]
+        lmplz = [args.kenlm / "lmplz", "-o5", "-S1G", "--text", text, "--arpa", file]
         moments = []
         for _ in range(4):
             moments.append([time.perf_counter()])
@@ -95,11 +102,27 @@ def kenlm(args):
         print(f"{np.median(ours):.1f} s, lmplz {np.median(theirs):.1f} s: ", end="")
         print(f"{np.median(ours / theirs):.1f} times")
         model, test = estimated(split(args, "train"), 5)[0], as_lines(split(args, "test"))
-        command = [args.kenlm / "python", "-c", KENLM_PERPLEXITY, model.export(arpa)]
+        command = [args.kenlm / "python", "-c", KENLM_PERPLEXITY, model.export(file)]
         found = subprocess.run(command, input="\n".join(test), capture_output=True, text=True)
     print(
         f"Perplexity {model.evaluate(test)['perplexity']:.3f}, in kenlm {float(found.stdout):.3f}"
     )
+
+
+def arpa(args):
+    """CPU time from the 5-gram file to a model that can score, for us and for kenlm in turn."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = estimated(split(args, "train"), 5)[0].export(Path(folder, "model.arpa"))
+        command, rounds = [args.kenlm / "python", "-c", KENLM_SECONDS, file], []
+        for _ in range(4):
+            model, seconds = estimated(file, None)
+            found = subprocess.run(command, check=True, capture_output=True, text=True)
+            rounds.append((seconds, float(found.stdout)))
+        print(f"{sum(model.model.sizes):,} n-grams in {file.stat().st_size / 1e6:.0f} MB")
+    ours, theirs = np.transpose(rounds[1:])
+    print(f"{np.median(ours):.2f} s, kenlm {np.median(theirs):.2f} s: ", end="")
+    print(f"{np.median(ours / theirs):.1f} times")
+    print(f"Perplexity {model.evaluate(split(args, 'test'))['perplexity']:.3f}")
 
 
 def epochs_within(minutes, args, name, settings):
@@ -169,7 +192,8 @@ def windows(args):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (counts, growth, kenlm, default, zaremba, windows)}
+    every_part = counts, growth, kenlm, arpa, default, zaremba, windows
+    parts = {part.__name__: part for part in every_part}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path, help="the folder of ptb.train.txt.gz")

@@ -1,16 +1,20 @@
 """Dialogs, candidate responses and knowledge bases, in the format of dialog bAbI."""
 
+import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from keras_attnmem.data.given import as_text, collect, fields_of, rows_of
-from keras_attnmem.data.lines import FilePath, line_error, read_lines
+from keras_attnmem.data.lines import FilePath, line_error, read_lines, read_sentences
+from keras_attnmem.data.summary import log_reading
 from keras_attnmem.errors import InputError
 
 MAX_DIALOG_CHARACTERS = 200_000
 _NUMBERED = re.compile(r"\s*(\d{1,9})(?:[ ]+|$)(.*)", re.DOTALL)
+_EXPECTED = "Expected lines such as '1 hi<TAB>hello', with a tab before the response."
+_log = logging.getLogger(__name__)
 
 
 class Turn(NamedTuple):
@@ -35,32 +39,68 @@ def read_dialogs(path: FilePath, *, encoding: str = "utf-8") -> list[Turn]:
     """The turns in a file of numbered lines `user<TAB>bot`. A line without a tab is an API
     result, and the number 1 starts a dialog."""
     turns: list[Turn] = []
-    history, previous, opens = "", 0, True
+    doubtful: list[int] = []
+    for dialog in _dialogs(path, encoding):
+        turns += _turns(path, dialog)
+        doubtful += [line.number for line in dialog if _may_be_turn(line)]
+    if not turns:
+        raise InputError(f"{path} holds no turn. {_EXPECTED}")
+    if doubtful:
+        _log.warning(
+            f"{path}, line {doubtful[0]}: has spaces where a turn has a tab, and is read as an API "
+            f"result. If it is a turn, put a tab there. Such lines: {len(doubtful):,}."
+        )
+    log_reading(_log, "Turns", path, len(turns), turns[0].message, turns[0].response)
+    return turns
+
+
+class _Line(NamedTuple):
+    number: int
+    parts: list[str]
+
+
+def _dialogs(path: FilePath, encoding: str) -> Iterator[list[_Line]]:
+    dialog: list[_Line] = []
+    previous = 0
     for number, line in read_lines(path, encoding):
         if not line.strip():
             continue
         match = _NUMBERED.fullmatch(line)
         if not match:
             raise line_error(path, number, f"expected a number and a space, found {line!r:.60}.")
-        if int(match[1]) == 1:
-            history, opens = "", True
-        elif int(match[1]) <= previous or not previous:
+        if int(match[1]) != 1 and (int(match[1]) <= previous or not previous):
             problem = f"is numbered {match[1]}. A dialog starts at 1, and its numbers must rise."
             raise line_error(path, number, problem)
-        previous, parts = int(match[1]), [as_text("text", part) for part in match[2].split("\t")]
+        previous = int(match[1])
+        if previous == 1 and dialog:
+            yield dialog
+            dialog = []
+        dialog.append(_Line(number, [as_text("text", part) for part in match[2].split("\t")]))
+    if dialog:
+        yield dialog
+
+
+def _turns(path: FilePath, dialog: list[_Line]) -> list[Turn]:
+    turns: list[Turn] = []
+    history = ""
+    for number, parts in dialog:
         if len(parts) > 1:
             if not parts[1] or any(parts[2:]):
                 raise line_error(path, number, "expected the user's words, a tab and a response.")
-            turns.append(Turn(history, parts[0], parts[1], opens))
-            opens = False
+            turns.append(Turn(history, parts[0], parts[1], not turns))
         history += "\n" * bool(history) + "\t".join(parts[:2])
         if len(history) > MAX_DIALOG_CHARACTERS:
             raise line_error(
                 path, number, f"the dialog is over {MAX_DIALOG_CHARACTERS:,} characters."
             )
     if not turns:
-        raise InputError(f"{path} holds no turn. Expected lines such as '1 hi<TAB>hello'.")
+        raise line_error(path, dialog[0].number, f"starts a dialog that holds no turn. {_EXPECTED}")
     return turns
+
+
+def _may_be_turn(line: _Line) -> bool:
+    """Whether a line without a tab has one gap, as an editor leaves for a tab."""
+    return len(line.parts) == 1 and len(re.split(" {2,}", line.parts[0])) == 2
 
 
 def as_turns(data: Any, encoding: str = "utf-8", argument: str = "data") -> list[Turn]:
@@ -85,7 +125,10 @@ def _as_turn(row: Any) -> Turn:
 def as_candidates(data: Any, encoding: str = "utf-8") -> list[str]:
     """The responses in a list, or in a file of one a line."""
     if isinstance(data, str | os.PathLike):
-        return [text for _, text in _entries(data, encoding)]
+        lines = enumerate(read_sentences(data, encoding), 1)
+        candidates = [text for _, text in _entries(data, lines)]
+        log_reading(_log, "Candidates", data, len(candidates), candidates[0])
+        return candidates
     try:
         return list(
             filter(None, (as_text("candidate", x) for x in rows_of(data, "candidates", False)))
@@ -98,21 +141,22 @@ def as_facts(data: Any, encoding: str = "utf-8") -> list[Fact]:
     """The facts in a list of triples, or in a file of lines `subject relation value`."""
     facts = []
     if isinstance(data, str | os.PathLike):
-        for number, text in _entries(data, encoding):
+        for number, text in _entries(data, read_lines(data, encoding)):
             fields = text.split("\t") if text.count("\t") == 2 else text.split(maxsplit=2)
             if len(fields) != 3:
                 problem = f"expected a subject, a relation and a value, found {text!r:.60}."
                 raise line_error(data, number, problem)
             facts.append(Fact(*fields))
+        log_reading(_log, "Facts", data, len(facts), *facts[0])
         return facts
     return collect(
         data, "kb", lambda row: Fact(*map(as_text, Fact._fields, fields_of(row, Fact._fields)))
     )
 
 
-def _entries(path: FilePath, encoding: str) -> Iterator[tuple[int, str]]:
+def _entries(path: FilePath, numbered: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, without the `1 ` that dialog bAbI puts before all of them."""
-    lines = [(n, as_text("text", line)) for n, line in read_lines(path, encoding) if line.strip()]
+    lines = [(n, as_text("text", line)) for n, line in numbered if line.strip()]
     if not lines:
         raise InputError(f"{path} is empty.")
     skipped = 2 if all(text.startswith("1 ") for _, text in lines) else 0

@@ -1,13 +1,16 @@
-"""Reading a text file line by line, within limits."""
+"""Reading a text file, packed or not, within limits."""
 
+import bz2
 import gzip
 import io
+import lzma
 import os
+import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import PurePath
-from typing import TextIO
+from typing import Any, TextIO
 
 from keras_attnmem import checks
 from keras_attnmem.errors import InputError, reason
@@ -16,21 +19,55 @@ FilePath = str | os.PathLike[str]
 
 MAX_LINE_CHARACTERS = 1_000_000
 MAX_FILE_CHARACTERS = 1_000_000_000
+OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+"""What opens a compressed file, by its suffix."""
+_UNREADABLE = (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+
+
+def format_of(path: FilePath) -> str:
+    """The suffix, before any of compression."""
+    name = PurePath(PurePath(path).name.lower())
+    return PurePath(name.stem).suffix if name.suffix in (*OPENERS, ".zip") else name.suffix
 
 
 def read_lines(path: FilePath, encoding: str = "utf-8") -> Iterator[tuple[int, str]]:
-    """The numbered lines of a file, without their ends. A `.gz` or `.zip` is unpacked."""
-    number = total = 0
+    """The numbered lines of a file, without their ends, of which a carriage return is one."""
+    for number, block in read_blocks(path, encoding):
+        yield from enumerate(block.removesuffix("\n").split("\n"), number)
+
+
+def read_sentences(path: FilePath, encoding: str = "utf-8") -> list[str]:
+    """The lines of free text, where nothing would show that one was cut in two. So a lone carriage
+    return is a space, unless that is how most of the file's lines end."""
+    text = "".join(block for _, block in read_blocks(path, encoding, newline=""))
+    text = re.sub("\r\r?\n", "\n", text)
+    text = text.replace("\r", "\n" if text.count("\r") > text.count("\n") else " ")
+    lines = text.removesuffix("\n").split("\n") if text else []
+    for number, line in enumerate(lines, 1):
+        _check_length(path, number, len(line))
+    return [line.removeprefix("\ufeff") for line in lines]
+
+
+def read_blocks(
+    path: FilePath, encoding: str, newline: str | None = None
+) -> Iterator[tuple[int, str]]:
+    """A file's text in blocks of whole lines, each with the number of its first. `newline` is
+    as for `open`."""
+    number, total = 1, 0
     try:
-        with _open(path, encoding) as file:
-            while line := file.readline(MAX_LINE_CHARACTERS + 1):
-                number, total, line = number + 1, total + len(line), line.rstrip("\n")
-                if len(line) > MAX_LINE_CHARACTERS:
-                    raise line_error(path, number, f"is over {MAX_LINE_CHARACTERS:,} characters.")
-                if total > MAX_FILE_CHARACTERS:
+        with _open(path, encoding, newline) as file:
+            # Only the last line of a block of this size can be too long.
+            while block := file.read(MAX_LINE_CHARACTERS):
+                last_start = max(block.rfind("\n"), block.rfind("\r")) + 1
+                block += file.readline(MAX_LINE_CHARACTERS + 1)
+                _refuse_nuls(path, number, block, encoding)
+                last_number = number + block.count("\n", 0, last_start)
+                _check_length(path, last_number, len(block[last_start:].rstrip("\r\n")))
+                if (total := total + len(block)) > MAX_FILE_CHARACTERS:
                     raise InputError(f"{path} is over {MAX_FILE_CHARACTERS:,} characters.")
                 # Files joined with `cat` have a byte order mark on later lines too.
-                yield number, line.removeprefix("\ufeff")
+                yield number, block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+                number = last_number + 1
     except UnicodeError as error:
         raise InputError(
             f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding with the "
@@ -38,14 +75,21 @@ def read_lines(path: FilePath, encoding: str = "utf-8") -> Iterator[tuple[int, s
         ) from error
     except LookupError as error:
         raise checks.refuse("encoding", "a text encoding such as 'cp1252'", encoding) from error
-    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except _UNREADABLE as error:
         raise InputError(f"Cannot read {path}: {reason(error)}.") from error
 
 
-def _open(path: FilePath, encoding: str) -> TextIO:
+def line_error(path: FilePath, number: int, problem: str) -> InputError:
+    """The error for one line of a file."""
+    return InputError(f"{path}, line {number}: {problem}")
+
+
+def _open(path: FilePath, encoding: str, newline: str | None) -> TextIO:
+    if format_of(path) in (".tar", ".tgz", ".tbz2", ".txz"):
+        raise InputError(f"{path} is a tar archive. Unpack it, and name the files in it.")
     suffix = PurePath(path).suffix.lower()
     if suffix != ".zip":
-        return (gzip.open if suffix == ".gz" else open)(path, "rt", encoding=encoding)
+        return OPENERS.get(suffix, open)(path, "rt", encoding=encoding, newline=newline)
     with zipfile.ZipFile(path) as archive:
         # Names such as _about.txt, __MACOSX/ and .DS_Store accompany the data.
         names = [
@@ -55,9 +99,18 @@ def _open(path: FilePath, encoding: str) -> TextIO:
         ]
         if len(names) != 1:
             raise InputError(f"{path} holds {len(names)} files. Unpack it, and name one of them.")
-        return io.TextIOWrapper(archive.open(names[0]), encoding)
+        return io.TextIOWrapper(archive.open(names[0]), encoding, newline=newline)
 
 
-def line_error(path: FilePath, number: int, problem: str) -> InputError:
-    """The error for one line of a file."""
-    return InputError(f"{path}, line {number}: {problem}")
+def _check_length(path: FilePath, number: int, length: int) -> None:
+    if length > MAX_LINE_CHARACTERS:
+        raise line_error(path, number, f"is over {MAX_LINE_CHARACTERS:,} characters.")
+
+
+def _refuse_nuls(path: FilePath, number: int, block: str, encoding: str) -> None:
+    if (place := block.find("\0")) >= 0:
+        problem = (
+            f"has a NUL character, so it is not {encoding} text. If it is UTF-16, add --encoding "
+            "utf-16, or utf-16-le if it has no byte order mark. If it is an archive, unpack it."
+        )
+        raise line_error(path, number + block.count("\n", 0, place), problem)

@@ -1,4 +1,4 @@
-"""Sentence pairs: two columns between tabs, or two aligned files."""
+"""Sentence pairs: two columns of a table, or two aligned files."""
 
 import itertools
 import logging
@@ -7,8 +7,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from keras_attnmem import checks
+from keras_attnmem.data.columns import Columns
 from keras_attnmem.data.given import as_text, collect, fields_of, rows_of
-from keras_attnmem.data.lines import FilePath, line_error, read_lines
+from keras_attnmem.data.lines import FilePath, read_sentences
+from keras_attnmem.data.pair_tables import select_pairs
+from keras_attnmem.data.summary import log_reading
 from keras_attnmem.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -30,32 +33,55 @@ class PlacedPair(NamedTuple):
 
 
 def read_pairs(
-    path: FilePath, target_path: FilePath | None = None, *, encoding: str = "utf-8"
+    path: FilePath,
+    target_path: FilePath | None = None,
+    *,
+    encoding: str = "utf-8",
+    source_column: str | None = None,
+    target_column: str | None = None,
 ) -> list[Pair]:
-    """The pairs in a file of `source<TAB>target` lines, or in two files aligned by line.
+    """The pairs in a file of `source<TAB>target` lines, in a table, or in two files aligned by
+    line.
 
-    Further columns are ignored, and quotation marks are text. Pairs with an empty side are
-    skipped, with a warning that counts them. A file may be plain, gzip, or a zip of one file.
+    In lines without headings, further columns are ignored, and quotation marks are text. A table
+    is CSV, TSV, `.xlsx` or JSON Lines, with the headings `source` and `target`. Pairs with an empty
+    side are skipped, with a warning that counts them. A file may be plain, `.gz`, `.bz2`, `.xz`,
+    or a zip of one file.
+
+    Args:
+        source_column, target_column: other headings; or for a file without headings, the columns'
+            numbers from 1, such as `"2"`.
     """
     paths = [path] if target_path is None else [path, target_path]
-    return [Pair(pair.source, pair.target) for pair in as_pairs(paths, encoding)]
+    pairs = as_pairs(paths, encoding, columns=(source_column, target_column))
+    return [Pair(pair.source, pair.target) for pair in pairs]
 
 
 def as_pairs(
-    data: Any, encoding: str = "utf-8", argument: str = "data", keep_empty: bool = False
+    data: Any,
+    encoding: str = "utf-8",
+    argument: str = "data",
+    keep_empty: bool = False,
+    columns: Columns = (None, None),
 ) -> list[PlacedPair]:
-    """The pairs in one file or two, a list of pairs or dicts, or a `tf.data.Dataset`."""
+    """The pairs in one file or two, a list of pairs or dicts, or a `tf.data.Dataset`. Only a single
+    file has `columns` to pick."""
     rows = list(rows_of(data, argument))
     if not rows or not all(isinstance(row, str | os.PathLike) for row in rows):
-        name, pairs = f"`{argument}`", _from_rows(rows, argument)
-    elif len(rows) == 1:
-        name, pairs = str(rows[0]), _columns(rows[0], encoding)
+        return _complete(_from_rows(rows, argument), f"`{argument}`", keep_empty)
+    if len(rows) == 1:
+        selection = select_pairs(rows[0], encoding, columns)
+        name, origin = str(rows[0]), f"{selection.description} of {rows[0]}"
+        found: Iterable[PlacedPair] = map(PlacedPair._make, selection.texts(rows[0]))
     elif len(rows) == 2:
-        name, pairs = f"{rows[0]} and {rows[1]}", _aligned(rows[0], rows[1], encoding)
+        name = origin = f"{rows[0]} and {rows[1]}"
+        found = _aligned(rows[0], rows[1], encoding)
     else:
         expected = "one file of pairs, two aligned files, or a list of (source, target) pairs"
         raise checks.refuse(argument, expected, f"{len(rows)} strings")
-    return _complete(pairs, name, keep_empty)
+    pairs = _complete(found, name, keep_empty)
+    log_reading(_log, "Pairs", origin, len(pairs), pairs[0].source, pairs[0].target)
+    return pairs
 
 
 def _from_rows(rows: Iterable[Any], argument: str) -> Iterator[PlacedPair]:
@@ -66,23 +92,9 @@ def _from_rows(rows: Iterable[Any], argument: str) -> Iterator[PlacedPair]:
     )
 
 
-def _columns(path: FilePath, encoding: str) -> Iterator[PlacedPair]:
-    for number, line in read_lines(path, encoding):
-        if not line.strip():
-            continue
-        if "\t" not in line:
-            problem = (
-                "has no tab. Put a tab between a sentence and its translation, or give two "
-                "aligned files."
-            )
-            raise line_error(path, number, problem)
-        source, target = (as_text("text", side) for side in line.split("\t")[:2])
-        yield PlacedPair(source, target, f"{path}, line {number}")
-
-
 def _aligned(source_path: FilePath, target_path: FilePath, encoding: str) -> Iterator[PlacedPair]:
     sides = [
-        [as_text("text", line) for _, line in read_lines(path, encoding)]
+        [as_text("text", line) for line in read_sentences(path, encoding)]
         for path in (source_path, target_path)
     ]
     shorter, longer = sorted(sides, key=len)

@@ -7,17 +7,24 @@ import itertools
 import json
 import logging
 import zipfile
-from collections.abc import Collection, Iterator
-from pathlib import PurePath
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from keras_attnmem.data.lines import FilePath, line_error, read_lines
+from keras_attnmem.data.lines import (
+    MAX_LINE_CHARACTERS,
+    FilePath,
+    format_of,
+    line_error,
+    read_lines,
+)
 from keras_attnmem.errors import InputError, reason
 
 MAX_WORKBOOK_BYTES = 200_000_000
 """Unpacked."""
 _SEPARATORS = "\t;|,"
 _SNIFFED_LINES = 50
+_WORKBOOKS = (".xlsx", ".xlsm")
+_UNREAD = (".xls", ".ods", ".numbers", ".json")
 
 
 class Row(NamedTuple):
@@ -27,14 +34,13 @@ class Row(NamedTuple):
     cells: list[Any]
 
 
-def format_of(path: FilePath) -> str:
-    """The suffix, before any `.gz` or `.zip`."""
-    name = PurePath(path).name.lower().removesuffix(".gz").removesuffix(".zip")
-    return PurePath(name).suffix
-
-
 def is_json_lines(path: FilePath) -> bool:
     return format_of(path) in (".jsonl", ".ndjson")
+
+
+def is_separated(path: FilePath) -> bool:
+    """Whether the name leaves it to be CSV or TSV."""
+    return not is_json_lines(path) and format_of(path) not in (*_WORKBOOKS, *_UNREAD)
 
 
 def read_rows(path: FilePath, encoding: str, headings: Collection[str] | None) -> list[Row]:
@@ -43,15 +49,26 @@ def read_rows(path: FilePath, encoding: str, headings: Collection[str] | None) -
     Args:
         headings: those to expect, in lower case, or None if the table has none.
     """
-    if format_of(path) in (".xls", ".ods", ".numbers", ".json"):
+    if format_of(path) in _UNREAD:
         raise InputError(f"Cannot read {path} as a table. Save it as .xlsx, .csv or .jsonl.")
-    if format_of(path) in (".xlsx", ".xlsm"):
+    if format_of(path) in _WORKBOOKS:
         rows = _sheet_rows(path)
     elif is_json_lines(path):
         rows = _json_rows(path, encoding)
     else:
-        rows = _separated_rows(path, encoding, headings)
-    return [row for row in rows if any(map(is_filled, row.cells))]
+        return separated_rows(path, read_lines(path, encoding), headings)
+    return _not_blank(rows)
+
+
+def separated_rows(
+    path: FilePath,
+    lines: Iterable[tuple[int, str]],
+    headings: Collection[str] | None,
+    widths: Collection[int] = (2,),
+) -> list[Row]:
+    """The rows in the numbered `lines` of CSV or TSV. Without `headings`, the separator is the one
+    that gives all rows one of the `widths`."""
+    return _not_blank(_separated_rows(path, lines, headings, widths))
 
 
 def is_filled(cell: Any) -> bool:
@@ -67,15 +84,24 @@ def text_of(cell: Any) -> str:
     return cell or ""
 
 
+def _not_blank(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if any(map(is_filled, row.cells))]
+
+
 def _separated_rows(
-    path: FilePath, encoding: str, headings: Collection[str] | None
+    path: FilePath,
+    numbered: Iterable[tuple[int, str]],
+    headings: Collection[str] | None,
+    widths: Collection[int],
 ) -> Iterator[Row]:
+    # The limit is the whole process's, so it is never lowered.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     lines = (
         "\n" if number == 1 and line[:-1] == "sep=" else line + "\n"  # Excel's hint is not needed.
-        for number, line in read_lines(path, encoding)
+        for number, line in numbered
     )
     start = list(itertools.islice(lines, _SNIFFED_LINES))
-    separator = _separator(path, [line[:2000] for line in start if line.strip()], headings)
+    separator = _separator(path, [line[:2000] for line in start if line.strip()], headings, widths)
     reader = csv.reader(itertools.chain(start, lines), delimiter=separator, strict=True)
     number, width = 1, 0
     try:
@@ -91,16 +117,18 @@ def _separated_rows(
         ) from None
 
 
-def _separator(path: FilePath, lines: list[str], headings: Collection[str] | None) -> str:
+def _separator(
+    path: FilePath, lines: list[str], headings: Collection[str] | None, widths: Collection[int]
+) -> str:
     """The headings alone show the separator, while the texts may be full of commas."""
     if headings is None:
         if format_of(path) == ".tsv":
             return "\t"
-        fitting = [separator for separator in _SEPARATORS if _gives_pairs(lines, separator)]
+        fitting = [separator for separator in _SEPARATORS if _fits(lines, separator, widths)]
         if len(fitting) != 1:
             raise InputError(
-                f"Cannot tell how {path} is separated into two columns. Give it a first row of "
-                "headings, such as message,response."
+                f"Cannot tell how {path} is separated into columns. Give it a first row of "
+                "headings, such as message,response or source,target."
             )
         return fitting[0]
     for separator in _SEPARATORS:
@@ -114,12 +142,12 @@ def _separator(path: FilePath, lines: list[str], headings: Collection[str] | Non
     return ","
 
 
-def _gives_pairs(lines: list[str], separator: str) -> bool:
-    """Whether every row has two cells, with no other separator before a quotation mark."""
+def _fits(lines: list[str], separator: str, widths: Collection[int]) -> bool:
+    """Whether the rows share one of the `widths`, with no other separator before a quote."""
     rows = list(csv.reader(lines, delimiter=separator))[: _SNIFFED_LINES // 2]
     starts = [other + '"' for other in _SEPARATORS if other != separator]
     is_torn = any(start in row[0] for row in rows for start in starts)
-    return {len(row) for row in rows} == {2} and not is_torn
+    return len({len(row) for row in rows}) == 1 and len(rows[0]) in widths and not is_torn
 
 
 def _holds_rows(cell: str, separator: str, num_cells: int, width: int) -> bool:

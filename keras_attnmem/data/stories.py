@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from keras_attnmem import checks
 from keras_attnmem.data.given import as_text, collect, fields_of
 from keras_attnmem.data.lines import FilePath, line_error, read_lines
+from keras_attnmem.data.summary import log_reading
 from keras_attnmem.errors import InputError
 
 MAX_STORY_CHARACTERS = 100_000
@@ -17,6 +19,8 @@ _NUMBERED = re.compile(r"\s*(\d{1,9})\s+(\S.*)", re.DOTALL)
 _QUESTION_MARKS = ("?", "？", "؟")
 _SENTENCE_ENDS = (".", "!", "。", "！", "।", '"', "”")
 _ANSWER_AFTER_ONE_SPACE = re.compile(r"[?？؟] [^?？؟]*[^\W_]$")
+_DOTTED_ANSWER = re.compile(r"[?？؟] +((?:[^\s?？؟]+ ){0,2}[^\s?？؟]*[^\W_]) ?[.!。！।]$")
+_log = logging.getLogger(__name__)
 
 
 class Example(NamedTuple):
@@ -32,7 +36,7 @@ class Example(NamedTuple):
 
 
 def read_stories(path: FilePath, *, encoding: str = "utf-8") -> list[Example]:
-    """The examples in a bAbI or JSON Lines file, plain or gzip.
+    """The examples in a bAbI or JSON Lines file, plain or compressed.
 
     Raises:
         InputError: with the file's name and line, if it is malformed or holds no question.
@@ -46,6 +50,7 @@ def read_stories(path: FilePath, *, encoding: str = "utf-8") -> list[Example]:
             f"{path} holds no question. Expected lines such as "
             "'3 Where is Mary?<TAB>kitchen', or JSON Lines with story, question and answer."
         )
+    log_reading(_log, "Questions", path, len(examples), *examples[0][:3])
     return examples
 
 
@@ -120,6 +125,7 @@ def _parse_json(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[Ex
 def _parse_babi(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[Example]:
     story: dict[int, str] = {}
     previous = 0
+    doubtful: list[int] = []
     for number, line in lines:
         try:
             match = _NUMBERED.fullmatch(line)
@@ -136,6 +142,7 @@ def _parse_babi(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[Ex
             text, *rest = _fields(match[2].strip())
             if not rest:
                 story[line_id] = text
+                doubtful += [number] if _DOTTED_ANSWER.search(text) else []
                 continue
             answer, support, *_ = *rest, ""
             if not answer.strip():
@@ -144,6 +151,11 @@ def _parse_babi(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[Ex
             yield _as_example(example)
         except ValueError as error:
             raise line_error(path, number, str(error)) from None
+    if doubtful:
+        _log.warning(
+            f"{path}, line {doubtful[0]}: is read as part of the story. If it is a question and "
+            f"its answer, put a tab between them. Such lines: {len(doubtful):,}."
+        )
 
 
 def _fields(text: str) -> list[str]:
@@ -153,6 +165,11 @@ def _fields(text: str) -> list[str]:
     if text.endswith(_QUESTION_MARKS):
         return [text, ""]
     fields = re.split(r"\s{2,}", text)
+    if answer := _dotted_answer(text):
+        raise ValueError(
+            f"cannot tell whether {answer!r:.60} answers the question. Put a tab before an "
+            "answer, or a sentence of the story on a line of its own."
+        )
     if text.endswith(_SENTENCE_ENDS):
         return [text]
     if fields[0].endswith(_QUESTION_MARKS):
@@ -168,6 +185,14 @@ def _fields(text: str) -> list[str]:
             "Put a tab before the answer, or end the sentence with a full stop."
         )
     return [text]
+
+
+def _dotted_answer(text: str) -> str:
+    """The few words between a question and a full stop, if they do not start as a sentence."""
+    match = _DOTTED_ANSWER.search(text)
+    if not match or not (match[1][0].islower() or match[1].isdecimal()):
+        return ""
+    return match[1] if text[0].isupper() or " " not in match[1] else ""
 
 
 def _support(field: str, story: dict[int, str]) -> tuple[int, ...]:

@@ -1,26 +1,30 @@
 """The ARPA format of n-gram models, to and from lines of text."""
 
-import math
+import logging
 import os
-import re
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from keras_attnmem.constants import MAX_NGRAM_ORDER
-from keras_attnmem.data.lines import FilePath, line_error, read_lines
+from keras_attnmem.constants import UNKNOWN_WORD
+from keras_attnmem.data.arpa_start import holds_arpa
+from keras_attnmem.data.lines import FilePath, line_error
+from keras_attnmem.data.summary import log_reading
 from keras_attnmem.errors import InputError
-from keras_attnmem.models.ngram_counts import LOG_ZERO, Level
+from keras_attnmem.models.ngram_counts import LOG_UNLISTED, LOG_ZERO, Level
+
+_log = logging.getLogger(__name__)
 
 
-def arpa_file(data: Any) -> FilePath | None:
-    """The ARPA file that the data of `fit` names, if it names one."""
+def arpa_file(data: Any, encoding: str = "utf-8") -> FilePath | None:
+    """The ARPA file that the data of `fit` names, if it names one, known by name or by content."""
     given = list(data[:100]) if isinstance(data, list | tuple) else [data]
     for path in given:
-        if isinstance(path, str | os.PathLike) and ".arpa" in Path(str(path).lower()).suffixes:
+        if not isinstance(path, str | os.PathLike):
+            continue
+        if ".arpa" in Path(str(path).lower()).suffixes or holds_arpa(path, encoding):
             if len(given) == 1:
                 return path
             if os.path.isfile(path):
@@ -47,69 +51,63 @@ def read_arpa(
 ) -> tuple[list[Level], list[str]]:
     """The levels, and the names of the ids, of which `symbols` are the first. The very first is
     the unknown word."""
-    ids = {name: number for number, name in enumerate(symbols)}
+    from keras_attnmem.data.arpa_sections import read_sections  # Other work need not load Arrow.
+
+    names: list[str] = []
     levels: list[Level] = []
-    for n, entries in enumerate(_sections(path, read_lines(path, encoding)), 1):
-        if n == 1:
-            listed, unknown = {words[0] for _, words, *_ in entries}, symbols[0]
-            if unknown not in listed and unknown.upper() in listed:  # As some toolkits spell it.
-                ids[unknown.upper()] = ids.pop(unknown)
-            entries += [(0, (name,), LOG_ZERO, 0.0) for name in ids if name not in listed]
-            for _, (name,), *_ in entries:
-                ids.setdefault(name, len(ids))
-        grams = np.array([[ids.get(word, -1) for word in e[1]] for e in entries], "int64").reshape(
-            -1, n
-        )
-        keys, is_known = grams[:, 0], (grams >= 0).all(axis=1)
-        for level, words in zip(levels, grams.T[1:], strict=True):
-            is_known &= np.isin(keys, level.keys)
-            keys = np.searchsorted(level.keys, keys) * len(ids) + words
-        if not is_known.all():
-            problem = "its last word, or the words before that, have no entry of their own."
-            raise line_error(path, entries[is_known.argmin()][0], problem)
-        order = np.argsort(keys, kind="stable")
-        for twice in order[1:][np.diff(keys[order]) == 0]:
-            raise line_error(path, entries[twice][0], "repeats an n-gram.")
-        values = np.array([e[2:] for e in entries], "float32").reshape(-1, 2)[order]
-        levels.append(Level(keys[order], *np.maximum(values, LOG_ZERO).T))
-    return levels, [*symbols, *list(ids)[len(symbols) :]]
+    count, first = 0, ""
+    for section in read_sections(path, encoding):
+        if not levels:
+            listed = section.words.to_pylist()
+            names, first = _names(listed, symbols), "".join(listed[:1])
+        keys = _keys(path, section.ids(names), section.lines, levels)
+        order = np.argsort(keys)
+        if not np.diff(keys[order]).all():
+            later = np.setdiff1d(order, np.unique(keys, return_index=True)[1])
+            raise line_error(path, section.lines[later[0]], "repeats an n-gram.")
+        level = Level(keys[order], section.log_probs[order], section.backoffs[order])
+        levels.append(_floored(level) if levels else _unigrams(level, len(names)))
+        count += len(keys)
+    log_reading(_log, f"N-grams up to order {len(levels)}", path, count, first)
+    return levels, [*symbols, *names[len(symbols) :]]
 
 
-def _sections(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[list]:
-    """For each order, its entries as (line, words, log10 p, log10 back-off)."""
-    declared: list[int] = []
-    order, entries = 0, []  # type: int, list
-    for number, line in lines:
-        line = line.strip(" \t")
-        if not order and (count := re.fullmatch(r"ngram\s+\d+\s*=\s*(\d{1,12})", line)):
-            declared.append(int(count[1]))
-        elif line in (f"\\{order + 1}-grams:", "\\end\\"):
-            if order and len(entries) != declared[order - 1]:
-                problem = (
-                    f"{len(entries)} {order}-grams end here, of {declared[order - 1]} declared."
-                )
-                raise line_error(path, number, problem)
-            if order:
-                yield entries
-            if (line == "\\end\\") != (order == len(declared)) or not 0 < len(
-                declared
-            ) <= MAX_NGRAM_ORDER:
-                raise line_error(
-                    path, number, f"expected the 1 to {MAX_NGRAM_ORDER} orders declared."
-                )
-            if line == "\\end\\":
-                return
-            order, entries = order + 1, []
-        elif order and line:
-            log_prob, *fields = re.split("[ \t]+", line)
-            try:
-                numbers = [float(x) for x in (log_prob, *fields[order:], 0)][:2]
-            except ValueError:
-                numbers = [math.nan] * 2
-            if len(fields) - order not in (0, 1) or not (
-                numbers[0] <= 0 and numbers[1] < -LOG_ZERO
-            ):
-                problem = f"expected a log10 probability, {order} words and perhaps a back-off."
-                raise line_error(path, number, problem)
-            entries.append((number, tuple(map(sys.intern, fields[:order])), *numbers))
-    raise InputError(f"{path} is cut short or is not an ARPA file: it has no \\end\\.")
+def _names(listed: list[str], symbols: Sequence[str]) -> list[str]:
+    """The word of each id, as the file spells it."""
+    unknown = symbols[0]
+    if unknown not in listed and unknown.upper() in listed:  # As some toolkits spell it.
+        unknown = unknown.upper()
+    return list(dict.fromkeys([unknown, *symbols[1:], *listed]))
+
+
+def _keys(path: FilePath, grams: np.ndarray, lines: np.ndarray, below: list[Level]) -> np.ndarray:
+    """The key of each of the `grams` `[entries, n]`, in which -1 is a word without an id."""
+    places, is_known = grams[:, 0], (grams >= 0).all(axis=1)
+    if not below:
+        return places
+    size = len(below[0].keys)
+    for level, words in zip(below[1:], grams.T[1:-1], strict=True):
+        wanted = places * size + words
+        order = np.argsort(wanted)  # A search for sorted keys stays within the CPU's cache.
+        places = np.empty_like(wanted)
+        places[order] = np.searchsorted(level.keys, wanted[order])
+        is_known &= np.append(level.keys, -1)[places] == wanted
+    if not is_known.all():
+        problem = "its last word, or the words before that, have no entry of their own."
+        raise line_error(path, lines[is_known.argmin()], problem)
+    return places * size + grams[:, -1]
+
+
+def _floored(level: Level) -> Level:
+    return Level(level.keys, *(np.maximum(x, LOG_ZERO).astype("float32") for x in level[1:]))
+
+
+def _unigrams(listed: Level, size: int) -> Level:
+    """The first level, which has every id, even a symbol that the file leaves out."""
+    log_probs, backoffs = np.full(size, LOG_ZERO), np.zeros(size)
+    log_probs[UNKNOWN_WORD] = LOG_UNLISTED
+    log_probs[listed.keys], backoffs[listed.keys] = listed.log_probs, listed.backoffs
+    level = _floored(Level(np.arange(size), log_probs, backoffs))
+    if log_probs[UNKNOWN_WORD] == LOG_UNLISTED:
+        level.log_probs[UNKNOWN_WORD] = LOG_UNLISTED
+    return level

@@ -13,6 +13,8 @@ from keras_attnmem.constants import SENTENCE_END, SENTENCE_START
 
 LOG_ZERO = -99.0
 """How ARPA files write the log10 of 0."""
+LOG_UNLISTED = -100.0
+"""What KenLM gives `<unk>` where a file has none. It alone is below `LOG_ZERO`, and is not 0."""
 _FALLBACK_DISCOUNTS = (0, 0.5, 1, 1.5)
 _BLOCK_SIZE = 2**17
 _log = logging.getLogger(__name__)

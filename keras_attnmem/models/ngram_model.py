@@ -78,6 +78,7 @@ class NgramModel(keras.Model):
         """The log-probabilities, and for each order above 1 whether the n-gram is known."""
         candidates = ops.cast(candidates, "int64")
         total, is_known = ops.take(self.tables[1], candidates), []
+        is_unlisted = total < LOG_ZERO
         for level, context in enumerate(contexts, 1):
             backoffs, _, log_probs = self.tables[3 * level - 1 : 3 * level + 2]
             place, is_found = self._find(level, context[:, :, None], candidates)
@@ -85,7 +86,10 @@ class NgramModel(keras.Model):
             backed_off = total + ops.take(backoffs, context)[:, :, None]
             total = ops.where(is_found, ops.take(log_probs, place), backed_off)
             is_known.append(is_found)
-        return ops.maximum(total, LOG_ZERO) * math.log(10), is_known
+            is_unlisted = is_unlisted & ~is_found
+        # An unlisted word stays below the floor, whatever its back-offs, so it is not taken for 0.
+        below, above = ops.minimum(total, LOG_ZERO - 0.01), ops.maximum(total, LOG_ZERO)
+        return ops.where(is_unlisted, below, above) * math.log(10), is_known
 
     def _find(self, level: int, context: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
         """The place in `level`, from 0, of each id after its context, and whether it is there."""

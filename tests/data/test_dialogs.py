@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from keras_attnmem import InputError
 from keras_attnmem.data import read_dialogs
 from keras_attnmem.data.dialogs import as_candidates, as_facts, as_turns
+from tests.helpers import INPUTS
 
 
 @pytest.fixture
@@ -34,6 +35,13 @@ def test_candidates_and_facts_with_or_without_their_numbers(saved):
     assert as_candidates(saved("1 yes\n1 1 more\n")) == as_candidates(saved("yes\n1 more\n"))
     for text in ("1 inn R_price\tvery low\n", "inn R_price very low\n", "inn\tR_price\tvery low"):
         assert as_facts(saved(text)) == [("inn", "R_price", "very low")]
+
+
+def test_turns_without_their_tab_are_not_lost_in_silence(saved, caplog):
+    with pytest.raises(InputError, match="dialog-spaces.txt, line 1: .*with a tab"):
+        read_dialogs(INPUTS / "dialog-spaces.txt")
+    assert len(read_dialogs(saved("1 hi\thello\n2 for two    when\n"))) == 1
+    assert "line 2: has spaces where a turn has a tab" in caplog.text
 
 
 def test_mistakes_are_named(saved):

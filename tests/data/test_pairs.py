@@ -1,8 +1,10 @@
 import contextlib
 import gzip
+import json
 import zipfile
 
 import numpy as np
+import openpyxl
 import pytest
 import tensorflow as tf
 from hypothesis import given
@@ -62,6 +64,88 @@ def test_every_way_to_give_pairs_gives_the_same(tmp_path):
         whole.batch(2),
     ):
         assert texts(as_pairs(data)) == pairs
+
+
+THREE = [
+    ("Good morning.", "Bonjour."),
+    ("I am late.", "Je suis en retard."),
+    ("It rains.", "Il pleut."),
+]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, text, source=None, target=None):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return read_pairs(tmp_path / name, source_column=source, target_column=target)
+
+    return read
+
+
+def test_headings_an_index_and_a_carriage_return_are_no_text():
+    for names in (
+        ["pairs-headings.tsv"],
+        ["pairs-index.tsv"],
+        ["aligned-cr.en", "aligned-cr.fr"],
+    ):
+        assert read_pairs(*(INPUTS / name for name in names)) == THREE
+    for columns in (("en", "FR"), ("2", "3")):
+        assert texts(as_pairs(INPUTS / "pairs-index.tsv", columns=columns)) == THREE
+
+
+def test_ids_are_refused_but_numbers_may_be_sources(read):
+    with pytest.raises(InputError, match="column 1 holds .*--source-column 2 --target-column 4"):
+        read_pairs(INPUTS / "pairs-ids.tsv")
+    assert read_pairs(INPUTS / "pairs-ids.tsv", source_column="2", target_column="4") == THREE
+    for name, text in [("a.tsv", "id\ten\tfr\n1\ta\tb\n2\tc\td"), ("a.csv", "n,en,fr\n1,a,b")]:
+        with pytest.raises(InputError, match="column 1 holds numbers"):
+            read(name, text)
+    for note in ("", "\tCC-BY #1", "\t5"):
+        text = f"17\tseventeen{note}\n2\ttwo{note}\n"
+        assert read("a.tsv", text) == [("17", "seventeen"), ("2", "two")]
+        assert read("a.tsv", f"{text}3\tthree{note}")[2] == ("3", "three")
+
+
+def test_tables_of_every_format(read, tmp_path, caplog):
+    assert read_pairs(INPUTS / "pairs.csv")[1] == ('Say "yes".', "Dis « oui ».")
+    book = openpyxl.Workbook()
+    for row in [("id", "Target", "Source"), *((7, b, a) for a, b in THREE)]:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    assert read_pairs(tmp_path / "a.xlsx") == THREE
+    objects = "\n".join(json.dumps({"fr": b, "en": a}) for a, b in THREE)
+    assert read("a.jsonl", objects, "en", "fr") == THREE
+    assert read("a.txt", "Source;Target\na, b;c\n") == [("a, b", "c")]
+    assert read("a.csv", '1,"a, b",c\n2,d,e\n', "3", "2") == [("c", "a, b"), ("e", "d")]
+    assert read("a.csv", "en,fr\na,b\n") == [("a", "b")]
+    assert "--source-column 1 --target-column 2" in caplog.text
+
+
+def test_quotation_marks_between_tabs_are_text_unless_a_table_is_quoted(read):
+    row = '"Say ""a""."\t"b"\n'
+    assert read("a.tsv", row) == read("a.csv", row) == [('"Say ""a""."', '"b"')]
+    assert read("a.tsv", "source\ttarget\n" + row) == [('Say "a".', "b")]
+    typed = (INPUTS / "pairs-quotes.tsv").read_text(encoding="utf-8")
+    assert read("a.tsv", "source\ttarget\n" + typed) == read("a.tsv", typed)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "columns", "message"),
+    [
+        ("a.tsv", "a\tb", ("en", "fr"), "line 1: no column is headed 'en'"),
+        ("a.tsv", "a\tb", ("1", "3"), "none has the number 3"),
+        ("a.tsv", "a\tb", ("2", None), "two different numbers"),
+        ("a.tsv", "a\tb", ("0", "1"), "numbers from 1"),
+        ("a.tsv", "a\tb", ("en", "2"), "two headings"),
+        ("a.tsv", "a\tb", (1, 2), "`source_column`"),
+        ("a.tsv", "Report\t\nsource\ttarget\na\tb", (), "line 1: .*title row"),
+        ("a.csv", "source,target\na, b,c", (), "line 2: has 3 cells"),
+        ("a.jsonl", '{"fr": "b", "en": "a"}', (), "--source-column"),
+    ],
+)
+def test_columns_that_cannot_be_picked(read, name, text, columns, message):
+    with pytest.raises(InputError, match=message):
+        read(name, text, *columns)
 
 
 def test_mistakes_are_named(tmp_path):

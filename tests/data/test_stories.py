@@ -71,6 +71,8 @@ def test_answers_of_several_words_or_numbers(tmp_path):
     ("content", "message"),
     [
         ((INPUTS / "stories-no-answer.txt").read_bytes(), "line 5: the question has no answer"),
+        ((INPUTS / "stories-dotted-answer.txt").read_bytes(), "line 2: .*'garden' answers"),
+        ("1 A.\n2 Where?  music room.", "line 2: .*'music room' answers"),
         ("1 A.\n2 Where?\t\t1", "line 2: the question has no answer"),
         ("1 A.\n2 Where is Mary? kitchen", "line 2: one space after a question"),
         ("1 A.\n2 Where?  music room 1", "line 2: cannot tell whether the number"),
@@ -94,9 +96,10 @@ def test_errors_name_the_file_and_line(tmp_path, content, message):
         read(tmp_path, content)
 
 
-def test_a_question_inside_narrative_is_no_example(tmp_path):
+def test_a_question_inside_narrative_is_no_example(tmp_path, caplog):
     (example,) = read(tmp_path, "1 Was it late?  Mary left.\n2 Who left?\tMary")
     assert example.story == "Was it late?  Mary left."
+    assert "line 1: is read as part of the story" in caplog.text
 
 
 def test_unreadable_files(tmp_path):

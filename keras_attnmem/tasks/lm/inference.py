@@ -22,8 +22,9 @@ _MAX_BYTES = 200_000
 
 
 def is_zero(log_probs: Any) -> Any:
-    """Where `log_probs` are the floor that stands for a probability of 0."""
-    return log_probs < LOG_FLOOR + 1
+    """Where `log_probs` are the floor that stands for a probability of 0. Below it is the unknown
+    word of an ARPA file that lists none."""
+    return (log_probs < LOG_FLOOR + 1) & (log_probs > LOG_FLOOR - 0.01)
 
 
 def score_rows(

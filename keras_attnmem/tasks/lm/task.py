@@ -1,8 +1,8 @@
 """Modelling running text, with counts or with a network."""
 
-import gzip
 import logging
 import math
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from keras_attnmem.constants import CORPUS_SYMBOLS, SENTENCE_END, SENTENCE_START
 from keras_attnmem.data.corpus import as_lines
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
 from keras_attnmem.data.held_out import hold_out_text, validation_set
-from keras_attnmem.data.lines import FilePath
+from keras_attnmem.data.lines import OPENERS, FilePath
 from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.errors import InputError
 from keras_attnmem.models import LanguageNetwork
@@ -50,7 +50,7 @@ class LanguageModel(Task):
     """Gives text a probability, predicts the next word, and writes.
 
     Data is text files, or a list of sentences. Each line is a sentence, followed by `</s>`.
-    With `model="ngram"`, `fit` also reads a file named `*.arpa`.
+    With `model="ngram"`, `fit` also reads an ARPA file.
 
     Args:
         model: `"ngram"`, or a design of `models.LanguageNetwork`, such as `"lstm"`.
@@ -134,14 +134,14 @@ class LanguageModel(Task):
         return " ".join(self._tokens.names[i] for i in ids)
 
     def export(self, directory: FilePath) -> Path:
-        """As for any task. A name that ends in `.arpa` or `.arpa.gz` gets the n-gram model as an
-        ARPA file."""
+        """As for any task. A name that ends in `.arpa`, or in that and `.gz`, `.bz2` or `.xz`,
+        gets the n-gram model as an ARPA file."""
         path = Path(directory)
-        if not path.name.endswith((".arpa", ".arpa.gz")):
+        if not path.name.endswith(tuple(f".arpa{suffix}" for suffix in ("", *OPENERS))):
             return super().export(directory)
         if not isinstance(self.model, NgramModel):
             raise InputError("Only the model 'ngram' can be written as an ARPA file.")
-        opener: Any = gzip.open if path.suffix == ".gz" else open
+        opener: Any = OPENERS.get(path.suffix, open)
         with replacing(path) as draft, opener(draft, "wt", encoding="utf-8", newline="") as file:
             file.writelines(arpa_lines(self.model.levels(), self._tokens.names))
         return path
@@ -199,7 +199,7 @@ class LanguageModel(Task):
 
     def _prepare(self, arguments: FitArguments, inherited: Metadata | None) -> LanguageModule:
         settings = self.settings
-        if path := arpa_file(arguments.data):
+        if path := arpa_file(arguments.data, arguments.encoding):
             raise InputError(f"{path} holds an n-gram model. Give model='ngram' to read it.")
         lines, valid = _training_lines(arguments), _validation_lines(arguments)
         if not valid:
@@ -260,7 +260,7 @@ class LanguageModel(Task):
 
     def _read_ngrams(self, arguments: FitArguments) -> tuple[list[str], list[Level]]:
         """The words and the n-grams of an ARPA file, or of text."""
-        if path := arpa_file(arguments.data):
+        if path := arpa_file(arguments.data, arguments.encoding):
             if names := sorted(self.settings.given().keys() - {"model", "tokens"}):
                 raise InputError(f"{path} holds a finished model, with no use for `{names[0]}`.")
             levels, names = read_arpa(path, CORPUS_SYMBOLS, arguments.encoding)
@@ -318,7 +318,7 @@ class LanguageModel(Task):
 def _training_lines(arguments: FitArguments) -> list[str]:
     lines = as_lines(arguments.data, arguments.encoding)
     if lines[-1].strip() == "\\end\\" and "\\data\\" in lines[:100]:
-        raise InputError("The data is an n-gram model, not text. End its file's name in .arpa.")
+        raise InputError("The data is an n-gram model, not text. Give the name of its file.")
     return lines
 
 
@@ -329,4 +329,6 @@ def _validation_lines(arguments: FitArguments) -> list[str]:
 
 
 def _perplexity(log_probs: np.ndarray) -> float:
-    return math.inf if is_zero(log_probs).any() else math.exp(-log_probs.mean(dtype="float64"))
+    loss = -log_probs.mean(dtype="float64")
+    overflows = loss > math.log(sys.float_info.max)
+    return math.inf if overflows or is_zero(log_probs).any() else math.exp(loss)

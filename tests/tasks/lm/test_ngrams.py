@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import keras_attnmem as ka
 from keras_attnmem.cli.main import main
 from keras_attnmem.constants import CORPUS_SYMBOLS
+from keras_attnmem.data import lines as line_reader
 from keras_attnmem.models import ngram_counts
 from keras_attnmem.models.arpa import read_arpa
 from keras_attnmem.serving.signature import as_rows
@@ -94,7 +95,9 @@ def test_arpa_files_and_exports_score_as_the_model_does(tmp_path, capsys):
     assert set(model.generate("the", seed=0).split()) <= {"the", "cat", "sat", "ran", "off"}
 
 
-def test_a_foreign_arpa_file(tmp_path):
+@pytest.mark.parametrize("block_size", [20, 1000])
+def test_a_foreign_arpa_file(block_size, tmp_path, monkeypatch):
+    monkeypatch.setattr(line_reader, "MAX_LINE_CHARACTERS", block_size)
     file = tmp_path / "x.arpa"
     file.write_text(ARPA)
     assert counted(file).score(["x", ""]) == pytest.approx(
@@ -105,6 +108,10 @@ def test_a_foreign_arpa_file(tmp_path):
         ("1=3", "1=4", "3 1-grams end here, of 4"),
         ("<s> x", "<s> y", "line 11: its last word"),
         ("-0.3", "0.3", "line 7: expected a log10"),
+        ("-0.2", "x", "line 8: expected a log10"),
+        ("<s> x", "<s>", "line 11: expected a log10"),
+        ("\tx\t", "\t<s>\t", "line 8: repeats"),
+        ("2-grams", "3-grams", "line 10: expected .2-grams"),
     ]:
         file.write_text(ARPA.replace(old, new))
         with pytest.raises(ka.InputError, match=message):
@@ -140,7 +147,10 @@ def test_a_list_of_names_is_never_taken_for_sentences(tmp_path):
         with pytest.raises(ka.InputError, match="typo.txt"):
             use(["typo.txt"])
     model.fit([str(text)])
-    for name, kind in [("model.arpa", list), ("model.arpa.gz", tuple)]:
+    for name, kind in [
+        ("model.arpa", list),
+        *((f"m.arpa.{x}", tuple) for x in ("gz", "bz2", "xz")),
+    ]:
         again.fit(kind([str(model.export(tmp_path / name))]))
         assert again.next_words("a") == pytest.approx(model.next_words("a"), abs=1e-4)
     with pytest.raises(ka.InputError, match="with no other file"):
@@ -153,8 +163,37 @@ def test_an_arpa_file_is_never_counted_as_text(tmp_path):
     for name in ("en.lm", "EN.ARPA"):
         (tmp_path / name).write_text(ARPA)
     assert counted(tmp_path / "EN.ARPA").score("x") == pytest.approx(-0.6 * math.log(10))
-    with pytest.raises(ka.InputError, match="name in .arpa"):
-        counted(tmp_path / "en.lm")
+    model = counted(tmp_path / "en.lm")
+    assert model.score("x") == pytest.approx(-0.6 * math.log(10))
+    for use in (model.evaluate, ka.LanguageModel(model="lstm").fit):
+        with pytest.raises(ka.InputError, match="holds an n-gram model"):
+            use(tmp_path / "en.lm")
+
+
+def test_text_around_an_arpa_model_is_ignored(tmp_path):
+    model = counted(INPUTS / "model-preface.lm")
+    assert model.score("hot tea") == pytest.approx(-1.1 * math.log(10))
+    preface = "It starts at \\data\\\nngram 1=nr\n\\1-grams:\np word\n\\end\\\nngram 1=7\n"
+    (file := tmp_path / "model").write_text(preface + ARPA.replace("\t", "  ") + "The end.")
+    assert counted(file).score("x") == pytest.approx(-0.6 * math.log(10))
+
+
+def test_words_of_an_arpa_file_end_only_at_spaces_and_tabs(tmp_path):
+    for word in ("\\end\\", "é\xa0\x0c", "-1"):
+        (file := tmp_path / "x.arpa").write_text(ARPA.replace("x", word), encoding="utf-8")
+        assert read_arpa(file, CORPUS_SYMBOLS, "utf-8")[1] == [*CORPUS_SYMBOLS, word]
+
+
+def test_an_arpa_file_without_the_unknown_word_scores_it_as_kenlm_does(tmp_path):
+    model = counted(INPUTS / "model-no-unk.arpa")
+    model.save(tmp_path / "model.keras")
+    for same in (ka.load(tmp_path / "model.keras"), counted(model.export(tmp_path / "x.arpa"))):
+        assert same.score("hot milk") == pytest.approx(-100.9 * math.log(10))
+    assert model.evaluate(["hot milk"])["perplexity"] == pytest.approx(10 ** (100.9 / 3), rel=1e-4)
+    (file := tmp_path / "y.arpa").write_text(ARPA.replace("-0.5", "1.2"))
+    assert math.isfinite(counted(file).score("milk"))
+    file.write_text(ARPA.replace("1=3", "1=4").replace("-0.3", "-99\t<unk>\n-0.3"))
+    assert counted(file).score("milk") == -math.inf
 
 
 def test_training_reports_a_zero_probability_on_validation_text():
