@@ -2,6 +2,7 @@
 
 import functools
 import gzip
+import hashlib
 import io
 import json
 import tarfile
@@ -13,10 +14,11 @@ import tensorflow_datasets as tfds
 
 import keras_attnmem as ka
 from keras_attnmem import datasets
-from keras_attnmem.datasets import file_builder
+from keras_attnmem.datasets import checksums, file_builder
 from tests.helpers import DATA
 
 LINES = [f"line {i} é" for i in range(30)]
+REAL_CHECKSUMS, DIALOG_URL = checksums.TABLE, datasets.DialogBabi.URL
 DIALOG = "1 hi\thello\n2 prezzo R_cuisine thai\n3 thanks\tbye\n\n1 hey\thello\n"
 PUBLISHED = {
     "Babi": {
@@ -51,12 +53,35 @@ def rows(dataset):
     return [{k: v.decode() for k, v in row.items()} for row in dataset.as_numpy_iterator()]
 
 
+def publish_checksums(folder, monkeypatch):
+    """Of the same kinds as the real ones, and likewise with none for one task of bAbI."""
+    files = {"dialog_babi/DialogBabi.tgz": (folder / "DialogBabi.tgz").read_bytes()}
+    for name, top in (("Babi", "v/"), ("Ptb", "../../")):
+        for path, text in PUBLISHED[name].items():
+            if "qa10" not in path:
+                files[f"{name.lower()}/{path.removeprefix(top)}"] = text.encode()
+    lines = [f"{hashlib.sha256(content).hexdigest()}  {path}\n" for path, content in files.items()]
+    (table := folder.parent / "checksums.txt").write_text("".join(lines))
+    monkeypatch.setattr(checksums, "TABLE", table)
+
+
+def alter(archive):
+    """Swaps two letters in every file, and returns the archive as it was."""
+    before = archive.read_bytes()
+    with tarfile.open(fileobj=io.BytesIO(before)) as old, tarfile.open(archive, "w:gz") as new:
+        for member in old:
+            content = old.extractfile(member).read().translate(bytes.maketrans(b"io", b"oi"))
+            new.addfile(member, io.BytesIO(content))
+    return before
+
+
 @pytest.fixture(autouse=True)
 def site(tmp_path, monkeypatch):
     """The folder that every builder downloads from, holding the files as they are published."""
     (folder := tmp_path / "site").mkdir()
     handler = functools.partial(SimpleHTTPRequestHandler, directory=folder)
     monkeypatch.setattr(SimpleHTTPRequestHandler, "log_message", lambda *_: None)
+    monkeypatch.setattr("os.symlink", lambda *_, **__: pytest.fail("Windows refuses a symlink."))
     monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path / "prepared"))
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         for name, files in PUBLISHED.items():
@@ -72,6 +97,7 @@ def site(tmp_path, monkeypatch):
                         (member := tarfile.TarInfo(file)).size = len(text.encode())
                         archive.addfile(member, io.BytesIO(text.encode()))
             monkeypatch.setattr(getattr(datasets, name), "URL", url)
+        publish_checksums(folder, monkeypatch)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield folder
         server.shutdown()
@@ -79,12 +105,56 @@ def site(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", FIRST)
 @pytest.mark.parametrize("is_local", [False, True])
-def test_each_builds_from_a_download_or_a_folder(name, is_local, site, tmp_path):
+def test_each_builds_from_a_download_or_a_folder(name, is_local, site, tmp_path, caplog):
     splits = datasets.load(name, site.rename(tmp_path / "mine") if is_local else None)
     assert rows(splits["train"])[0] == FIRST[name] and "test" in splits
     info = tfds.builder(name).info
     assert info.data_dir.startswith(str(tmp_path))
     assert info.citation and info.redistribution_info.license
+    assert "SHA-256" not in caplog.text and "unchecked" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "archive"),
+    [("babi/qa1", "Babi.tgz"), ("ptb", "Ptb.tgz"), ("dialog_babi/task1", "DialogBabi.tgz")],
+)
+def test_an_altered_download_is_refused_and_not_kept(name, archive, site):
+    published = alter(site / archive)
+    with pytest.raises(ka.InputError, match=f"not the published file.*came from http.*{archive}"):
+        datasets.load(name)
+    (site / archive).write_bytes(published)
+    assert "train" in datasets.load(name)
+
+
+def test_a_users_own_file_may_differ_with_one_warning(site, caplog):
+    for name, text in (("train", "my own"), ("valid", "\n".join(LINES))):
+        (site / f"ptb.{name}.txt.gz").write_bytes(gzip.compress(text.encode()))
+    assert rows(datasets.load("ptb", site)["train"]) == [{"text": "my own"}]
+    alter(site / "DialogBabi.tgz")
+    assert rows(datasets.load("dialog_babi/task1", site)["train"])[0]["message"] == "ho"
+    doubted = [line.split()[0] for line in caplog.messages if "not the published file" in line]
+    assert doubted == ["ptb.train.txt.gz", "DialogBabi.tgz"]
+
+
+def test_a_download_with_no_checksum_says_so(caplog):
+    datasets.load("babi/qa10")
+    assert "No checksum is known for qa10_x_train.txt" in caplog.text
+
+
+def test_the_real_checksums_cover_what_the_docs_say(monkeypatch):
+    monkeypatch.setattr(checksums, "TABLE", REAL_CHECKSUMS)
+    assert checksums.published("dialog_babi", DIALOG_URL.rpartition("/")[2])
+    unknown = []
+    for builder in [
+        datasets.Ptb(),
+        *(datasets.Babi(config=c) for c in datasets.Babi.builder_configs),
+    ]:
+        for (source,) in builder._sources().values():
+            if not (expected := checksums.published(builder.name, source.pattern)):
+                unknown.append(source.pattern)
+            for copy in DATA.glob(f"{builder.name}/{source.pattern}*"):
+                assert expected in (None, checksums.sha256(copy, unzip=copy.suffix == ".gz"))
+    assert unknown == ["en-10k/qa3_*_train.txt"]
 
 
 def test_another_corpus_with_the_same_file_names_is_not_taken(tmp_path):

@@ -1,6 +1,7 @@
 """A data set whose files come from a local folder, or else from their publisher."""
 
 import logging
+import shutil
 import tarfile
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import tensorflow_datasets as tfds
 
 from keras_attnmem.data.lines import MAX_FILE_CHARACTERS
+from keras_attnmem.datasets.checksums import published, sha256
 from keras_attnmem.errors import InputError, reason
 
 _ADVICE = (
@@ -67,6 +69,7 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         )
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
+        self._doubted: set[str] = set()
         return {
             split: self._generate_examples(dl_manager, sources)
             for split, sources in self._sources().items()
@@ -92,18 +95,46 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     ) -> Path:
         name = PurePosixPath(source.url).name
         if source.pattern and (member := self._find(source.pattern, manager, is_distinct=True)):
+            self._verify(member, source.pattern, is_download=False)
             return member
-        if not (file := self._find(name, manager, is_distinct=bool(source.pattern))):
+        file = self._find(name, manager, is_distinct=bool(source.pattern))
+        is_download = file is None
+        if file is None:
             try:
-                downloads[source.url] = Path(manager.download(source.url)).resolve()
+                file = downloads[source.url] = Path(manager.download(source.url)).resolve()
             except (OSError, tfds.download.DownloadError) as error:
                 downloads.clear()
                 cause = type(error).__name__
                 raise InputError(f"Cannot download {source.url} ({cause}). {_ADVICE}") from error
-            # The readers tell a gzip file by its name, which the download does not keep.
-            (file := scratch / name).unlink(missing_ok=True)
-            file.symlink_to(downloads[source.url])
-        return _unpack(file, source.pattern, scratch) if source.pattern else file
+        if not source.pattern:
+            # The readers tell a gzip file by its name, which a download does not keep.
+            return shutil.copyfile(file, scratch / name) if is_download else file
+        has_checksum = self._verify(file, name, is_download)
+        member = _unpack(file, source.pattern, scratch)
+        has_checksum |= self._verify(member, source.pattern, is_download)
+        if is_download and not has_checksum:
+            self._doubt(f"No checksum is known for {member.name}, so it is used unchecked.")
+        return member
+
+    def _verify(self, file: Path, pattern: str, is_download: bool) -> bool:
+        """Refuses a download that is not the published file. A user's own file may differ on
+        purpose, so it gets a warning. Returns whether there is a checksum to compare with."""
+        if not (expected := published(self.name, pattern)):
+            return False
+        # An archive is summed as it is, and any other file as its text.
+        found = sha256(file, unzip=file.suffix == ".gz" and pattern.endswith(".txt"))
+        if found != expected:
+            problem = f"is not the published file: its SHA-256 is {found}, not {expected}."
+            if is_download:
+                raise InputError(f"The download of {pattern} {problem}")
+            self._doubt(f"{file.name} {problem} It is used, but results may not be comparable.")
+        return True
+
+    def _doubt(self, message: str) -> None:
+        """Warns once, though several splits may share a file."""
+        if message not in self._doubted:
+            self._doubted.add(message)
+            logging.getLogger(__name__).warning(message)
 
     def _find(self, pattern: str, manager: Any, is_distinct: bool) -> Path | None:
         """The local file, plain or gzip. A name such as train.csv could be any corpus's, so of the
