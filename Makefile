@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-integration test-slow lint docs peers
+.PHONY: demo test test-integration test-slow test-server lint docs peers
 
 demo: $(VENV)/.ready
 	$(BIN)/keras-attnmem demo
@@ -16,6 +16,10 @@ test-integration: $(VENV)/.ready
 test-slow: $(VENV)/.ready
 	$(BIN)/python -m pip install --quiet --editable '.[torch]'
 	$(BIN)/pytest -q -m slow
+
+# Needs Docker.
+test-server: $(VENV)/.ready
+	$(BIN)/python exported/compare_with_server.py
 
 docs: $(VENV)/.ready
 	$(BIN)/mkdocs build --strict

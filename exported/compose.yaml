@@ -1,6 +1,6 @@
 services:
   serving:
-    image: tensorflow/serving
+    image: tensorflow/serving:2.20.0
     command:
       - --model_config_file=/models/models.config
       - --enable_batching=true

@@ -1,21 +1,23 @@
 """The checks that an export must pass before it is published."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
 
 from keras_attnmem.errors import InputError
-from keras_attnmem.serving.compatibility import check_export
+from keras_attnmem.serving.compatibility import find_problems
 from keras_attnmem.serving.session import run_in_session
 from keras_attnmem.serving.signature import Signature
 
 
 def verify(version: Path, signatures: dict[str, Signature]) -> None:
     """Raises `InputError` unless the stock server can load the export, and each signature gives on
-    its sample what Keras gives."""
-    if problems := check_export(version):
+    its sample what Keras gives. What only gRPC or another release can serve gets a warning."""
+    problems = find_problems(version)
+    if fatal := [problem.message for problem in problems if problem.is_fatal]:
         raise InputError(
-            f"TF Serving would reject the export, so it was not published. {' '.join(problems)}"
+            f"TF Serving would reject the export, so it was not published. {' '.join(fatal)}"
         )
     replies = run_in_session(version, {name: s.sample for name, s in signatures.items()})
     for name, signature in signatures.items():
@@ -32,6 +34,8 @@ def verify(version: Path, signatures: dict[str, Signature]) -> None:
                     "the Keras model's, so the export was not published. Check the model for "
                     "NaN weights, and for layers that are random or stateful outside training."
                 )
+    for problem in problems:
+        logging.getLogger(__name__).warning(problem.message)
 
 
 def _agree(expected: np.ndarray, found: np.ndarray) -> bool:

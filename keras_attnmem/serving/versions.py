@@ -1,5 +1,7 @@
 """Publishing a SavedModel as the next numbered version."""
 
+import json
+import logging
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,18 +14,26 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError, reason
 from keras_attnmem.serving.compatibility import numbered
+from keras_attnmem.serving.session import reads_as_pattern
 from keras_attnmem.serving.signature import Signature
 from keras_attnmem.serving.verification import verify
 
 FORMAT_VERSION = 1
 FORMAT_FILE = Path("assets.extra", "keras_attnmem_format")
+INFO_FILE = Path("assets.extra", "keras_attnmem_info.json")
 WARM_UP_FILE = Path("assets.extra", "tf_serving_warmup_requests")
 WARM_UP_ROWS = 2
 
 
-def publish(signatures: dict[str, Signature], owners: Iterable[Any], directory: FilePath) -> Path:
+def publish(
+    signatures: dict[str, Signature],
+    owners: Iterable[Any],
+    directory: FilePath,
+    info: dict[str, Any] | None = None,
+) -> Path:
     """Writes, checks and only then numbers an export, since TF Serving loads any numeric folder
-    at once, complete or not. `owners` are the models and tables that the signatures use."""
+    at once, complete or not. `owners` are the models and tables that the signatures use, and
+    `info` is stored beside them as JSON."""
     directory = Path(directory)
     archive = keras.export.ExportArchive()
     for owner in owners:
@@ -38,11 +48,19 @@ def publish(signatures: dict[str, Signature], owners: Iterable[Any], directory: 
             archive.write_out(str(draft), verbose=False)
             (draft / FORMAT_FILE.parent).mkdir()
             (draft / FORMAT_FILE).write_text(f"{FORMAT_VERSION}\n")
+            if info is not None:
+                (draft / INFO_FILE).write_text(json.dumps(info, indent=1) + "\n")
             _write_warm_up(draft / WARM_UP_FILE, signatures)
             verify(draft, signatures)
-            return _take_next_number(draft, directory)
+            version = _take_next_number(draft, directory)
     except (OSError, tf.errors.OpError) as error:
         raise InputError(f"Cannot write an export in {directory}: {reason(error)}.") from error
+    if reads_as_pattern(version):
+        logging.getLogger(__name__).warning(
+            f"TensorFlow's loaders read {directory} as a glob pattern, and will miss its weights. "
+            "For TF Serving or tf.saved_model.load, mount or copy it under a plain name."
+        )
+    return version
 
 
 def _write_warm_up(path: Path, signatures: dict[str, Signature]) -> None:
