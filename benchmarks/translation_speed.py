@@ -49,7 +49,7 @@ def matrix_rate():
 
 def training(network, ids, theirs, rounds):
     settings = Settings(batch_size=BATCH)
-    module = TranslationModule(network, ids, None, settings, None, 0)
+    module = TranslationModule(network, ids, 0, None, settings, None, 0)
     lengths, rng = np.array([s.row_lengths() + 1 for s in ids[::-1]]), np.random.default_rng(0)
     sampler = LengthBatches(lengths, BATCH)
 

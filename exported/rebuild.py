@@ -19,7 +19,7 @@ HELP = {
 
 def qa():
     task = ka.QuestionAnswerer()
-    task.fit(data.generate_stories(4000))
+    task.fit(data.generate_stories(2000), epochs=10)
     return task
 
 

@@ -34,9 +34,9 @@ def command(capsys, monkeypatch):
 
 @pytest.fixture(scope="session")
 def answerer():
-    """A question answerer that knows the generated stories. Tests must not change it."""
+    """A question answerer that knows the generated stories and notes. Tests must not change it."""
     from keras_attnmem import QuestionAnswerer, data
 
     task = QuestionAnswerer()
-    task.fit(data.generate_stories(2000), epochs=36, verbose=False)
+    task.fit(data.generate_stories(1000) + data.generate_notes(1000), epochs=10, verbose=False)
     return task

@@ -2,29 +2,38 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import math
 import os
+import shlex
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
-from keras_attnmem.cli import predict as predicting
+from keras_attnmem import checks
 from keras_attnmem.cli.demo import run_demo
 from keras_attnmem.cli.display import print_metrics
+from keras_attnmem.cli.predict import JsonLines, Predictor, TextLines, answer_lines, batched
+from keras_attnmem.cli.prompts import PROMPTS
 from keras_attnmem.errors import InputError
 from keras_attnmem.printable import printable
 from keras_attnmem.serving.client import Client
 from keras_attnmem.serving.compatibility import check_export
+from keras_attnmem.serving.saved_export import SavedExport
 from keras_attnmem.storage.files import locked
 from keras_attnmem.storage.run_folder import task_file_of
+from keras_attnmem.storage.spreadsheet import table_path, write_table
 from keras_attnmem.storage.task_file import read_description
 from keras_attnmem.tasks import registry
 from keras_attnmem.tasks.base import load
 from keras_attnmem.tasks.options import Options
-from keras_attnmem.tasks.respond.settings import TableOptions
+from keras_attnmem.tasks.respond.settings import MAX_CANDIDATES, TableOptions
+from keras_attnmem.tasks.translate.settings import ColumnOptions
 
 
 def demo(args: Namespace) -> None:
@@ -65,7 +74,16 @@ def evaluate(args: Namespace) -> None:
     task, data = load(args.run), _examples(args)
     if task.reads_data and data is None:
         raise InputError(f"The task {task.name!r} needs examples. Add --data FILE or --dataset.")
-    metrics = task.evaluate(data, encoding=args.encoding, **_evaluation_options(args, task))
+    options = {"encoding": args.encoding, **_evaluation_options(args, task)}
+    if args.mistakes:
+        path = table_path("mistakes", args.mistakes)
+        if path.exists() and any(map(path.samefile, filter(Path.exists, args.data or []))):
+            raise InputError(f"--mistakes would overwrite the data, {path}. Name another file.")
+        headings = [*task.input_names, "predicted", "expected", "confidence", "status"]
+        rows = [[row[name] for name in headings] for row in task.mistakes(data, **options)]
+        write_table(path, headings, rows)
+        print(f"Wrote {len(rows):,} mistakes to {path}.", file=sys.stderr)
+    metrics = task.evaluate(data, **options)
     if args.json:
         # JSON has no infinity, which is the perplexity of a text that has probability 0.
         print(json.dumps({k: None if v == math.inf else v for k, v in metrics.items()}))
@@ -73,16 +91,85 @@ def evaluate(args: Namespace) -> None:
         print_metrics(metrics)
 
 
-def predict(args: Namespace) -> None:
-    if args.server:
-        if args.threshold is not None or args.top is not None:
-            raise InputError("--threshold and --top need a RUN. A server has its export's own.")
-        client = Client(args.server, args.timeout)
-        predicting.answer_lines(client.predict, args.run and load(args.run).input_names)
-    elif args.run:
-        predicting.predict(_with_threshold(args), args.top)
-    else:
+def predict(args: Namespace) -> int:
+    if sys.stdin is None:
+        raise InputError("Standard input is closed. Pipe lines in, or leave it to the terminal.")
+    if not args.run and not args.server:
         raise InputError("There is no model to ask. Give a RUN, or --server URL.")
+    top = {} if args.top is None else {"top": checks.integer("top", args.top, high=MAX_CANDIDATES)}
+    if top and args.text:
+        raise InputError("--text writes one response for each line. Omit it, or --top.")
+    saved = SavedExport.at(args.run) if args.run else None
+    if args.server:
+        return _answer(_server(args, saved), args.text)
+    if saved:
+        with _export_predictor(args, saved) as predictor:
+            return _answer(predictor, args.text)
+    task = _with_threshold(args)
+    if top and task.name != "respond":
+        raise InputError(f"--top is for a responder, not for the task {task.name!r}. Omit it.")
+    if sys.stdin.isatty() and task.name in PROMPTS and not args.text:
+        PROMPTS[task.name](task, **top)
+        return 0
+    return _answer(batched(functools.partial(task.predict, **top), task.input_names), args.text)
+
+
+def _answer(predictor: Predictor, as_text: bool) -> int:
+    """Answers standard input, and gives the exit status."""
+    names = predictor.input_names
+    if as_text and len(names or ()) != 1:
+        has = f"This has {' and '.join(names)}: omit it" if names else "Give a RUN too, to name it"
+        raise InputError(f"--text is for a model with one input. {has}.")
+    lines = TextLines(names[0]) if as_text and names else JsonLines(names)
+    if sys.stdin.isatty():
+        print(f"Type {lines.expected} on each line. Ctrl-D ends.", file=sys.stderr)
+    return 1 if answer_lines(predictor, lines) else 0
+
+
+def _server(args: Namespace, saved: SavedExport | None) -> Predictor:
+    if args.threshold is not None or args.top is not None:
+        raise InputError("--threshold and --top need a RUN. A server has its export's own.")
+    client = Client(args.server, args.timeout)
+    names = (
+        list(saved.specs("serving_default")) if saved else args.run and load(args.run).input_names
+    )
+    return Predictor(lambda rows: list(map(client.predict, rows)), names)
+
+
+@contextlib.contextmanager
+def _export_predictor(args: Namespace, saved: SavedExport) -> Iterator[Predictor]:
+    if args.threshold is not None:
+        raise InputError("An export keeps its threshold. Give the run, or export it again.")
+    name = "candidates" if args.top else "serving_default"
+    listed = ("candidates", "candidate_confidences") if args.top else ()
+    with saved.predicting(name) as predict:
+
+        def best(**columns: Any) -> list[dict[str, Any]]:
+            return [row | {k: row[k][: args.top] for k in listed} for row in predict(**columns)]
+
+        yield batched(best, list(saved.specs(name)))
+
+
+def generate(args: Namespace) -> None:
+    task = load(args.run)
+    if not hasattr(task, "generate"):
+        raise InputError(f"`generate` needs a language model, not {task.name!r}. Use `predict`.")
+    options = {"max_length": args.max_length, "temperature": args.temperature}
+    for line in range(checks.integer("count", args.count)):
+        seed = None if args.seed is None else args.seed + line
+        words = task.generate(args.prompt, seed=seed, **options)
+        print(printable(f"{args.prompt.strip()} {words}".strip()), flush=True)
+
+
+def info(args: Namespace) -> None:
+    found = (SavedExport.at(args.run) or load(args.run)).info()
+    if args.json:
+        return print(json.dumps(found, ensure_ascii=False))
+    request = found.pop("request", None)
+    print_metrics(found)
+    if request:
+        body = shlex.quote(printable(json.dumps(request, ensure_ascii=False)))
+        print(f"request:\n  curl localhost:8501/v1/models/NAME:predict -d {body}")
 
 
 def explain(args: Namespace) -> None:
@@ -92,7 +179,7 @@ def explain(args: Namespace) -> None:
         print(plots.save(plots.learning_curves(args.run), args.out))
     else:
         task, data = load(args.run), _examples(args)
-        columns = _given(args, TableOptions)
+        columns = _given(args, TableOptions, ColumnOptions)
         report = plots.explain(task, data, limit=args.limit, encoding=args.encoding, **columns)
         print(plots.save(report, args.out))
 
@@ -102,10 +189,10 @@ def export(args: Namespace) -> None:
 
 
 def check(args: Namespace) -> None:
-    problems = check_export(args.directory)
+    problems = check_export(args.directory, args.server_version)
     print("\n".join(map(printable, problems)) or "Found nothing that TF Serving would reject.")
     if problems:
-        raise InputError(f"TF Serving would reject {args.directory}.")
+        raise InputError(f"TF Serving would reject {args.directory}, or requests to it.")
 
 
 def edit(args: Namespace) -> None:

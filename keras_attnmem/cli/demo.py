@@ -20,6 +20,9 @@ QUESTIONS = {
     "WHERE IS THE KEY, please?": (
         "Bruno went to the attic! Bruno took the key! Ada moved to the cellar!"
     ),
+    "Where is the kazoo?": (
+        "Imogen went to the boathouse. Imogen took the kazoo. Chen moved to the attic."
+    ),
 }
 
 
@@ -27,9 +30,9 @@ def run_demo(out: str | None) -> None:
     """Trains, exports, and prints what the export attends to. Files stay only if `out` is given."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(out or scratch)
-        print("Training a memory network on 4,000 generated stories.", file=sys.stderr)
+        print("Training a memory network on 2,000 generated stories.", file=sys.stderr)
         task = QuestionAnswerer()
-        task.fit(generate_stories(4000), epochs=48, run_folder=folder / "run")
+        task.fit(generate_stories(2000), epochs=10, run_folder=folder / "run")
         accuracy = task.evaluate(generate_stories(1000, seed=1))["accuracy"]
         print(f"Accuracy on 1,000 new stories: {accuracy:.1%}")
         version = task.export(folder / "export")

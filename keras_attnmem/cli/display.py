@@ -20,7 +20,8 @@ def print_metrics(metrics: Mapping[str, Any], indent: str = "") -> None:
             print(f"{indent}{name}:")
             print_metrics(value, indent + "  ")
         else:
-            print(f"{indent}{name}: {round(value, 4) if isinstance(value, float) else value}")
+            shown = round(value, 4) if isinstance(value, float) else value
+            print(printable(f"{indent}{name}: {shown}"))
 
 
 def _print_thresholds(rows: Mapping[str, Mapping[str, float]]) -> None:
@@ -37,11 +38,15 @@ def print_hops(question: str, explanation: Mapping[str, Any]) -> None:
     table.columns[0].overflow = "fold"
     for hop in range(len(attention)):
         table.add_column(f"Hop {hop + 1}", justify="right")
-    for sentence, *weights in zip(explanation["sentences"], *attention, strict=True):
+    sentences = [Text(printable(sentence)) for sentence in explanation["sentences"]]
+    if explanation.get("span"):
+        place, start, end = explanation["span"]
+        sentences[place].stylize("underline", start, end)
+    for sentence, *weights in zip(sentences, *attention, strict=True):
         cells = [
             Text(f"{w:.2f}", "bold" if w >= 0.5 else "dim" if w < 0.05 else "") for w in weights
         ]
-        table.add_row(Text(printable(sentence)), *cells)
+        table.add_row(sentence, *cells)
     console = Console(highlight=False)
     console.print(table)
     answer = Text(printable(explanation["answer"]), "bold")

@@ -12,7 +12,7 @@ from typing import Any
 
 from keras_attnmem._quiet import load_tensorflow_in_silence
 from keras_attnmem.cli.parser import make_parser
-from keras_attnmem.errors import InputError
+from keras_attnmem.errors import InputError, reason
 from keras_attnmem.printable import printable
 
 
@@ -26,27 +26,46 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     args = make_parser().parse_args(argv)
     try:
-        _run(args)
+        if sys.stdout is None:
+            raise InputError("Standard output is closed. Send it to a file or a terminal.")
+        status = _run(args)
+        sys.stdout.flush()
     except InputError as error:
-        print(f"keras-attnmem: error: {printable(str(error))}", file=sys.stderr)
-        return 1
+        return _fail(str(error))
     except KeyboardInterrupt as stop:
         advice = " The same command trains on from here." if args.command == "train" else ""
         print(f"\nkeras-attnmem: interrupted.{advice}", file=sys.stderr)
         return 143 if isinstance(stop, Terminated) else 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return 141
-    return 0
+    except OSError as error:
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _discard_output()
+            return _fail(f"Cannot write to standard output: {reason(error)}.")
+        return _fail(f"Cannot use {error.filename or 'standard input or output'}: {reason(error)}.")
+    return status or 0
 
 
-def _run(args: Namespace) -> None:
+def _fail(message: str) -> int:
+    print(f"keras-attnmem: error: {printable(message)}", file=sys.stderr)
+    return 1
+
+
+def _discard_output() -> None:
+    """Python would otherwise try again as it exits, and print that error too."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _run(args: Namespace) -> int | None:
     load_tensorflow_in_silence()
     from keras_attnmem.cli import commands
 
     _show_notes()
     with _raising_on_sigterm() if args.command == "train" else contextlib.nullcontext():
-        getattr(commands, args.command)(args)
+        return getattr(commands, args.command)(args)
 
 
 def _show_notes() -> None:

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from keras_attnmem import __version__
+from keras_attnmem.serving.releases import SERVER_VERSIONS
 from keras_attnmem.tasks import registry
 from keras_attnmem.tasks.options import Options, TaskSettings
 from keras_attnmem.tasks.respond.settings import TableOptions
+from keras_attnmem.tasks.translate.settings import ColumnOptions
 
 _RUN_HELP = "a run folder, or a task's .keras file"
+_RUN_OR_EXPORT_HELP = "a run folder, a task's .keras file, or an export's folder"
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -44,11 +47,15 @@ def make_parser() -> argparse.ArgumentParser:
     sub = add("evaluate", "measure a trained task", "evaluate")
     _add_examples(sub, "files to measure on")
     sub.add_argument("--json", action="store_true", help="print one JSON object")
+    sub.add_argument(
+        "--mistakes", metavar="FILE", help="write the wrong examples to a .xlsx, .csv or .tsv file"
+    )
     _add_evaluation_options(sub)
 
     summary = "answer JSON Lines on standard input, or ask at a prompt on a terminal"
     sub = add("predict", summary, "predict", False)
-    sub.add_argument("run", metavar="RUN", nargs="?", help=_RUN_HELP)
+    sub.add_argument("run", metavar="RUN", nargs="?", help=_RUN_OR_EXPORT_HELP)
+    sub.add_argument("--text", action="store_true", help="read and write plain lines, one for one")
     sub.add_argument(
         "--server", metavar="URL", help="ask TF Serving, at http://HOST:8501/v1/models/NAME"
     )
@@ -58,6 +65,23 @@ def make_parser() -> argparse.ArgumentParser:
     _add_threshold(sub)
     sub.add_argument("--top", type=int, metavar="K", help="a responder's K best responses too")
 
+    sub = add("generate", "write text with a language model", "generate")
+    sub.add_argument("--prompt", default="", metavar="TEXT", help="the words to go on from")
+    sub.add_argument(
+        "--temperature", type=float, default=1.0, metavar="X", help="lower is safer (default: 1)"
+    )
+    sub.add_argument("--seed", type=int, metavar="N", help="reproduces the text")
+    sub.add_argument(
+        "--max-length", type=int, default=50, metavar="N", help="words at most (default: 50)"
+    )
+    sub.add_argument(
+        "--count", type=int, default=1, metavar="N", help="lines to write (default: 1)"
+    )
+
+    sub = add("info", "say what a run or an export is", "info", False)
+    sub.add_argument("run", metavar="RUN", help=_RUN_OR_EXPORT_HELP)
+    sub.add_argument("--json", action="store_true", help="print one JSON object")
+
     sub = add("explain", "draw what a trained task attends to", "explain")
     _add_examples(sub, "examples to draw, in the format of training")
     sub.add_argument("--out", metavar="FILE", required=True, help="a .png, .svg or .html file")
@@ -66,6 +90,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     sub.add_argument("--curves", action="store_true", help="draw the run's learning curves instead")
     _add_options(sub.add_argument_group("for the task respond"), TableOptions)
+    _add_options(sub.add_argument_group("for the task translate"), ColumnOptions)
 
     sub = add("export", "write a SavedModel", "export")
     sub.add_argument("directory", metavar="DIR", help="the export goes to DIR/<next number>/")
@@ -73,6 +98,11 @@ def make_parser() -> argparse.ArgumentParser:
 
     sub = add("check", "list what TF Serving would reject in a SavedModel", "check", False)
     sub.add_argument("directory", metavar="DIR", help="a SavedModel, or a folder of its versions")
+    sub.add_argument(
+        "--server-version",
+        metavar="V",
+        help=f"of TF Serving: {' or '.join(SERVER_VERSIONS)} (default: the newest)",
+    )
 
     for name, summary in (("add", "store more pairs in"), ("remove", "take pairs out of")):
         sub = add(name, f"{summary} a responder, with no training", "edit")

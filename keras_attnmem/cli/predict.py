@@ -1,142 +1,158 @@
-"""`predict`: JSON Lines in and out, or a prompt on a terminal."""
+"""`predict`: a line of standard output for each line of standard input."""
 
 import json
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from keras_attnmem import checks
-from keras_attnmem.cli.display import print_hops
-from keras_attnmem.data.lines import line_error
 from keras_attnmem.errors import InputError
 from keras_attnmem.printable import printable
 from keras_attnmem.serving.signature import Arrays
-from keras_attnmem.tasks.base import Task
-from keras_attnmem.tasks.respond.settings import MAX_CANDIDATES
 
-MAX_LINE_BYTES = 10_000_001
-
-
-def predict(task: Task, top: int | None = None) -> None:
-    """Answers standard input."""
-    options = {}
-    if top is not None:
-        if task.name != "respond":
-            raise InputError(f"--top is for a responder, not for the task {task.name!r}. Omit it.")
-        options["top"] = checks.integer("top", top, high=MAX_CANDIDATES)
-    if sys.stdin.isatty() and task.name in _PROMPTS:
-        return _PROMPTS[task.name](task, **options)
-
-    def answer(row: Arrays) -> Arrays:
-        return task.predict(**{name: [value] for name, value in row.items()}, **options)[0]
-
-    answer_lines(answer, task.input_names)
+MAX_LINE_BYTES = 10_000_000
+_READ_BYTES = 2**20
+_TEXT_OUTPUTS = ("translation", "response", "log_prob")
 
 
-def answer_lines(answer: Callable[[Arrays], Arrays], names: Sequence[str] | None) -> None:
-    """Answers the fields `names` of each JSON line, or all of them. Each reply is written at once,
-    so a program can converse with it."""
-    expected = f"one JSON object with {' and '.join(names or ['the inputs by name'])}"
-    if sys.stdin.isatty():
-        print(f"Type {expected} on each line. Ctrl-D ends.", file=sys.stderr)
-    for number, line in enumerate(iter(lambda: sys.stdin.buffer.readline(MAX_LINE_BYTES), b""), 1):
-        if len(line) == MAX_LINE_BYTES:
-            raise line_error("standard input", number, f"is over {MAX_LINE_BYTES - 1:,} bytes.")
-        if not line.strip():
-            continue
+class Predictor(NamedTuple):
+    """A task, an export or a server."""
+
+    answer: Callable[[list[Arrays]], Sequence[Arrays | InputError]]
+    """The outputs for each row's inputs, or what is wrong with that row."""
+    input_names: Sequence[str] | None
+    """None if every field of a line is an input."""
+
+
+def batched(predict: Callable[..., list[Arrays]], input_names: Sequence[str]) -> Predictor:
+    """For `predict(**columns)`. A batch that it refuses is halved, down to the rows at fault."""
+
+    def answer(rows: list[Arrays]) -> Sequence[Arrays | InputError]:
         try:
-            request = json.loads(line)
-            inputs = {name: _as_input(name, request[name]) for name in names or dict.keys(request)}
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise line_error("standard input", number, f"expected {expected}, in UTF-8.") from None
-        try:
-            reply = answer(inputs)
+            return predict(**{name: [row[name] for row in rows] for name in input_names})
         except InputError as error:
-            raise line_error("standard input", number, str(error)) from None
-        print(json.dumps(reply, ensure_ascii=False, default=lambda x: x.tolist()), flush=True)
+            middle = len(rows) // 2
+            return [*answer(rows[:middle]), *answer(rows[middle:])] if middle else [error]
+
+    return Predictor(answer, input_names)
+
+
+def answer_lines(predictor: Predictor, lines: "JsonLines | TextLines") -> int:
+    """Answers all the lines that are waiting as one batch, and writes the replies at once, so that
+    a program can converse with it. Returns how many lines were bad."""
+    num_bad = 0
+    for batch in _waiting_lines():
+        requests = {n: _request(line, lines) for n, line in batch if lines.needs_reply(line)}
+        asked = {n: request.inputs for n, request in requests.items() if not request.error}
+        answers = predictor.answer(list(asked.values())) if asked else []
+        replies = dict(zip(asked, answers, strict=True))
+        for number, request in requests.items():
+            reply = request.error or replies[number]
+            if not isinstance(reply, InputError):
+                print(lines.reply(request, reply))
+            else:
+                print(lines.error_row(request, reply, number))
+            if note := lines.note(reply):
+                print(f"standard input, line {number}: {printable(note)}", file=sys.stderr)
+                num_bad += isinstance(reply, InputError) or note.startswith("refused")
+        sys.stdout.flush()
+    return num_bad
+
+
+class Request(NamedTuple):
+    """One line."""
+
+    inputs: Arrays
+    other_fields: Arrays = {}
+    error: InputError | None = None
+
+
+class JsonLines(NamedTuple):
+    """An object on each line. Fields that are no input pass through."""
+
+    input_names: Sequence[str] | None
+
+    @property
+    def expected(self) -> str:
+        return f"one JSON object with {' and '.join(self.input_names or ['the inputs by name'])}"
+
+    def needs_reply(self, line: bytes) -> bool:
+        return bool(line.strip())
+
+    def parse(self, line: bytes) -> Request:
+        error = InputError(f"expected {self.expected}, in UTF-8.")
+        try:
+            fields = dict(json.loads(line).items())
+        except (ValueError, AttributeError, RecursionError):
+            return Request({}, {}, error)
+        names = self.input_names or list(fields)
+        others = {name: value for name, value in fields.items() if name not in names}
+        if not fields.keys() >= {*names}:
+            return Request({}, others, error)
+        return Request({name: _as_input(name, fields[name]) for name in names}, others)
+
+    def reply(self, request: Request, outputs: Arrays) -> str:
+        fields = request.other_fields | outputs
+        return json.dumps(fields, ensure_ascii=False, default=lambda x: x.tolist())
+
+    def error_row(self, request: Request, error: InputError, number: int) -> str:
+        return self.reply(request, {"status": "error", "error": f"line {number}: {error}"})
+
+    def note(self, reply: Arrays | InputError) -> str:
+        return str(reply) if isinstance(reply, InputError) else ""
+
+
+class TextLines(NamedTuple):
+    """Plain text, one line for one. What has no place there goes to standard error."""
+
+    input_name: str
+    expected: str = "a text"
+
+    def needs_reply(self, line: bytes) -> bool:
+        return True
+
+    def parse(self, line: bytes) -> Request:
+        try:
+            return Request({self.input_name: line.decode("utf-8-sig").removesuffix("\r")})
+        except UnicodeDecodeError:
+            return Request({}, {}, InputError("is not UTF-8 text. Save the file as UTF-8."))
+
+    def reply(self, request: Request, outputs: Arrays) -> str:
+        if not request.inputs[self.input_name].strip():
+            return ""
+        texts = [name for name, x in outputs.items() if isinstance(x, str) and name != "status"]
+        names = [name for name in _TEXT_OUTPUTS if name in outputs] or texts or list(outputs)
+        if len(names) > 1:
+            raise InputError(f"--text writes one output, and this has {names}. Omit --text.")
+        value = outputs[names[0]]
+        text = value if isinstance(value, str) else json.dumps(value, default=lambda x: x.tolist())
+        return " ".join(text.splitlines())
+
+    def error_row(self, request: Request, error: InputError, number: int) -> str:
+        return ""
+
+    def note(self, reply: Arrays | InputError) -> str:
+        status = str(reply) if isinstance(reply, InputError) else reply.get("status", "ok")
+        return "" if status == "ok" else status
+
+
+def _request(line: bytes, lines: JsonLines | TextLines) -> Request:
+    if len(line) > MAX_LINE_BYTES:
+        return Request({}, {}, InputError(f"is over {MAX_LINE_BYTES:,} bytes."))
+    return lines.parse(line)
+
+
+def _waiting_lines() -> Iterator[list[tuple[int, bytes]]]:
+    """Numbered lines, as many at a time as have arrived. A huge one is kept in part."""
+    count, rest, stream = 0, b"", sys.stdin.buffer
+    while chunk := stream.read1(_READ_BYTES):  # type: ignore[union-attr]
+        *whole, rest = (rest[: MAX_LINE_BYTES + 1] + chunk).split(b"\n")
+        yield list(enumerate(whole, count + 1))
+        count += len(whole)
+    if rest:
+        yield [(count + 1, rest)]
 
 
 def _as_input(name: str, value: Any) -> Any:
     """A task's text may be a list of its lines, as in a training file."""
     is_lines = isinstance(value, list) and all(isinstance(item, str) for item in value)
     return "\n".join(value) if is_lines and name in ("story", "history", "text") else value
-
-
-def _typed(greeting: str) -> Iterator[str]:
-    print(greeting)
-    while True:
-        try:
-            yield input("> ").strip()
-        except EOFError:
-            return print()
-
-
-def _show(text: str, reply: dict[str, Any], number: str) -> None:
-    note = "" if reply["status"] == "ok" else f"; {reply['status']}"
-    print(f"{printable(text)}  ({number} {reply[number]:.2f}{note})")
-
-
-def _ask_about_stories(task: Any) -> None:
-    story: list[str] = []
-    for line in _typed(
-        "Type a story, then a question that ends in '?'. "
-        "An empty line starts a new story, and Ctrl-D ends."
-    ):
-        if not line:
-            story.clear()
-        elif line.endswith(("?", "？", "؟")):
-            *told, question = re.split(r"(?<=[.!])\s+|(?<=[。！।])\s*", line)
-            story += told
-            print_hops(question, task.explain("\n".join(story), question))
-        else:
-            story.append(line)
-
-
-def _translate(task: Any) -> None:
-    for reply in map(task.predict, _typed("Type a sentence to translate. Ctrl-D ends.")):
-        _show(reply["translation"], reply, "score")
-
-
-def _respond(task: Any, top: int | None = None) -> None:
-    for line in _typed("Type a message. Ctrl-D ends."):
-        reply = task.predict(line, top=top)
-        _show(reply["response"], reply, "confidence")
-        if top:
-            for chance, text in zip(
-                reply["candidate_confidences"], reply["candidates"], strict=True
-            ):
-                print(f"  {chance:.2f}  {printable(text)}")
-
-
-def _chat(task: Any) -> None:
-    history: list[str] = []
-    for line in _typed(
-        "Type a message, or nothing to stay silent. A line that starts with + is an API result, "
-        "/new starts a new dialog, and Ctrl-D ends."
-    ):
-        message = " ".join(line.split()) or "<SILENCE>"
-        if message == "/new":
-            history.clear()
-        elif message.startswith("+"):
-            history.append(message[1:])
-        else:
-            reply = task.predict("\n".join(history), message)
-            history.append(f"{message}\t{' '.join(reply['response'].split())}")
-            _show(reply["response"], reply, "confidence")
-
-
-def _go_on(task: Any) -> None:
-    for line in _typed("Type the start of a sentence, to see the next words. Ctrl-D ends."):
-        chances = task.next_words(line, 8).items()
-        print(printable("  ".join(f"{word} ({chance:.2f})" for word, chance in chances)))
-        print(printable(f"{line} {task.generate(line)}".strip()))
-
-
-_PROMPTS: dict[str, Callable[..., None]] = {
-    "lm": _go_on,
-    "qa": _ask_about_stories,
-    "translate": _translate,
-    "respond": _respond,
-    "dialog": _chat,
-}

@@ -5,6 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
+LONG_ROW = 200
+"""Rows of more bytes or steps than this count as several in a batch."""
+
 
 def in_batches(items: Any, size: int = 256) -> list[Any]:
     """Slices of `size` items each, but for the last."""
@@ -31,3 +34,13 @@ def without_autotuning(dataset: tf.data.Dataset) -> tf.data.Dataset:
     options = tf.data.Options()
     options.autotune.enabled = False
     return dataset.with_options(options)
+
+
+def like_sizes(sizes: list[int], batch_size: int) -> list[list[int]]:
+    """Batches of rows of like size, with fewer rows where those are long."""
+    batches: list[list[int]] = []
+    for index in sorted(range(len(sizes)), key=sizes.__getitem__):
+        if not batches or len(batches[-1]) * max(sizes[index] / LONG_ROW, 1) >= batch_size:
+            batches.append([])
+        batches[-1].append(index)
+    return batches

@@ -57,10 +57,12 @@ class GatedPass(keras.Layer):
         self.outputs = built_dense(2 * units, units)
         self.built = True
 
-    def call(self, x: Tensor, visits: Tensor, goes_on: Tensor, previous: Tensor) -> Tensor:
+    def call(
+        self, x: Tensor, visits: Tensor, goes_on: Tensor, previous: Tensor, training: bool = False
+    ) -> Tensor:
         odds = ops.exp(ops.minimum(ops.take(ops.ravel(widen(self.gates(x))), visits), 10.0))
         values = ops.reshape(widen(self.values(x)), (-1, self.head_size))
-        states = running_mean(odds * goes_on, ops.take(values, visits, axis=0))
+        states = running_mean(odds * goes_on, ops.take(values, visits, axis=0), training)
         states = ops.take(ops.pad(states, [(0, 1), (0, 0)]), previous, axis=0)
         states = ops.cast(ops.reshape(states, (-1, self.values.units)), self.compute_dtype)
         return self.outputs(self.hidden(ops.concatenate([x, states], axis=-1)))

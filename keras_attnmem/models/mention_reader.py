@@ -31,7 +31,7 @@ class MentionReader(keras.Model):
     | Input | Holds |
     |---|---|
     | `words` | ids, with 0 for an unknown word |
-    | `shapes`, `flags` | its kind of spelling, and `[words, 5]` facts of its place |
+    | `shapes`, `flags` | its kind of spelling, used if it is unknown; `[words, 5]` facts |
     | `rows` | its row of the batch |
     | `mentions` | a number below `words` that the same word has throughout its row, and no other |
     | `is_story` | whether it belongs to the story |
@@ -62,6 +62,8 @@ class MentionReader(keras.Model):
         initializer = keras.initializers.RandomNormal(stddev=0.5)
         self.embeddings = self.add_weight((vocabulary_size, units), initializer, name="embeddings")
         self.features = built_dense(NUM_WORD_SHAPES + NUM_WORD_FLAGS, units)
+        # The last flag, for a comma or the like, is to change nothing if training never sets it.
+        self.features.kernel.assign(ops.pad(self.features.kernel[:-1], [(0, 1), (0, 0)]))
         self.dropout = keras.layers.Dropout(dropout)
         self.along_text = [GatedPass(units) for _ in range(num_hops + 1)]
         self.along_mentions = [GatedPass(units) for _ in range(num_hops)]
@@ -89,10 +91,10 @@ class MentionReader(keras.Model):
             return question, scores, ops.cast(weights, self.compute_dtype)[:, None]
 
         x, attention = self._embed(inputs, training), []
-        x += self.along_text[0](_normalized(x), *text)
+        x += self.along_text[0](_normalized(x), *text, training=training)
         for hop, along_mentions in enumerate(self.along_mentions):
-            x += along_mentions(_normalized(x), *mentioned)
-            x += self.along_text[hop + 1](_normalized(x), *text)
+            x += along_mentions(_normalized(x), *mentioned, training=training)
+            x += self.along_text[hop + 1](_normalized(x), *text, training=training)
             memory = _normalized(x)
             question, start, weights = attend(hop, memory)
             read = per_row(weights * memory)
@@ -124,6 +126,7 @@ class MentionReader(keras.Model):
             is_reshaped = ops.logical_and(is_renamed, own[:, 2] < RESHAPED_WORDS)
             shapes = ops.where(is_reshaped, ops.cast(own[:, 3] * NUM_WORD_SHAPES, "int32"), shapes)
         shapes = ops.one_hot(shapes, NUM_WORD_SHAPES, dtype=self.compute_dtype)
+        shapes *= ops.cast(words == 0, self.compute_dtype)[:, None]
         features = ops.concatenate([shapes, ops.cast(inputs["flags"], self.compute_dtype)], -1)
         vectors = ops.take(self.embeddings, words, axis=0) + self.features(features)
         return self.dropout(vectors, training=training)

@@ -20,10 +20,13 @@ from keras_attnmem.storage.files import replacing
 
 @dataclasses.dataclass
 class Report:
-    """`views` of examples. A notebook shows it as an interactive page."""
+    """`views` of examples. A notebook shows it as an interactive page, under its `title` and a
+    `guide` on how to read it."""
 
     views: Sequence[View]
     num_left_out: int = 0
+    title: str = "What the model attended to"
+    guide: str = "Darker means more attention. Point at a step, or move the slider, to see its own."
 
     def figure(self, index: int = 0) -> Figure:
         """One example as a picture."""
@@ -31,7 +34,9 @@ class Report:
 
     def html(self) -> str:
         """A page that needs no other file and no network."""
-        data = {"views": list(map(_plain, self.views)), "leftOut": self.num_left_out}
+        views = sorted(self.views, key=lambda view: view.score or 0)
+        data = {"views": list(map(_plain, views)), "leftOut": self.num_left_out}
+        data |= {"title": printable(self.title), "guide": printable(self.guide)}
         page = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
         return page.replace(
             "/*DATA*/", json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
@@ -80,4 +85,5 @@ def _plain(view: View) -> dict[str, Any]:
         "panels": panels,
         "notes": texts(view.notes),
         "isWrong": bool(view.is_wrong),
+        "score": view.score,
     }

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import sacrebleu
 
 from keras_attnmem import checks
 from keras_attnmem.data.algorithm_batches import ALGORITHMS
@@ -13,6 +14,20 @@ from keras_attnmem.plots.views import Panel, View
 
 MAX_EXAMPLES = 1000
 _GENERATED_EXAMPLES = 4
+_INTRODUCTIONS = {
+    "translate": (
+        "Translations, and where each word looked",
+        "The lowest chrF comes first: 100 is the reference itself, and a good translation in other "
+        "words scores less. Point at a translated word to shade the source words that it attended "
+        "to. Below are the reference, and the search's candidates with their log-probabilities.",
+    ),
+    "qa": (
+        "Answers, and the sentences behind them",
+        "Point at a hop to see its weight on each sentence. An answer that is quoted from the "
+        "story is marked ⟦like this⟧.",
+    ),
+}
+"""The title and the guide of a task's page."""
 
 
 def explain(
@@ -25,11 +40,14 @@ def explain(
     response_column: str | None = None,
     headings: str | None = None,
     empty_responses: str | None = None,
+    source_column: str | None = None,
+    target_column: str | None = None,
 ) -> Report:
     """What a trained task attends to in the first `limit` examples of `data`, which is given as
-    to its `evaluate`, with a responder's options. The algorithmic tasks make their own."""
+    to its `evaluate`, with the options of its columns. The algorithmic tasks make their own."""
     table = {"message_column": message_column, "response_column": response_column}
     table |= {"headings": headings, "empty_responses": empty_responses}
+    table |= {"source_column": source_column, "target_column": target_column}
     options = task.EvaluationOptions.of({k: v for k, v in table.items() if v is not None})
     checks.integer("limit", limit, high=MAX_EXAMPLES)
     if task.reads_data != (data is not None):
@@ -46,7 +64,7 @@ def explain(
     views = list(map(_VIEWS[task.name], examples, found))
     for view, row in zip(views, found, strict=True):
         view.notes = [*view.notes, *([f"Note: {row['status']}."] if row["status"] != "ok" else [])]
-    return Report(views, num_left_out=max(len(examples) - limit, 0))
+    return Report(views, max(len(examples) - limit, 0), *_INTRODUCTIONS.get(task.name, ()))
 
 
 def _hops(sentences: Sequence[str], attention: Any) -> list[Panel]:
@@ -62,9 +80,14 @@ def _story(example: Any, found: dict) -> View:
     supporting = [example.story.split("\n")[line] for line in example.support]
     lines, sentences = example.story.split("\n"), list(found["sentences"])
     # Sentences can be matched to their lines, from the end, unless a line held several.
-    for line in example.support:
-        if len(lines) - line <= len(sentences) and sentences[line - len(lines)] in supporting:
-            sentences[line - len(lines)] += " (supporting)"
+    places = [line - len(lines) for line in example.support if len(lines) - line <= len(sentences)]
+    places = [place for place in places if sentences[place] in supporting]
+    if found.get("span"):
+        place, start, end = found["span"]
+        text = sentences[place]
+        sentences[place] = f"{text[:start]}⟦{text[start:end]}⟧{text[end:]}"
+    for place in places:
+        sentences[place] += " (supporting)"
     is_wrong = found["answer"].casefold() != example.answer.casefold()
     notes = _verdict("answer", example.answer, found)
     return View(example.question, _hops(sentences, found["attention"]), notes, is_wrong)
@@ -91,12 +114,17 @@ def _response(pair: Any, found: dict) -> View:
 
 def _translation(pair: Any, found: dict) -> View:
     ranked = zip(found["candidate_scores"], found["candidates"], strict=True)
-    notes = [f"Reference: {pair.target}", *(f"{score:.2f}  {text}" for score, text in ranked)]
+    chrf = sacrebleu.sentence_chrf(found["translation"], [pair.target]).score
+    notes = [
+        f"chrF: {chrf:.0f}",
+        f"Reference: {pair.target}",
+        *(f"{score:.2f}  {text}" for score, text in ranked),
+    ]
     words = found.get("alignment")
     panels = (
         [Panel("attention", words["weights"], words["target"], words["source"])] if words else []
     )
-    return View(pair.source, panels, notes, found["translation"] != pair.target)
+    return View(pair.source, panels, notes, score=chrf)
 
 
 def _sentence(text: str, found: dict) -> View:

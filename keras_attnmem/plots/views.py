@@ -48,9 +48,11 @@ class Panel:
 
 @dataclasses.dataclass
 class View:
-    """One example: a title, its panels, lines of text below them, and whether it went wrong."""
+    """One example: a title, its panels, lines of text below them, and whether it went wrong.
+    Where there is no one right answer, it has a `score` instead, by which a page is sorted."""
 
     title: str
     panels: Sequence[Panel]
     notes: Sequence[str] = ()
     is_wrong: bool = False
+    score: float | None = None

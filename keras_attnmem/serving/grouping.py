@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
-from keras_attnmem.serving.signature import Arrays, text_specs
+from keras_attnmem.serving.signature import Arrays, Signature, text_specs
 
 SHORT_BYTES = 100
 """Rows up to this size all count as this size."""
@@ -14,10 +15,19 @@ GROWTH = 1.4
 GROUP_BYTES = 128 * SHORT_BYTES
 
 
+def grouped(signature: Signature) -> Signature:
+    """`signature`, run `in_groups` if its inputs are text."""
+    if signature.specs != text_specs(*signature.specs):
+        return signature
+    traced = _traced(signature.function, signature.specs)
+    expected = traced(signature.inputs())
+    return signature._replace(function=lambda x: in_groups(traced, x), expected=expected)
+
+
 def in_groups(function: Callable[[Arrays], Arrays], inputs: Arrays) -> Arrays:
     """`function(inputs)` for `[batch]` strings. Outputs are padded with zeros or empty strings to
     their widest row. For an empty batch, `function` is not run."""
-    traced = tf.function(function, autograph=False).get_concrete_function(text_specs(*inputs))
+    traced = _traced(function, text_specs(*inputs))
     sizes = tf.add_n([tf.strings.length(column) for column in inputs.values()])
     order = tf.argsort(sizes, stable=True)
     ratios = tf.cast(tf.maximum(tf.gather(sizes, order), SHORT_BYTES), tf.float32) / SHORT_BYTES
@@ -42,6 +52,12 @@ def in_groups(function: Callable[[Arrays], Arrays], inputs: Arrays) -> Arrays:
         (tf.TensorShape([]), shapes),
     )
     return {name: tf.gather(x, tf.math.invert_permutation(order)) for name, x in done.items()}
+
+
+def _traced(function: Callable[[Arrays], Arrays], specs: Arrays) -> Any:
+    if isinstance(function, tf.types.experimental.ConcreteFunction):
+        return function
+    return tf.function(function, autograph=False).get_concrete_function(specs)
 
 
 def _stacked(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:

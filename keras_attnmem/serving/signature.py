@@ -36,3 +36,21 @@ def as_rows(outputs: Arrays) -> list[Arrays]:
         decoded = np.frompyfunc(bytes.decode, 1, 1)(values) if values.dtype == object else values
         columns.append(decoded.tolist() if values.ndim == 1 else decoded)
     return [dict(zip(outputs, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def described(inputs: Arrays, outputs: Arrays) -> dict[str, str]:
+    """Specs or tensors in words, such as `text string[batch]`."""
+
+    def listed(tensors: Arrays) -> str:
+        parts = []
+        for name, x in sorted(tensors.items()):
+            axes = ["batch", *("any" if n is None else str(n) for n in (x.shape or [0])[1:])]
+            parts.append(f"{name} {x.dtype.name}[{', '.join(axes)}]")
+        return ", ".join(parts)
+
+    return {"inputs": listed(inputs), "outputs": listed(outputs)}
+
+
+def first_instance(inputs: Arrays) -> Arrays:
+    """The first row of a batch, as TF Serving's REST API takes it."""
+    return {name: np.asarray(x).tolist() for name, x in as_rows(inputs)[0].items()}

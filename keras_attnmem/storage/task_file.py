@@ -26,6 +26,8 @@ class Description(NamedTuple):
     metadata: dict[str, Any]
     """What training found in the data, such as the words, and the network's arguments. Files hold
     it under the key `facts`."""
+    training: dict[str, Any] = {}
+    """The `data` that it was trained on, and the `metrics` of its weights, for `info`."""
 
 
 @register
@@ -49,6 +51,7 @@ def write_task(path: Path, description: Description, network: keras.Model) -> No
         "task": description.task,
         "settings": description.settings,
         "facts": description.metadata,
+        "training": description.training,
     }
     with replacing(path) as draft:
         TaskFile(stored, network).save(draft)
@@ -81,7 +84,8 @@ def read_description(path: Path) -> Description:
             "Upgrade keras-attnmem."
         )
     try:
-        return Description(stored["task"], stored["settings"], stored["facts"])
+        training = stored.get("training", {})
+        return Description(stored["task"], stored["settings"], stored["facts"], training)
     except KeyError as error:
         raise InputError(f"{path} is damaged: it has no {error}.") from error
 

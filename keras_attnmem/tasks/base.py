@@ -11,17 +11,19 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from keras_attnmem import checks
 from keras_attnmem.data.lines import FilePath
+from keras_attnmem.data.pipelines import like_sizes
 from keras_attnmem.errors import InputError
-from keras_attnmem.serving.signature import Arrays, Signature, as_rows
+from keras_attnmem.serving.grouping import grouped
+from keras_attnmem.serving.signature import Arrays, Signature, as_rows, described, first_instance
 from keras_attnmem.serving.versions import publish
 from keras_attnmem.storage.checkpoint import Checkpoint
 from keras_attnmem.storage.run_folder import RunFolder, open_run, read_settings, task_file_of
 from keras_attnmem.storage.task_file import Description, read_description, read_weights, write_task
+from keras_attnmem.tasks import summary
 from keras_attnmem.tasks.options import Options, TaskSettings
 from keras_attnmem.tasks.registry import task_class
 from keras_attnmem.training.arguments import FitArguments
@@ -31,8 +33,6 @@ from keras_attnmem.training.signals import StopSignals
 from keras_attnmem.training.trainer import Trainer
 
 PREDICT_BATCH_SIZE = 128
-LONG_ROW = 200
-"""Rows of more bytes or steps than this count as several in a batch."""
 
 Metadata = dict[str, Any]
 """What a saved task needs beside its settings and weights, such as its words. JSON holds it."""
@@ -44,6 +44,8 @@ class Task:
     name: ClassVar[str]
     """The task's name in commands and saved files."""
     input_names: ClassVar[tuple[str, ...]]
+    output_name: ClassVar[str | None] = None
+    """The output that can be right or wrong. In an example, the right one follows the inputs."""
     Settings: ClassVar[type[TaskSettings]] = TaskSettings
     reads_data: ClassVar[bool]
     file_options: ClassVar[dict[str, str]]
@@ -60,6 +62,7 @@ class Task:
         self._given = {name: value for name, value in settings.items() if value is not None}
         self._model: keras.Model | None = None
         self._metadata: Metadata = {}
+        self._training: dict[str, Any] = {}
         self._has_kept_weights = False
         self._functions: dict[str, Callable[[Arrays], Arrays]] = {}
 
@@ -67,11 +70,11 @@ class Task:
         """For `pickle` and `copy`: what `save` would write, without tables or traced functions."""
         weights = None if self._model is None else self._model.get_weights()
         state = {"settings": self.settings.given(), "given": self._given}
-        return state | {"metadata": self._metadata, "weights": weights}
+        return state | {"metadata": self._metadata, "training": self._training, "weights": weights}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Task.__init__(self, **state["settings"])
-        self._given = state["given"]
+        self._given, self._training = state["given"], state["training"]
         if state["weights"] is not None:
             self._build(state["metadata"])
             self._stored().set_weights(state["weights"])
@@ -179,6 +182,7 @@ class Task:
                 f"This {type(self).__name__} is trained, and `fit` starts again from nothing. To "
                 "go on from its weights and vocabulary, call `task.fit(..., start_from=task)`."
             )
+        self._training = {"data": summary.data_of(arguments)}
         return self._train(arguments, replicas, signals)
 
     def _trained_task(self, start_from: Any) -> "Task":
@@ -207,11 +211,17 @@ class Task:
             "budget_minutes": arguments.budget_minutes,
             "start_from": fingerprint_of(*weights) if weights else None,
         }
+
+        def save(path: Path) -> None:
+            self._training["metrics"] = trainer.state.best_logs
+            self.save(path)
+
         with self._open_run(run, arguments, replicas) as folder:
-            trainer = Trainer(module, arguments, replicas, signals, folder, self.save, weights)
+            trainer = Trainer(module, arguments, replicas, signals, folder, save, weights)
             try:
                 return trainer.fit()
             finally:
+                self._training["metrics"] = trainer.state.best_logs
                 self._has_kept_weights = bool(trainer.best_weights)
 
     def _finish_without_steps(
@@ -219,6 +229,7 @@ class Task:
     ) -> dict[str, Any]:
         """Saves a task that needed no trainer, and returns what `fit` does."""
         row = {"seconds": round(time.monotonic() - arguments.started, 1), **logs}
+        self._training["metrics"] = row
         if folder:
             self.save(folder.task_file)
             folder.write(Checkpoint({"log": [row]}, {}))
@@ -249,6 +260,48 @@ class Task:
         """The task's metrics on `data`, which is given as to `fit`."""
         return self._evaluate(data, encoding, self.EvaluationOptions.of(options))
 
+    def mistakes(self, data: Any, *, encoding: str = "utf-8", **options: Any) -> list[Arrays]:
+        """The examples of `data` that it gets wrong: the inputs, what was `predicted`, what was
+        `expected`, the `confidence` and the `status`. The arguments are those of `evaluate`."""
+        if not self.output_name:
+            raise InputError(f"The task {self.name!r} has no answers that are right or wrong.")
+        given, names = self.EvaluationOptions.of(options), self.input_names
+        examples = self._examples(data, encoding, given)
+        replies = self._replies(list(zip(*examples, strict=True))[: len(names)], given)
+        return [
+            dict(zip(names, example, strict=False))
+            | {"predicted": reply[self.output_name], "expected": example[len(names)]}
+            | {"confidence": reply["confidence"], "status": reply["status"]}
+            for example, reply in zip(examples, replies, strict=True)
+            if not self._is_same(reply[self.output_name], example[len(names)])
+        ]
+
+    def _replies(self, columns: list[Any], options: Any) -> list[Arrays]:
+        """Those of `predict` that `evaluate` judges."""
+        return self.predict(*columns)
+
+    def _is_same(self, predicted: str, expected: str) -> bool:
+        return predicted == expected
+
+    def info(self) -> dict[str, Any]:
+        """Its `task`, `settings`, `data`, `sizes`, `metrics` and `signatures`, and a `request` for
+        TF Serving. A task stored in format 1 has no record of its data or its metrics."""
+        signatures, found = self._signatures(), {}
+        for name, signature in signatures.items():
+            outputs = _traced(signature).get_concrete_function().structured_outputs
+            found[name] = described(signature.specs, outputs)
+        request = {"instances": [first_instance(signatures["serving_default"].inputs())]}
+        return self._summary() | {"signatures": found, "request": request}
+
+    def _summary(self) -> dict[str, Any]:
+        sizes = summary.sizes_of(self._stored(), self._metadata)
+        return {
+            "task": self.name,
+            "settings": self.settings.given(),
+            **self._training,
+            "sizes": sizes,
+        }
+
     def predict(self, *args: Any, **kwargs: Any) -> Any:
         """The outputs of `serving_default` for the inputs in `input_names`."""
         raise NotImplementedError
@@ -261,13 +314,14 @@ class Task:
         """Writes the whole task as one `.keras` file, which `keras_attnmem.load` opens."""
         if Path(path).suffix != ".keras":
             raise checks.refuse("path", "a file name that ends in .keras", str(path))
-        description = Description(self.name, self.settings.given(), self._metadata)
+        description = Description(self.name, self.settings.given(), self._metadata, self._training)
         write_task(Path(path), description, self._stored())
         return Path(path)
 
     def export(self, directory: FilePath) -> Path:
         """Writes a SavedModel as the next numbered version in `directory`; returns its folder."""
-        return publish(self._signatures(), [self._stored(), *self._tables()], directory)
+        signatures = {name: grouped(signature) for name, signature in self._signatures().items()}
+        return publish(signatures, [self._stored(), *self._tables()], directory, self._summary())
 
     def _change_setting(self, name: str, value: Any) -> None:
         """Changes one that training does not depend on."""
@@ -307,13 +361,10 @@ class Task:
         """Runs a signature of the export, or another that is remembered by `name`, and returns
         each row's outputs."""
         if name not in self._functions:
-            signature = signature or self._signatures()[name]
-            function = tf.function(signature.function, [signature.specs], autograph=False)
-            function.get_concrete_function()  # Traced by a call, it would warn of retracing.
-            self._functions[name] = function
+            self._functions[name] = _traced(signature or self._signatures()[name])
         sizes = [sum(map(len, row)) for row in zip(*inputs.values(), strict=True)]
         rows: dict[int, Arrays] = {}
-        for part in _like_sizes(sizes, batch_size):
+        for part in like_sizes(sizes, batch_size):
             batch = {key: _take(column, part) for key, column in inputs.items()}
             rows.update(zip(part, as_rows(self._functions[name](batch)), strict=True))
         return [rows[index] for index in range(len(sizes))]
@@ -326,21 +377,18 @@ def load(path: FilePath) -> Any:
     try:
         task = task_class(description.task)(**description.settings)
         task._build(description.metadata)
+        task._training = dict(description.training)
     except (KeyError, TypeError) as error:
         raise InputError(f"{file} is damaged or from a newer release: unknown {error}.") from error
     read_weights(file, task._stored())
     return task
 
 
+def _traced(signature: Signature) -> Any:
+    function = tf.function(signature.function, [signature.specs], autograph=False)
+    function.get_concrete_function()  # Traced by a call, it would warn of retracing.
+    return function
+
+
 def _take(column: Any, rows: list[int]) -> tf.Tensor:
     return tf.constant([column[i] for i in rows] if isinstance(column, list) else column[rows])
-
-
-def _like_sizes(sizes: list[int], batch_size: int) -> list[list[int]]:
-    """Batches of rows of like size, with fewer rows where those are long."""
-    batches: list[list[int]] = []
-    for index in np.argsort(sizes, kind="stable").tolist():
-        if not batches or len(batches[-1]) * max(sizes[index] / LONG_ROW, 1) >= batch_size:
-            batches.append([])
-        batches[-1].append(index)
-    return batches

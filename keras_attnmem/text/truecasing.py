@@ -1,7 +1,7 @@
 """Giving a sentence in capitals its ordinary case."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 
 import tensorflow as tf
@@ -9,12 +9,13 @@ import tensorflow as tf
 from keras_attnmem.text.subwords import tidy
 
 MAX_WORDS = 50_000
+_IN_CAPITALS = r"[^\p{Ll}\p{Lo}]*\p{Lu}\p{Lu}[^\p{Ll}\p{Lo}]*"
 _WORD = r"[\pL\pM\pN]+"
 
 
 def usual_forms(sentences: Iterable[str]) -> list[str]:
     """The commonest words, each in the case that it mostly has inside a sentence."""
-    counts: dict[str, float] = Counter()
+    counts: dict[str, float] = defaultdict(float)
     for sentence in sentences:
         first, *others = re.findall(r"[^\W_]+", sentence) or [""]
         counts[first.lower()] += 0.01
@@ -27,7 +28,7 @@ def usual_forms(sentences: Iterable[str]) -> list[str]:
 
 
 class Truecaser:
-    """Rewrites sentences that have no small letter with the `usual_forms` of their words. Any other
+    """Rewrites sentences whose letters are all capitals with the `usual_forms` of their words. Any other
     word is taken for a name, unless it has a digit."""
 
     def __init__(self, forms: list[str]) -> None:
@@ -35,7 +36,7 @@ class Truecaser:
         self.table = tf.lookup.StaticHashTable(entries, default_value="")
 
     def __call__(self, text: tf.Tensor) -> tf.Tensor:
-        is_in_capitals = tf.strings.regex_full_match(text, r"\P{Ll}*\p{Lu}\p{Lu}\P{Ll}*")
+        is_in_capitals = tf.strings.regex_full_match(text, _IN_CAPITALS)
         marked = tf.strings.regex_replace(
             tidy(tf.where(is_in_capitals, text, "")), _WORD, "\t\\0\t"
         )

@@ -22,7 +22,7 @@ def target_losses(
     real, ids = tf.gather_nd(features, places), tf.gather_nd(target, places)
     (vectors, bias), known = network.output_weights(), network.without_extra_ids(ids)
     losses = token_losses(real, vectors, bias, known, smoothing)
-    if not network.pointer:
+    if network.pointer is None or weights is None:
         return losses
 
     # The label's share of the loss becomes that of the mixture. The smoothed share stays.

@@ -69,6 +69,7 @@ class AveragedModel(keras.Model):
     as its copy if not `is_averaged`. A step's data is the `Shard` of each replica."""
 
     replicas = Replicas()
+    train_function: Any
 
     def __init__(
         self, average: keras.Model, learner: keras.Model, losses: Losses, is_averaged: bool
@@ -96,9 +97,10 @@ class AveragedModel(keras.Model):
 
     def make_train_function(self, force: bool = False) -> None:
         """Traces the step once, for the dataset's shapes. Keras would for each of three batches."""
-        self.train_function = tf.function(
-            lambda batches: self.train_step(next(batches)), autograph=False
-        )
+        if force or self.train_function is None:
+            self.train_function = tf.function(
+                lambda batches: self.train_step(next(batches)), autograph=False
+            )
 
     def train_step(self, data: Any) -> Logs:
         loss, count, values = self.replicas.gradients(

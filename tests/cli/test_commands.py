@@ -18,13 +18,13 @@ def saved(answerer, tmp_path_factory):
 
 def test_train_evaluate_predict_export(command, tmp_path):
     status, out, err = command(
-        "train", "qa", "--train", CLEAN, "--out", tmp_path / "run", "--seed", 3
+        "train", "qa", "--train", CLEAN, "--out", tmp_path / "run", "--seed", 3, "--epochs", 3
     )
     assert status == 0 and "val_accuracy" in out and "epoch/s" in err and "epoch/s" not in out
     assert json.loads((tmp_path / "run" / "settings.json").read_text())["seed"] == 3
     windows = FIXTURES / "inputs" / "stories-windows.txt"
     _, out, _ = command("evaluate", tmp_path / "run", "--data", CLEAN, windows, "--json")
-    assert json.loads(out) == {"accuracy": 1, "num_examples": 6, "num_cut": 0}
+    assert json.loads(out).items() >= {"accuracy": 1, "num_examples": 6, "num_cut": 0}.items()
 
     request = {
         "story": ["Zoë picked up the key.", "Zoë took the lamp."],
@@ -33,7 +33,7 @@ def test_train_evaluate_predict_export(command, tmp_path):
     status, out, err = command(
         "predict", tmp_path / "run", stdin=f"\ufeff{json.dumps(request)}\n\n[]"
     )
-    assert json.loads(out)["answer"] == "key,lamp"
+    assert [json.loads(line).get("answer") for line in out.splitlines()] == ["key,lamp", None]
     assert status == 1 and "standard input, line 3: expected one JSON object with story" in err
     for number in "12":
         assert command("export", tmp_path / "run", tmp_path / "out")[1].strip() == str(
@@ -96,6 +96,11 @@ def test_demo(tmp_path):
     out = python(
         "-m", "keras_attnmem", "demo", "--out", tmp_path, env={"PYTHONIOENCODING": "ascii"}
     ).stdout
-    for answer in ("Where is Ada? café", "Where is the violin? music room", "please? attic"):
+    for answer in (
+        "Where is Ada? café",
+        "Where is the violin? music room",
+        "please? attic",
+        "kazoo? boathouse",
+    ):
         assert answer in out
     assert (tmp_path / "export" / "1" / "saved_model.pb").exists()

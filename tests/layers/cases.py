@@ -31,6 +31,8 @@ class Case:
     """The first output, with every slot masked, or None if that is not simple."""
     parts: Callable = dict
     """Makes the arguments that are layers."""
+    attends: bool = True
+    """Whether it takes `return_attention_scores`, if it has a mask of its own."""
 
     @property
     def is_cell(self):
@@ -52,6 +54,9 @@ class Case:
             name: normal(*(sizes[axis] for axis in axes), seed=seed)
             for seed, (name, axes) in enumerate(self.axes().items())
         }
+        if "source_ids" in data:
+            data["source_ids"] = (3 * np.abs(data["source_ids"])).astype("int32") % D
+            data["weights"] = np.abs(data["weights"]) / slots
         data[self.mask] = data[self.mask] > -0.8
         data[self.mask][..., 1] = True
         return data
@@ -61,12 +66,12 @@ class Case:
         inputs = {
             name: keras.Input(
                 [D if axis == "d" else None for axis in axes[1:]],
-                dtype="bool" if name == self.mask else "float32",
+                dtype={self.mask: "bool", "source_ids": "int32"}.get(name, "float32"),
                 name=name,
             )
             for name, axes in self.axes().items()
         }
-        attends = self.mask != "mask"
+        attends = self.attends and self.mask != "mask"
         first, *others = inputs
         outputs = (layer or self.layer())(
             inputs[first],
@@ -113,6 +118,14 @@ CASES = {
         "memory_mask",
         None,
         lambda: {"cell": keras.layers.LSTMCell(3), "attention": ka.BahdanauAttention(5)},
+    ),
+    "pointer": Case(
+        ka.PointerGenerator,
+        {"num_extra_ids": 2},
+        {"logits": "btd", "features": "btd", "source_ids": "bs", "weights": "bts"},
+        "source_ids_mask",
+        None,
+        attends=False,
     ),
     "pooling": Case(ka.AttentionPooling, {"units": 6}, {"value": "bsd"}, "value_mask"),
     "sentence": Case(ka.SentenceEncoder, {}, {"word_vectors": "bsd"}, "mask"),

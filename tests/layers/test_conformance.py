@@ -169,7 +169,7 @@ def test_outputs_and_gradients_are_finite(case, policy):
 
     @tf.function(autograph=False)
     def run(inputs):
-        floats = [inputs[name] for name in case.inputs]
+        floats = [inputs[name] for name in case.inputs if name != "source_ids"]
         with tf.GradientTape() as tape:
             tape.watch(floats)
             outputs = model(inputs, training=True)

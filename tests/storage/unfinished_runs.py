@@ -12,7 +12,11 @@ from keras_attnmem.data import generate_dialogs, generate_pairs, generate_storie
 
 PAIRS = [pair[:2] for pair in generate_pairs(400)]
 RUNS = {
-    "qa": (ka.QuestionAnswerer, {"units": 4, "num_hops": 1}, generate_stories(120)),
+    "qa": (
+        ka.QuestionAnswerer,
+        {"model": "memn2n", "units": 4, "num_hops": 1},
+        generate_stories(120),
+    ),
     "translate": (
         ka.Translator,
         {"units": 4, "embedding_size": 4, "vocabulary_size": 60, "model": "sutskever"},

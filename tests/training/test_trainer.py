@@ -21,7 +21,7 @@ STORIES = generate_stories(120)
 
 
 def fit(settings=None, **options):
-    task = ka.QuestionAnswerer(**{"num_hops": 1, **(settings or {})})
+    task = ka.QuestionAnswerer(**{"model": "memn2n", "num_hops": 1, **(settings or {})})
     return task, task.fit(STORIES, **{"epochs": 6, "verbose": False, **options})
 
 
@@ -67,7 +67,7 @@ def test_restarts_differ_and_the_best_on_held_out_data_is_kept():
 @pytest.mark.parametrize(("recipe", "restarts"), [("default", {1}), ("paper", {1, 2})])
 def test_only_the_default_recipe_ends_its_restarts_at_a_solved_task(recipe, restarts):
     rows = [(f"Ada went to the {room}.", "Where is Ada?", room) for room in ("attic", "hall")]
-    task = ka.QuestionAnswerer(num_hops=1, recipe=recipe)
+    task = ka.QuestionAnswerer(model="memn2n", num_hops=1, recipe=recipe)
     result = task.fit(rows * 200, epochs=30, restarts=2, verbose=False)
     assert result["finished"] and {row["restart"] for row in result["log"]} == restarts
 
@@ -131,7 +131,7 @@ def test_an_interrupt_in_linear_start_restores_the_softmax_and_checkpoints_reloa
     def interrupt(epoch, logs):
         raise KeyboardInterrupt
 
-    task = ka.QuestionAnswerer(num_hops=1)
+    task = ka.QuestionAnswerer(model="memn2n", num_hops=1)
     callbacks = [keras.callbacks.ModelCheckpoint(tmp_path / "net.keras"), *at_epoch_end(interrupt)]
     with pytest.raises(KeyboardInterrupt):
         task.fit(STORIES, callbacks=callbacks, verbose=False)
@@ -144,7 +144,8 @@ def test_an_interrupt_in_linear_start_restores_the_softmax_and_checkpoints_reloa
 def test_a_killed_command_resumes(tmp_path):
     file, run = tmp_path / "stories.jsonl", tmp_path / "run"
     file.write_text("\n".join(json.dumps(example._asdict()) for example in STORIES))
-    command = ["-m", "keras_attnmem", "train", "qa", "--train", file, "--restarts", "6", "--out"]
+    command = ["-m", "keras_attnmem", "train", "qa", "--train", file, "--restarts", "6"]
+    command += ["--model", "memn2n", "--out"]
     process = subprocess.Popen([sys.executable, *command, run])
     while not (run / "checkpoint.npz").exists() and process.poll() is None:
         time.sleep(0.05)

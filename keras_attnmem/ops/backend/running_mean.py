@@ -8,10 +8,10 @@ from keras import ops
 from keras_attnmem.ops.types import Tensor
 
 
-def running_mean(odds: Tensor, values: Tensor) -> Tensor:
+def running_mean(odds: Tensor, values: Tensor, training: bool) -> Tensor:
     """h_t = (odds_t h_{t-1} + values_t) / (odds_t + 1), for `[steps]` and `[steps, n]`."""
     if keras.backend.backend() == "tensorflow":
-        return _as_linear_system(odds, values)
+        return _as_linear_system(odds, values, training)
 
     def compose(first: list[Tensor], second: list[Tensor]) -> list[Tensor]:
         return [first[0] * second[0], first[1] * second[0] + second[1]]
@@ -20,15 +20,14 @@ def running_mean(odds: Tensor, values: Tensor) -> Tensor:
     return ops.associative_scan(compose, [odds / (odds + 1), values / (odds + 1)])[1]
 
 
-def _as_linear_system(odds: Tensor, values: Tensor) -> Tensor:
+def _as_linear_system(odds: Tensor, values: Tensor, training: bool) -> Tensor:
     """(odds_t + 1) h_t - odds_t h_{t-1} = values_t is a bidiagonal system, which one stock op
-    solves in a single pass. The gradient solves its transpose."""
+    solves in a single pass. The gradient solves its transpose. Exports hold no trace of it."""
     import tensorflow as tf
 
     def solve(diagonals: list[Tensor], right: Tensor) -> Tensor:
         return tf.raw_ops.TridiagonalSolve(diagonals=diagonals, rhs=right, partial_pivoting=False)
 
-    @tf.custom_gradient
     def mean(odds: Tensor, values: Tensor) -> tuple[Tensor, Callable]:
         zeros = tf.zeros_like(odds)
         states = solve([zeros, odds + 1, -odds], values)
@@ -41,4 +40,4 @@ def _as_linear_system(odds: Tensor, values: Tensor) -> Tensor:
 
         return states, gradient
 
-    return mean(odds, values)
+    return tf.custom_gradient(mean)(odds, values) if training else mean(odds, values)[0]

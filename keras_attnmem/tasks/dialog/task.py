@@ -46,6 +46,7 @@ class DialogAgent(Task):
 
     name = "dialog"
     input_names = ("history", "message")
+    output_name = "response"
     settings: Settings
     Settings = Settings
 

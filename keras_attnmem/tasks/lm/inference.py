@@ -18,7 +18,7 @@ MAX_TOKENS = 1000
 """In one text given to `predict`, `score` or an export. `evaluate` has no limit."""
 REFUSAL = f"refused: over {MAX_TOKENS} tokens"
 ZERO = "zero probability"
-_MAX_BYTES = 200_000
+MAX_BYTES = 200_000
 
 
 def is_zero(log_probs: Any) -> Any:
@@ -31,7 +31,7 @@ def score_rows(
     mixture: LanguageMixture, tokens: CorpusTokens, text: tf.Tensor, explain: bool
 ) -> Arrays:
     """The signatures `serving_default` and `explain`."""
-    is_huge = tf.strings.length(text) > _MAX_BYTES
+    is_huge = tf.strings.length(text) > MAX_BYTES
     text = tf.where(is_huge, "", text)
     ragged = tokens(text)
     is_long = is_huge | (ragged.row_lengths() > MAX_TOKENS)

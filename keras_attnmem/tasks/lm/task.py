@@ -34,6 +34,7 @@ from keras_attnmem.tasks.lm.inference import (
     score_rows,
 )
 from keras_attnmem.tasks.lm.mixture import LanguageMixture
+from keras_attnmem.tasks.lm.next_words import next_words
 from keras_attnmem.tasks.lm.settings import LARGEST_VOCABULARY, NEURAL_VOCABULARY, Settings
 from keras_attnmem.tasks.lm.training import LanguageModule
 from keras_attnmem.text.corpus_tokens import CorpusTokens, split_tokens
@@ -312,6 +313,9 @@ class LanguageModel(Task):
         return {
             "serving_default": Signature(lambda inputs: score(inputs, False), specs, sample),
             "explain": Signature(lambda inputs: score(inputs, True), specs, sample),
+            "next_words": Signature(
+                lambda x: next_words(mixture, self._tokens, **x), specs, sample
+            ),
         }
 
 

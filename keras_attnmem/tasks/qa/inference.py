@@ -67,7 +67,7 @@ class SpanGraph(NamedTuple):
         words, notes = split_story(story, question, self.max_sentences)
         passages = spans.as_passages(words)
         found, _, choice = self.read(passages)
-        is_lone = (found["words"] == 0) & ~found["is_story"] & ~found["flags"][:, -1]
+        is_lone = (found["words"] == 0) & ~found["is_story"] & ~found["flags"][:, spans.IS_SHARED]
         notes["a word of the question is in neither the story nor the vocabulary"] = tf.reduce_any(
             passages.keys.with_values(is_lone), axis=1
         )

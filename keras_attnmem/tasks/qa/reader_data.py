@@ -1,5 +1,6 @@
 """Finding the answers of examples in their stories, for the mention reader to train on."""
 
+import itertools
 import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -89,18 +90,17 @@ def new_metadata(train: Located, network: dict[str, Any]) -> dict[str, Any]:
 def with_known_answers(
     examples: Sequence[Example], answers: list[str], is_quoted: Any = False
 ) -> list[Example]:
-    """Those whose answer a trained network can give: one of its `answers`, or one that it quotes."""
+    """Those whose answer a trained network can give: one of its `answers`, or a span."""
     keys = answer_keys([example.answer for example in examples])
     known = set(answer_keys(answers))
     is_known = np.array([key in known for key in keys]) | is_quoted
     if not is_known.all():
-        problem = (
-            f"an answer that the trained task cannot give, such as {keys[is_known.argmin()]!r:.60}"
-        )
+        new = keys[is_known.argmin()]
+        problem = f"an answer that the trained task cannot give, such as {new!r:.60}"
         if not is_known.any():
             raise InputError(f"Every question has {problem}. Train from nothing.")
         logging.getLogger(__name__).warning(
             f"Skipped {np.sum(~is_known):,} of the {len(examples):,} questions, for "
             f"having {problem}. To learn those too, train from nothing."
         )
-    return [examples[row] for row in np.flatnonzero(is_known)]
+    return list(itertools.compress(examples, is_known))

@@ -93,7 +93,7 @@ class ReaderModule(AveragedModule):
         shapes = inputs["shapes"].numpy()
         is_never_lower = count((shapes == 0) | (shapes == 3)) == 0
         is_name = is_quoted | is_never_lower | (count(is_story) <= 2)
-        is_asked_about = count(inputs["flags"].numpy()[:, -1]) > 0
+        is_asked_about = count(inputs["flags"].numpy()[:, spans.IS_SHARED]) > 0
         chances = np.where(is_asked_about, ASKED_ABOUT, OTHER)
         return np.where(is_name & (count(is_story) > 0), NAME, chances).astype("float32")
 

@@ -11,6 +11,8 @@ from keras_attnmem.text.story_words import StoryWords, bare, shape_of
 
 NUM_CANDIDATES = 24
 """So many of the best spans, and of the best listed answers, add up their chances by text."""
+IS_SHARED = 3
+"""The flag of a word that is in both the story and the question."""
 _LOWEST = -1e30
 
 
@@ -64,8 +66,8 @@ def network_inputs(passages: Passages, vocabulary: Vocabulary) -> Arrays:
         is_story,
         tf.roll(is_last, 1, 0),
         is_last,
-        passages.is_followed_by_mark.values & ~is_last,
         is_mentioned(is_story) & is_mentioned(~is_story),
+        passages.is_followed_by_mark.values & ~is_last,
     ]
     return {
         "words": vocabulary(keys),

@@ -54,6 +54,7 @@ class QuestionAnswerer(Task):
 
     name = "qa"
     input_names = ("story", "question")
+    output_name = "answer"
     settings: Settings
     Settings = Settings
 
@@ -86,6 +87,9 @@ class QuestionAnswerer(Task):
 
     def _examples(self, data: Any, encoding: str, options: Any) -> list[Any]:
         return as_examples(data, encoding)
+
+    def _is_same(self, predicted: str, expected: str) -> bool:
+        return predicted == expected or len(set(answer_keys([predicted, expected]))) == 1
 
     def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
         stories, questions, answers, _ = zip(*as_examples(data, encoding), strict=True)

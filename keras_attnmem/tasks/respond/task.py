@@ -78,6 +78,7 @@ class Responder(Task):
 
     name = "respond"
     input_names = ("message",)
+    output_name = "response"
     settings: Settings
     Settings = Settings
     _memory: tuple[ResponseMemory, Writer | None] | None

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from keras_attnmem.data.columns import Columns
 from keras_attnmem.data.held_out import hold_out, validation_set
 from keras_attnmem.data.pairs import PlacedPair, as_pairs
 from keras_attnmem.data.pipelines import in_batches
@@ -29,11 +30,12 @@ MAX_MADE_UP = 60_000
 _log = logging.getLogger(__name__)
 
 
-def split(arguments: FitArguments) -> tuple[list[PlacedPair], list[PlacedPair]]:
+def split(arguments: FitArguments, columns: Columns) -> tuple[list[PlacedPair], list[PlacedPair]]:
     """The pairs to train on, and those to validate on."""
-    pairs = as_pairs(_training_data(arguments), arguments.encoding)
+    pairs = as_pairs(_training_data(arguments), arguments.encoding, columns=columns)
     if arguments.validation_data is not None:
-        return pairs, as_pairs(arguments.validation_data, arguments.encoding, "validation_data")
+        given = arguments.validation_data, arguments.encoding, "validation_data"
+        return pairs, as_pairs(*given, columns=columns)
     train, held = hold_out(range(len(pairs)), arguments.seed, limit=MAX_HELD_OUT)
     valid = validation_set(train, held)
     return [pairs[i] for i in sorted(train)], [pairs[i] for i in sorted(valid)]

@@ -31,7 +31,7 @@ Sides = Sequence[list[str]]
 
 def completed(settings: Settings, texts: Sides, recipe_version: int) -> Settings:
     """`settings`, with the recipe's values for those that are not given."""
-    defaults = RECIPES["sentences"] | {"vocabulary_size": MAX_VOCABULARY}
+    defaults: dict[str, Any] = RECIPES["sentences"] | {"vocabulary_size": MAX_VOCABULARY}
     if recipe_version > 1:
         name = settings.recipe or _recipe_for(texts, bool(settings.vocabulary_size))
         copying = "on" if settings.model == "default" else "off"

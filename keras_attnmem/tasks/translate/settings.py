@@ -18,7 +18,20 @@ def _bleu_tokenizer() -> Any:
 
 
 @dataclasses.dataclass(frozen=True)
-class EvaluationOptions(Options):
+class ColumnOptions(Options):
+    """Which columns of a table hold the pairs."""
+
+    source_column: str | None = option(str, "the sources' heading, or their column's number from 1")
+    target_column: str | None = option(str, "the targets' heading, or their column's number from 1")
+
+    @property
+    def columns(self) -> tuple[str | None, str | None]:
+        """Both."""
+        return self.source_column, self.target_column
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluationOptions(ColumnOptions):
     """The keyword arguments of `Translator.evaluate`."""
 
     beam_width: int | None = option(
@@ -28,7 +41,7 @@ class EvaluationOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings(TaskSettings):
+class Settings(ColumnOptions, TaskSettings):
     """The keyword arguments of `Translator`."""
 
     file_options = {

@@ -1,6 +1,7 @@
 """Translating sentences."""
 
 import base64
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -43,6 +44,7 @@ class Translator(Task):
             that suits the data, which then fills in the sizes that are not given.
         copying: `"on"` or `"off"`: whether it can copy from the source. The default model does.
         vocabulary_size: subwords in each language, or with copying in both together.
+        source_column, target_column: the headings of a table's columns, or their numbers.
         bleu_tokenizer: sacreBLEU's; by default, that for the script of the targets.
         label_smoothing, learning_rate, batch_size: changes to the training.
         beam_width, length_penalty: the search's defaults, which an export keeps.
@@ -50,6 +52,7 @@ class Translator(Task):
 
     name = "translate"
     input_names = ("text",)
+    output_name = "translation"
     settings: Settings
     Settings = Settings
 
@@ -150,11 +153,16 @@ class Translator(Task):
         self._sample = source.join(np.arange(3, len(source))[:12]).numpy().decode()
         self._model = EncoderDecoder(**metadata["network"])
 
-    def _examples(self, data: Any, encoding: str, options: Any) -> list[Any]:
-        return as_pairs(data, encoding, keep_empty=True)
+    def _examples(self, data: Any, encoding: str, options: EvaluationOptions) -> list[Any]:
+        columns = options.columns if any(options.columns) else self.settings.columns
+        return as_pairs(data, encoding, keep_empty=True, columns=columns)
+
+    def _replies(self, columns: list[Any], options: EvaluationOptions) -> list[Arrays]:
+        rows = self._search(columns[0], options.beam_width)
+        return [row | {"confidence": math.exp(row["score"])} for row in rows]
 
     def _evaluate(self, data: Any, encoding: str, options: EvaluationOptions) -> Arrays:
-        sources, references, places = zip(*as_pairs(data, encoding, keep_empty=True), strict=True)
+        sources, references, places = zip(*self._examples(data, encoding, options), strict=True)
         rows = self._search(sources, options.beam_width)
         for row, place in zip(rows, places, strict=True):
             if REFUSAL in row["status"]:
@@ -165,7 +173,7 @@ class Translator(Task):
         return metrics | {"num_cut": sum(" cut " in row["status"] for row in rows)}
 
     def _prepare(self, arguments: FitArguments, inherited: Metadata | None) -> TranslationModule:
-        train, valid = preparation.split(arguments)
+        train, valid = preparation.split(arguments, self.settings.columns)
         texts = [[pair[side] for pair in train] for side in (0, 1)]
         if inherited:
             before = _subwords_of(inherited)

@@ -1,7 +1,7 @@
 """How an encoder-decoder is trained."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import keras
 import numpy as np
@@ -49,7 +49,9 @@ class TranslationModule(AveragedModule):
         epochs: int | None,
         seed: int,
     ) -> None:
-        self._train, self._validate, self._settings = train, validate, settings
+        self._train, self._validate, self._smoothing = train, validate, settings.label_smoothing
+        self._batch_size = cast(int, settings.batch_size)
+        self._made_up_share = 0.05 if settings.recipe == "characters" else 0.2
         self._lengths = np.array([side.row_lengths().numpy() + 1 for side in train[::-1]])
         self._num_made_up, self._num_real = num_made_up, self._lengths.shape[1] - num_made_up
         self._monitor = "val_chrf" if settings.recipe else "val_bleu"
@@ -75,18 +77,17 @@ class TranslationModule(AveragedModule):
     def sample(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         rows = np.arange(self._num_real)
         if self._num_made_up:
-            share = 0.05 if self._settings.recipe == "characters" else 0.2
-            count = min(int(share * self._num_real), self._num_made_up)
+            count = min(int(self._made_up_share * self._num_real), self._num_made_up)
             made_up = self._num_real + rng.choice(self._num_made_up, count, replace=False)
             rows[rng.choice(self._num_real, count, replace=False)] = made_up
-        batches = LengthBatches(self._lengths[:, rows], self._settings.batch_size).sample(rng)
+        batches = LengthBatches(self._lengths[:, rows], self._batch_size).sample(rng)
         return (rows[batch] for batch in batches)
 
     def collate(self, rows: tf.Tensor) -> Any:
         return tuple(with_end(tf.gather(side, rows)) for side in self._train)
 
     def losses(self, network: keras.Model, batch: Any) -> tf.Tensor:
-        return target_losses(network, *batch, self._settings.label_smoothing, training=True)
+        return target_losses(network, batch[0], batch[1], self._smoothing, training=True)
 
     def validate(self) -> Logs:
         return self._validate()

@@ -11,7 +11,7 @@ from keras_attnmem.serving.signature import as_rows
 from keras_attnmem.tasks.translate.metrics import translation_metrics
 from keras_attnmem.text.subwords import END_ID
 from keras_attnmem.training.arguments import FitArguments
-from tests.helpers import INPUTS, python, serve
+from tests.helpers import FIXTURES, INPUTS, python, serve
 
 SMALL = {"units": 32, "embedding_size": 32, "dropout": 0, "learning_rate": 0.01, "batch_size": 32}
 SOURCES, TARGETS = map(list, zip(*generate_pairs(40, seed=1), strict=True))
@@ -35,7 +35,61 @@ def test_it_learns_and_keeps_case_accents_and_punctuation(translator):
     assert translator.translate("The white goat avoids the car.") == (
         "La chèvre blanche évite la voiture."
     )
-    assert set(translator.translate("Жук ☃ the cat")) <= set("".join(TARGETS))
+
+
+def test_what_training_never_saw_comes_through_and_can_be_scored(translator):
+    found = translator.explain(source := "The red Жук sees the cow.")
+    assert "Жук" in found["translation"] and "Жук" in found["alignment"]["source"]
+    assert found["status"] == "ok" and "☃🎉" in translator.translate("The cat sees the cow. ☃🎉")
+    assert translator.score(source, found["translation"]) == pytest.approx(found["score"], abs=1e-3)
+    assert "4817" in translator.translate("The red cat sees the 4817.")
+
+
+def test_a_character_that_is_lost_is_never_ok(translator):
+    many = " ".join(chr(0x4E00 + i) for i in range(40))
+    stored = ka.load(FIXTURES / "format-1" / "translate.keras")
+    for reply in (translator.predict(many), stored.predict("The ☃ opens.")):
+        assert "unknown characters left out" in reply["status"]
+
+
+def test_a_paragraph_is_the_translations_of_its_sentences(translator):
+    text = f"{SOURCES[0]} {SOURCES[1]}\n\n{SOURCES[2]}"
+    whole, parts = translator.explain([text, SOURCES[3]])[0], translator.explain(SOURCES[:3])
+    assert whole["translation"] == "{} {}\n\n{}".format(*(p["translation"] for p in parts))
+    assert whole["score"] == pytest.approx(sum(p["score"] for p in parts), abs=1e-3)
+    assert whole["target_tokens"] == [token for p in parts for token in p["target_tokens"]]
+    rows, columns = (len(parts[0][f"{side}_tokens"]) for side in ("target", "source"))
+    second = np.array(parts[1]["attention"])[:-1, :-1]
+    block = np.array(whole["attention"])[rows:, columns:][: len(second), : second.shape[1]]
+    np.testing.assert_allclose(block, second, atol=1e-4)
+    np.testing.assert_allclose(np.sum(whole["attention"], axis=1), 1, atol=1e-4)
+    refused = translator.predict(f"{SOURCES[0]} {LONG}")
+    assert refused["translation"] == "" and refused["status"].startswith("refused")
+
+
+def test_capitals_are_translated_as_ordinary_text(translator):
+    assert translator.translate([text.upper() for text in SOURCES]) == translator.translate(SOURCES)
+
+
+def test_the_page_is_sorted_by_chrf_and_calls_nothing_wrong(translator):
+    page = ka.plots.explain(translator, [(SOURCES[0], TARGETS[0]), (SOURCES[1], "Non.")]).html()
+    shown = json.loads(page.split('id="data">')[1].split("</script>")[0])
+    assert [view["title"] for view in shown["views"]] == SOURCES[1::-1]
+    assert "chrF" in shown["guide"] and not any(view["isWrong"] for view in shown["views"])
+
+
+def test_plain_lines_and_mistakes_through_the_command(translator, run, command, tmp_path):
+    status, out, err = command(
+        "predict", run, "--text", stdin=f"{SOURCES[0]}\r\n\n{LONG}\n{SOURCES[1]}"
+    )
+    first, second = translator.translate(SOURCES[:2])
+    assert (status, out) == (1, f"{first}\n\n\n{second}\n") and "line 3: refused" in err
+    (tmp_path / "pairs.csv").write_text(f"id,fr,en\n1,{first},{SOURCES[0]}\n2,Non.,{SOURCES[1]}\n")
+    columns = "--source-column", "en", "--target-column", "fr", "--mistakes", tmp_path / "wrong.tsv"
+    status, out, _ = command("evaluate", run, "--data", tmp_path / "pairs.csv", *columns, "--json")
+    _, wrong = (tmp_path / "wrong.tsv").read_text("utf-8-sig").splitlines()
+    assert wrong.split("\t")[:3] == [SOURCES[1], second, "Non."]
+    assert json.loads(out)["exact_match"] == 0.5
 
 
 def test_a_score_is_the_same_from_search_and_from_scoring_and_reranks(translator):
@@ -51,6 +105,7 @@ def test_a_score_is_the_same_from_search_and_from_scoring_and_reranks(translator
 
 def test_a_length_limit_comes_from_the_sentences_own_source(translator, run):
     endless = ka.load(run)
+    endless.model.pointer.gate_bias.assign([1e3])
     endless.model.output_bias.assign_add(-1e4 * np.eye(endless.model.output_bias.shape[0])[END_ID])
     alone, (beside, longer) = endless.predict("cat"), endless.predict(["cat", "cat " * 20])
     assert alone["translation"] == beside["translation"] != longer["translation"]
@@ -73,7 +128,7 @@ def test_alignments_are_over_words_and_equal_those_of_search(translator):
     assert forced["target"] == searched["target"] and forced["target"][2] == "rouge"
     np.testing.assert_allclose(forced["weights"], searched["weights"], atol=1e-4)
     (view,) = ka.plots.explain(translator, [(source, "Autre chose.")]).views
-    assert view.is_wrong and view.panels[0].items == forced["source"] and len(view.notes) == 6
+    assert 0 < view.score < 30 and view.panels[0].items == forced["source"] and len(view.notes) == 7
     np.testing.assert_allclose(np.sum(forced["weights"], axis=1), 1, atol=1e-4)
 
 
@@ -134,7 +189,7 @@ def test_mistakes_are_named(translator):
 
 def test_training_stops_when_nothing_has_improved_for_a_while():
     module = ka.Translator(**SMALL)._prepare(FitArguments(generate_pairs(9), epochs=1), None)
-    log = [{"val_bleu": 50 - abs(n - 1), "val_loss": abs(n - 2)} for n in range(9)]
+    log = [{"val_chrf": 50 - abs(n - 1), "val_loss": abs(n - 2)} for n in range(9)]
     for rows, has_ended in ((log[:8], False), (log, True)):
         assert bool(module.early_stop(rows)) == has_ended
 

@@ -1,0 +1,103 @@
+"""What a translator chooses from its data, and how it is measured."""
+
+import random
+
+import pytest
+import sacrebleu
+
+import keras_attnmem as ka
+from keras_attnmem.data import Pair, generate_pairs
+from keras_attnmem.tasks.translate import recipes
+from keras_attnmem.tasks.translate.augmentation import MadeUpWords
+from keras_attnmem.tasks.translate.metrics import translation_metrics
+from keras_attnmem.tasks.translate.settings import Settings
+
+SENTENCES = generate_pairs(300)
+
+
+def inflections(count, seed=0):
+    rng = random.Random(seed)
+    stems = ["".join(rng.choices("бвгдклмнаеиоу", k=rng.randint(3, 7))) for _ in range(count)]
+    endings = rng.choices([("N;NOM;PL", "ы"), ("N;DAT;SG", "ам"), ("V;PST", "ла")], k=count)
+    return [(f"{s} {tags}", s + end) for s, (tags, end) in zip(stems, endings, strict=True)]
+
+
+def sides(pairs):
+    return list(map(list, zip(*pairs, strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("pairs", "given", "recipe"),
+    [
+        (inflections(300), {}, "characters"),
+        ([(f"{d} March {1900 + d}", f"{1900 + d}-03-{d:02}") for d in range(99)], {}, "characters"),
+        (inflections(300), {"vocabulary_size": 99}, "few-sentences"),
+        (
+            [(f"{i} cats", f"{chr(0x4E00 + i)}只猫在花园里睡觉") for i in [*range(40)] * 5],
+            {},
+            "few-sentences",
+        ),
+        (SENTENCES, {}, "few-sentences"),
+        (SENTENCES * 60, {}, "sentences"),
+    ],
+)
+def test_the_recipe_suits_the_data_and_keeps_what_is_given(pairs, given, recipe):
+    settings = recipes.completed(Settings(dropout=0, **given), sides(pairs), 2)
+    assert (settings.recipe, settings.dropout, settings.is_copying) == (recipe, 0, True)
+
+
+def test_a_run_that_format_1_began_keeps_its_defaults():
+    settings = recipes.completed(Settings(), sides(inflections(300)), 1)
+    assert (settings.units, settings.vocabulary_size, settings.copying) == (256, 4000, None)
+    assert recipes.reading(settings, ["A b."]) == {}
+
+
+def test_stems_are_spelled_out_and_tags_are_whole():
+    texts = sides(inflections(300))
+    subwords, _ = recipes.new_subwords(recipes.completed(Settings(), texts, 2), texts)
+    spelled = subwords.spell(subwords(["дом N;NOM;PL"])).to_list()[0]
+    assert [piece.decode() for piece in spelled] == ["▁", *"дом", "▁N", ";NOM", ";PL"]
+
+
+def test_training_on_paragraphs_or_capitals_keeps_them():
+    sources, settings = sides(SENTENCES)[0], Settings(recipe="sentences")
+    assert all(recipes.reading(settings, sources).values())
+    assert not any(recipes.reading(settings, [f"{s} {s}".upper() for s in sources]).values())
+
+
+def test_nothing_is_made_up_that_the_data_would_not_copy():
+    pairs = [Pair(f"Tom has {n} cats.", "У Тома семь кошек.") for n in range(20)]
+    made_up, rng = MadeUpWords(pairs), random.Random(0)
+    targets = "".join(made_up(pairs[0], rng).target for _ in range(200))
+    assert not any(c.isascii() and c.isalnum() for c in targets) and "\ue000" in targets
+
+
+@pytest.mark.parametrize(
+    ("right", "tokenizer"),
+    [
+        ("我今天早上喝了一杯茶。", "zh"),
+        ("私は毎朝お茶を飲みます。", "char"),
+        ("ฉันดื่มชาทุกเช้า", "char"),
+    ],
+)
+def test_one_wrong_character_does_not_score_zero(right, tokenizer):
+    ours = [right[:-2] + "水" + right[-1]]
+    metrics = translation_metrics(["x"], ours, [right])
+    assert 50 < metrics["bleu"] == sacrebleu.corpus_bleu(ours, [[right]], tokenize=tokenizer).score
+    assert translation_metrics(["x"], ours, [right], "13a")["bleu"] == 0
+
+
+def test_exact_match_and_character_error_rate():
+    metrics = translation_metrics(["x"] * 3, ["kitten", "", "ёж"], ["sitting", "ab", "ёж"])
+    assert (metrics["exact_match"], metrics["character_error_rate"]) == (1 / 3, 5 / 11)
+
+
+@pytest.mark.integration
+def test_a_few_short_pairs_are_learned_with_no_option_but_the_time(tmp_path):
+    task = ka.Translator()
+    task.fit(inflections(400), epochs=6, run_folder=tmp_path, verbose=False)
+    assert task.evaluate(inflections(100, seed=1))["exact_match"] > 0.8
+    more = ka.Translator()
+    more.fit([("ёж N;NOM;PL", "ёжы")] * 200, start_from=tmp_path, epochs=1, verbose=False)
+    assert more.explain("ёж N;NOM;PL")["source_tokens"][:3] == ["▁", "ё", "ж"]
+    assert more.translate("ёж N;NOM;PL") == "ёжы"
