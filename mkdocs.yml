@@ -33,6 +33,7 @@ nav:
       - algorithms.md
   - Running:
       - training.md
+      - commands.md
       - pictures.md
       - serving.md
       - datasets.md

@@ -2,11 +2,9 @@
 
 python benchmarks/responder.py add DATA       trained on 67 intents, and given 10 more
 python benchmarks/responder.py speed DATA     with MiniLM, beside the bare encoder
-python benchmarks/responder.py large DATA     100,000 stored pairs
 """
 
 import argparse
-import resource
 import tempfile
 import time
 from pathlib import Path
@@ -92,30 +90,8 @@ def speed(train, test):
     print("The export agrees on", agreement(small, {"message": messages}, "response"))
 
 
-def large(train, test):
-    responder = Responder()
-    responder.fit(train, epochs=1, verbose=False)
-    more = [(f"{p.message} Case {i}.", p.response) for i, p in enumerate(train * 10)]
-    responder.add(more[: 100_000 - len(responder.pairs)])
-    with tempfile.TemporaryDirectory() as folder:
-        served = tf.saved_model.load(responder.export(folder))
-    keys = np.random.default_rng(0).random((100_000, responder.settings.units), "float32")
-    times = []
-    for message in [tf.constant([pair.message]) for pair in test[:100]]:
-        moments = [time.perf_counter()]
-        served.signatures["serving_default"](message=message)
-        moments.append(time.perf_counter())
-        keys @ keys[0]
-        times.append(np.diff([*moments, time.perf_counter()]))
-        time.sleep(0.1)  # NumPy's threads spin for a while, which would slow the next query.
-    ours, bare = 1000 * np.median(times, axis=0)
-    ratio = np.median(np.divide(*np.transpose(times)))
-    print(f"One query: {ours:.1f} ms, against {bare:.1f} ms for NumPy's product: {ratio:.1f} times")
-    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (add, speed, large)}
+    parts = {part.__name__: part for part in (add, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path, help="the folder of BANKING77")

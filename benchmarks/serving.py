@@ -13,24 +13,14 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-import tensorflow as tf
 import tensorflow_text  # noqa: F401
-from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
+from keras_attnmem.serving.saved_export import SavedExport
 from keras_attnmem.serving.session import open_session
-from keras_attnmem.serving.versions import WARM_UP_FILE
 
 
 def requests(version):
-    """The inputs of each signature's warm-up request."""
-    records = tf.data.TFRecordDataset(str(version / WARM_UP_FILE)).as_numpy_iterator()
-    logged = [PredictionLog.FromString(record).predict_log.request for record in records]
-    return {
-        request.model_spec.signature_name: {
-            k: tf.make_ndarray(x) for k, x in request.inputs.items()
-        }
-        for request in logged
-    }
+    return SavedExport(version).warm_up_requests()
 
 
 def milliseconds(run, inputs, size):

@@ -106,12 +106,12 @@ def named(args):
 
 
 def attentions(args):
-    """The default translator with each attention. Each fits its schedule into the same time."""
+    """The default translator with each attention, and no copying. Each fits its schedule into the same time."""
     pairs, valid = read(args, "train"), read(args, "val")
     for name in args.models or ATTENTIONS:
         keras.backend.clear_session()
         run = args.out / f"attention-{name}-{args.target}"
-        translator = Translator(attention=name)
+        translator = Translator(attention=name, copying="off")
         translator.fit(pairs, valid, budget_minutes=args.minutes, run_folder=run)
         report(args, name, translator, logged(run))
 

@@ -28,8 +28,8 @@ def usual_forms(sentences: Iterable[str]) -> list[str]:
 
 
 class Truecaser:
-    """Rewrites sentences whose letters are all capitals with the `usual_forms` of their words. Any other
-    word is taken for a name, unless it has a digit."""
+    """Rewrites sentences in capitals with the `usual_forms` of their words. Any other word is taken
+    for a name, unless it has a digit."""
 
     def __init__(self, forms: list[str]) -> None:
         entries = tf.lookup.KeyValueTensorInitializer([word.upper() for word in forms], forms)
