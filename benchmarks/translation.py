@@ -106,7 +106,7 @@ def named(args):
 
 
 def attentions(args):
-    """The default translator with each attention, and no copying. Each fits its schedule into the same time."""
+    """The default network with each attention and no copying, in the same time."""
     pairs, valid = read(args, "train"), read(args, "val")
     for name in args.models or ATTENTIONS:
         keras.backend.clear_session()

@@ -4,6 +4,8 @@ import shutil
 import sys
 from pathlib import Path
 
+from shrink import shrink
+
 import keras_attnmem as ka
 from keras_attnmem import data
 
@@ -57,4 +59,4 @@ for train in (qa, translate, respond, dialog, lm, copy):
     if train.__name__ in (sys.argv[1:] or [train.__name__]):
         trained, folder = train(), Path(__file__).parent / train.__name__
         shutil.rmtree(folder, ignore_errors=True)
-        print(trained.export(folder))
+        shrink(trained.export(folder))

@@ -10,8 +10,12 @@ from keras_attnmem.text.words import UNSPACED_SCRIPTS
 
 _SYMBOLS = r"[\p{S}%#&@/]"
 _LETTER = rf"(?:[^\p{{P}}\p{{Z}}\p{{C}}\p{{S}}{UNSPACED_SCRIPTS}]|_)"
-_JOINT = rf"(?:-{_LETTER}|['’]\p{{Lu}}|[.,:]\pN)"  # Jean-Luc, O'Brien, 1,200.50
-WORD = rf"[{UNSPACED_SCRIPTS}]\pM*|(?:[-−]\pN|{_LETTER})(?:{_LETTER}|{_JOINT})*|{_SYMBOLS}\pM*"
+_JOINT = rf"(?:-{_LETTER}|['’]\p{{Lu}}|[.,:–]\pN)"  # Jean-Luc, O'Brien, 1,200.50
+_NUMBER_START = r"[-−–]?\.?\pN|\(\pN+\) ?\pN"  # -5, .5, (555) 123
+WORD = (
+    rf"[{UNSPACED_SCRIPTS}]\pM*|(?:{_NUMBER_START}|{_LETTER})(?:{_LETTER}|{_JOINT})*"
+    rf"|[-−–]\p{{Sc}}|{_SYMBOLS}\pM*"
+)
 
 
 class StoryWords(NamedTuple):

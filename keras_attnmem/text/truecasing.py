@@ -1,24 +1,25 @@
 """Giving a sentence in capitals its ordinary case."""
 
-import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
+import regex
 import tensorflow as tf
 
 from keras_attnmem.text.subwords import tidy
 
 MAX_WORDS = 50_000
 _IN_CAPITALS = r"[^\p{Ll}\p{Lo}]*\p{Lu}\p{Lu}[^\p{Ll}\p{Lo}]*"
-_WORD = r"[\pL\pM\pN]+"
+_WORD, _CODE = r"[\pL\pM]+", r"\S*[\pN@]\S*"
 
 
 def usual_forms(sentences: Iterable[str]) -> list[str]:
     """The commonest words, each in the case that it mostly has inside a sentence."""
     counts: dict[str, float] = defaultdict(float)
     for sentence in sentences:
-        first, *others = re.findall(r"[^\W_]+", sentence) or [""]
-        counts[first.lower()] += 0.01
+        first, *others = regex.findall(_WORD, sentence) or [""]
+        counts[first.replace("İ", "i").lower()] += 0.01
         for word in others:
             counts[word] += 1
     forms: dict[str, str] = {}
@@ -28,25 +29,30 @@ def usual_forms(sentences: Iterable[str]) -> list[str]:
 
 
 class Truecaser:
-    """Rewrites sentences in capitals with the `usual_forms` of their words. Any other word is taken
-    for a name, unless it has a digit."""
+    """Rewrites a sentence in capitals with the `usual_forms` of its words, if half of them
+    have one. Any other word is taken for a name. Codes and addresses stay as they are."""
 
     def __init__(self, forms: list[str]) -> None:
-        entries = tf.lookup.KeyValueTensorInitializer([word.upper() for word in forms], forms)
+        by_capitals = {word.upper(): word for word in forms}
+        for word in forms:  # Turkish has a dotted capital, and Greek and French drop accents.
+            plain = regex.sub(r"\p{Mn}", "", unicodedata.normalize("NFD", word))
+            for spelling in (word.replace("i", "İ"), plain):
+                by_capitals.setdefault(spelling.upper(), word)
+        entries = tf.lookup.KeyValueTensorInitializer([*by_capitals], [*by_capitals.values()])
         self.table = tf.lookup.StaticHashTable(entries, default_value="")
 
     def __call__(self, text: tf.Tensor) -> tf.Tensor:
-        is_in_capitals = tf.strings.regex_full_match(text, _IN_CAPITALS)
-        marked = tf.strings.regex_replace(
-            tidy(tf.where(is_in_capitals, text, "")), _WORD, "\t\\0\t"
-        )
+        capitals = tidy(tf.where(tf.strings.regex_full_match(text, _IN_CAPITALS), text, ""))
+        marked = tf.strings.regex_replace(capitals, f"{_CODE}|{_WORD}", "\t\\0\t")
         parts = tf.strings.split(marked, "\t")
-        words, forms = parts.values, self.table.lookup(parts.values)
-        has_digit = tf.strings.regex_full_match(words, r".*\pN.*")
-        names = tf.where(has_digit, words, _capitalized(tf.strings.lower(words, "utf-8")))
-        words = tf.where(forms == "", names, forms)
-        joined = tf.strings.reduce_join(parts.with_values(words), axis=1)
-        return tf.where(is_in_capitals, _capitalized(joined), text)
+        is_word = tf.strings.regex_full_match(parts.values, _WORD)
+        forms = self.table.lookup(parts.values)
+        lower = tf.strings.lower(tf.strings.regex_replace(parts.values, "(.)İ", r"\1I"), "utf-8")
+        others = tf.where(is_word, _capitalized(lower), parts.values)
+        words = parts.with_values(tf.where(forms == "", others, forms))
+        votes = parts.with_values(tf.where(forms == "", -tf.cast(is_word, tf.int32), 1))
+        joined = _capitalized(tf.strings.reduce_join(words, axis=1))
+        return tf.where((capitals != "") & (tf.reduce_sum(votes, axis=1) >= 0), joined, text)
 
 
 def _capitalized(text: tf.Tensor) -> tf.Tensor:

@@ -62,15 +62,21 @@ def normalize(text: tf.Tensor) -> tf.Tensor:
     # `case_fold_utf8` does this in one op, which needs data of ICU's that TF Serving may lack.
     if isinstance(text, tf.RaggedTensor):
         return text.with_flat_values(normalize(text.flat_values))
-    text, (changed, folded) = repair(text), _foldings()
-    codes = tf.strings.unicode_decode(tf.reshape(text, [-1]), "UTF-8")
+    text = tf.convert_to_tensor(text, tf.string)
+    return tf.ensure_shape(tf.reshape(_fold(tf.reshape(text, [-1])), tf.shape(text)), text.shape)
+
+
+# As a function, it puts its table into an export once, however often it is called.
+@tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
+def _fold(text: tf.Tensor) -> tf.Tensor:
+    changed, folded = map(tf.constant, _foldings())
+    codes = tf.strings.unicode_decode(repair(text), "UTF-8")
     places = tf.searchsorted(changed, codes.values)
     is_changed = tf.gather(changed, places) == codes.values
     kept = tf.strings.unicode_encode(codes.values[:, None], "UTF-8")
     characters = tf.where(is_changed, tf.gather(folded, places), kept)
     joined = tf.strings.unsorted_segment_join(characters, codes.value_rowids(), codes.nrows())
-    composed = tensorflow_text().normalize_utf8(joined, "NFC")
-    return tf.ensure_shape(tf.reshape(composed, tf.shape(text)), text.shape)
+    return tensorflow_text().normalize_utf8(joined, "NFC")
 
 
 @functools.cache

@@ -11,6 +11,7 @@ import time
 import numpy as np
 import pytest
 import tensorflow as tf
+import tensorflow_text  # noqa: F401
 from google.protobuf import text_format
 from tensorflow_serving.config.model_server_config_pb2 import ModelServerConfig
 
@@ -62,7 +63,8 @@ def test_the_configuration_serves_every_model_and_all_are_small():
 
 
 @pytest.mark.parametrize("name", [*ANSWERS, "copy"])
-def test_each_stores_its_weights_once(name):
+def test_each_loads_in_python_and_stores_its_weights_once(name):
+    assert "serving_default" in tf.saved_model.load(str(EXPORTED / name / "1")).signatures
     reader = tf.train.load_checkpoint(str(EXPORTED / name / "1" / "variables" / "variables"))
     arrays = [np.asarray(reader.get_tensor(key)) for key in reader.get_variable_to_shape_map()]
     stored = [x.tobytes() for x in arrays if x.dtype == "float32" and len(np.unique(x)) > 100]

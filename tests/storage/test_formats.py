@@ -47,10 +47,19 @@ def test_the_other_text_tasks(name):
     assert reply == pytest.approx(EXPECTED[f"{name}.keras"], abs=1e-3)
 
 
-@pytest.mark.parametrize("name", ["respond", "respond-encoder"])
-def test_responders_of_format_2(name):
-    expected = json.loads((FIXTURES / "format-2" / "expected.json").read_text())[name]
-    reply = ka.load(FIXTURES / "format-2" / f"{name}.keras").predict("Is the cafe open?")
+@pytest.mark.parametrize(
+    ("name", "inputs"),
+    [
+        ("respond", ["Is the cafe open?"]),
+        ("respond-encoder", ["Is the cafe open?"]),
+        ("qa-reader", ["Dr. Zoë took 1,200 rugs to Port Ellen by van.", "Where did ZOË go?"]),
+        ("translate-copying", ["THE CAT SEES THE COW. The dog sees Жук."]),
+        ("translate-characters", ["домz N;NOM;PL"]),
+    ],
+)
+def test_tasks_of_format_2(name, inputs):
+    expected = json.loads((FIXTURES / "format-2" / "expected.json").read_text("utf-8"))[name]
+    reply = ka.load(FIXTURES / "format-2" / f"{name}.keras").predict(*inputs)
     assert reply == pytest.approx(expected, abs=1e-3)
 
 

@@ -17,6 +17,7 @@ def decoded(ragged):
     [
         "I saw Tom. |He ran!  |Did he?",
         "Dr. Li met Mrs. J. R. R. Day, e.g. at 3.30 on example.com. |Then she left.",
+        "Prof. Li of Acme Inc. came on Jan. 5, vs. No. 10. |DR. LI IS HERE.",
         "a dog runs. |a cat sits.",
         '"Stop!" he said. |« Non ! » |Il part... et revient.',
         "他来了。|她走了！|好",
@@ -35,10 +36,26 @@ def test_splitting_loses_nothing(text):
 
 
 def test_names_and_numbers_are_one_word_each():
-    words = typed_words(tf.constant(["(O'Brien's) paid Jean-Luc $1,200.50, at -5% 小明"]))
-    assert decoded(words.with_values(bare(words.values))) == (
-        "O'Brien s paid Jean-Luc $ 1,200.50 at -5 % 小 明".split()
+    words = typed_words(
+        tf.constant(["(O'Brien's) paid Jean-Luc $1,200.50, at -5% 小明 .5 –3 -$4 5–10"])
     )
+    assert decoded(words.with_values(bare(words.values))) == (
+        "O'Brien s paid Jean-Luc $ 1,200.50 at -5 % 小 明 .5 –3 -$ 4 5–10".split()
+    )
+
+
+@pytest.mark.parametrize(
+    ("sentence", "capitals"),
+    [
+        ("Ο σκύλος τρέχει.", "Ο ΣΚΥΛΟΣ ΤΡΕΧΕΙ."),
+        ("Bir köpek için bir ev.", "BİR KÖPEK İÇİN BİR EV."),
+        ("Un élève a été là.", "UN ELEVE A ETE LA."),
+        ("The part is AB-12-XL, BOB@X.COM", "THE PART IS AB-12-XL, BOB@X.COM"),
+    ],
+)
+def test_capitals_as_people_type_them(sentence, capitals):
+    found = Truecaser(usual_forms([sentence]))([capitals, "NASA", "他有TV"]).numpy()
+    assert [text.decode() for text in found] == [sentence, "NASA", "他有TV"]
 
 
 def test_only_a_sentence_in_capitals_changes():

@@ -131,8 +131,17 @@ def _span(
     return tf.where(first_word[:, None] < 0, -1, span)
 
 
+def is_same_answer(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """But for case, quotation marks, a last full stop, and spaces after commas."""
+    ignored = r"""^["'“‘«]+|[.!。"'”’»]+$|(,) +"""
+    first, second = (
+        tf.strings.regex_replace(normalize(x), ignored, r"\1") for x in (first, second)
+    )
+    return first == second
+
+
 def answer_keys(answers: Sequence[str]) -> list[str]:
-    """Answers as they are compared: without regard to case or to how an accent is stored."""
+    """Answers as they are listed: without regard to case or to how an accent is stored."""
     return [key.decode() for key in normalize(tf.constant(answers, tf.string)).numpy()]
 
 

@@ -87,6 +87,18 @@ def new_metadata(train: Located, network: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def warn_of_impossible(held_out: Labelled) -> None:
+    """Says so if many answers are neither a span nor listed, as where they are parts of words."""
+    is_possible = tf.reduce_any(held_out.labels.is_start, axis=1) | (held_out.labels.listed >= 0)
+    impossible = held_out.answers[~is_possible].numpy()
+    if len(impossible) > len(held_out.answers) / 20:
+        logging.getLogger(__name__).warning(
+            f"{len(impossible):,} of the {len(held_out.answers):,} validation answers, such as "
+            f"{impossible[0].decode()!r:.60}, cannot be given: they are neither whole words of "
+            "their story nor answers of training. Quote the story's words, as they stand there."
+        )
+
+
 def with_known_answers(
     examples: Sequence[Example], answers: list[str], is_quoted: Any = False
 ) -> list[Example]:

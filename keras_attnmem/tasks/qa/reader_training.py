@@ -10,12 +10,11 @@ import tensorflow as tf
 
 from keras_attnmem.data.pipelines import in_batches, take
 from keras_attnmem.tasks.qa import spans
-from keras_attnmem.tasks.qa.inference import SpanGraph, log_odds
+from keras_attnmem.tasks.qa.inference import SpanGraph, is_same_answer, log_odds
 from keras_attnmem.tasks.qa.settings import Recipe, Settings
 from keras_attnmem.tasks.qa.spans import Labels, Passages
-from keras_attnmem.text import normalize
 from keras_attnmem.training.averaged import AveragedModule
-from keras_attnmem.training.calibration import logistic_regression
+from keras_attnmem.training.calibration import platt_scaling
 from keras_attnmem.training.module import Logs, Stop, fingerprint_of
 
 SOLVED_LOSS, SOLVED_EPOCHS = 0.005, 6
@@ -114,7 +113,7 @@ class ReaderModule(AveragedModule):
     def _measured(self, batch: Labelled) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Each row's loss, whether it is answered rightly, and the log-odds of the answer."""
         _, chances, choice = self._graph.read(batch.passages)
-        is_right = normalize(choice.answer) == batch.answers
+        is_right = is_same_answer(choice.answer, batch.answers)
         return spans.answer_losses(chances, batch.labels), is_right, log_odds(choice.chance)
 
     def _measure(self, examples: Labelled) -> list[np.ndarray]:
@@ -137,15 +136,13 @@ class ReaderModule(AveragedModule):
         return [-logs["val_accuracy"], logs["val_loss"]]
 
     def early_stop(self, log: Sequence[Logs]) -> Stop | None:
-        recent = [row["val_loss"] for row in log[-SOLVED_EPOCHS:]]
-        return Stop.SOLVED if len(recent) == SOLVED_EPOCHS and max(recent) < SOLVED_LOSS else None
+        is_solved = [row["val_loss"] < SOLVED_LOSS and row["val_accuracy"] > 0.99 for row in log]
+        return Stop.SOLVED if sum(is_solved[-SOLVED_EPOCHS:]) == SOLVED_EPOCHS else None
 
     def calibrate(self, deadline: float) -> None:
-        """Platt scaling, with a pull to the network's own chances."""
         if self._valid is not self._train:
             _, is_right, odds = self._measure(self._valid)
-            evidence = np.stack([np.ones_like(odds), odds], axis=1)
-            self._keep_calibration(logistic_regression(evidence, is_right, [0, 1], 1.0))
+            self._keep_calibration(platt_scaling(odds, is_right))
 
 
 def _with_any_rows(x: Any) -> tf.TypeSpec:

@@ -151,8 +151,11 @@ def choose(chances: Chances, passages: Passages, answers: Sequence[str]) -> Choi
         tf.cast(passages.typed.row_starts(), tf.int32)[:, None, None] + firsts[..., None] + steps
     )
     words = tf.gather(passages.typed.values, tf.minimum(places, tf.size(passages.typed.values) - 1))
-    last = bare(tf.gather(words, counts - 1, batch_dims=2))
+    typed_last = tf.gather(words, counts - 1, batch_dims=2)
+    last = bare(typed_last)
+    is_closed = tf.strings.regex_full_match(typed_last, r"(?s)[^\s]*\).*")
     quoted = tf.strings.reduce_join(tf.where(steps < counts[..., None] - 1, words, ""), -1) + last
+    quoted += tf.where(tf.strings.regex_full_match(quoted, r"(?s).*\([^)]*") & is_closed, ")", "")
 
     listed = tf.math.top_k(chances.listed, min(NUM_CANDIDATES, len(answers)))
     texts = tf.concat([quoted, tf.gather(answers, listed.indices)], axis=1)

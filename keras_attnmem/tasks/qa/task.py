@@ -16,7 +16,13 @@ from keras_attnmem.models.mention_reader import MentionReader
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
 from keras_attnmem.tasks.base import Metadata, Task
 from keras_attnmem.tasks.qa import reader_data
-from keras_attnmem.tasks.qa.inference import AnswerGraph, SpanGraph, answer_keys, unpadded
+from keras_attnmem.tasks.qa.inference import (
+    AnswerGraph,
+    SpanGraph,
+    answer_keys,
+    is_same_answer,
+    unpadded,
+)
 from keras_attnmem.tasks.qa.networks import NETWORKS, Size
 from keras_attnmem.tasks.qa.reader_training import ReaderModule
 from keras_attnmem.tasks.qa.settings import Settings
@@ -89,12 +95,12 @@ class QuestionAnswerer(Task):
         return as_examples(data, encoding)
 
     def _is_same(self, predicted: str, expected: str) -> bool:
-        return predicted == expected or len(set(answer_keys([predicted, expected]))) == 1
+        return predicted == expected or bool(is_same_answer(predicted, expected))
 
     def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
         stories, questions, answers, _ = zip(*as_examples(data, encoding), strict=True)
         rows = self.predict(stories, questions)
-        right = np.equal(answer_keys([row["answer"] for row in rows]), answer_keys(answers))
+        right = is_same_answer([row["answer"] for row in rows], answers).numpy()
         is_declined = np.array([not row["answer"] for row in rows])
         has_answer = np.array(list(map(bool, answers)))
         metrics = {
@@ -139,6 +145,7 @@ class QuestionAnswerer(Task):
         train = found.labelled(*known)
         is_held_out = validation_set(examples, held) is held
         valid = reader_data.locate(held, most).labelled(*known) if is_held_out else train
+        reader_data.warn_of_impossible(valid)
 
         def keep_calibration(coefficients: list[float]) -> None:
             self._metadata["calibration"], self._functions = coefficients, {}

@@ -5,16 +5,17 @@ Real pairs seldom show it: their names are few, and none of their characters is 
 
 import itertools
 import random
-import re
 from collections import Counter
 from collections.abc import Sequence
+
+import regex
 
 from keras_attnmem.data.pairs import Pair
 
 UNKNOWN = "\ue000\ue001\ue002"
 """Characters of Unicode's private use area, which a vocabulary lacks."""
 _SAMPLE_PAIRS = 10_000
-_WORD = re.compile(r"[^\W_]+")
+_WORD = regex.compile(r"[\pL\pM\pN]+")
 
 
 def with_unknown_character(pair: Pair, rng: random.Random) -> Pair:
@@ -56,7 +57,8 @@ class MadeUpWords:
         if anchors and rng.random() < 0.8:
             words = rng.choice(anchors)
             forms = ["{before}{new}", "{before}{word} {new}", "{before}{new} {word}"]
-            if max(word.start() for word in words) < 12:
+            before = [word.string[: word.start()] for word in words]
+            if max(map(len, before)) < 12 and before[0].count(" ") == before[1].count(" "):
                 forms += ["{new}"]  # It stands for the whole subject.
             form = rng.choice(forms)
             return Pair(
@@ -78,7 +80,7 @@ class MadeUpWords:
             )
         )
 
-    def _anchors(self, pair: Pair) -> list[tuple[re.Match, re.Match]]:
+    def _anchors(self, pair: Pair) -> list[tuple[regex.Match, regex.Match]]:
         """The words of the source and of the target that translate each other."""
         source, target = map(_single_words, pair[:2])
         return [
@@ -116,7 +118,7 @@ class MadeUpWords:
         return " ".join(rng.choices(UNKNOWN, k=rng.choice([1, 1, 2])))
 
 
-def _single_words(text: str) -> dict[str, re.Match]:
+def _single_words(text: str) -> dict[str, regex.Match]:
     """The words that occur once, in lower case."""
     matches = list(_WORD.finditer(text))
     counts = Counter(match[0].lower() for match in matches)

@@ -51,12 +51,13 @@ def _recipe_for(texts: Sides, needs_subwords: bool) -> str:
 
 
 def _is_short_and_varied(side: list[str]) -> bool:
-    """Whether these are words or codes, of which many are new, and not short sentences."""
+    """Whether these are codes, or words of which many are new, and not short sentences."""
     sample = _sample(side)
     counts = Counter(word for text in sample for word in text.split())
     num_new = sum(count == 1 for count in counts.values())
     num_words = int(tf.size(split_words(tf.constant(sample)).values))
-    return num_words <= 4 * len(sample) and num_new >= counts.total() / 4
+    has_numbers = sum(bool(re.search(r"\d\d", text)) for text in sample) > len(sample) / 2
+    return num_words <= 4 * len(sample) and (has_numbers or num_new >= counts.total() / 4)
 
 
 def new_subwords(settings: Settings, texts: Sides) -> list[Subwords]:

@@ -9,9 +9,12 @@ import pytest
 import tensorflow as tf
 
 import keras_attnmem as ka
-from keras_attnmem.data import generate_notes, generate_stories, read_stories
+from keras_attnmem.data import Example, generate_notes, generate_stories, read_stories
 from keras_attnmem.models.gated_pass import NUM_HEADS, GatedPass, Route
+from keras_attnmem.tasks.qa import reader_data, spans
+from keras_attnmem.tasks.qa.inference import is_same_answer
 from keras_attnmem.training.arguments import FitArguments
+from keras_attnmem.training.calibration import platt_scaling
 from tests.helpers import FIXTURES, assert_close, assert_gradients, normal, randomize
 
 NOTES = (
@@ -65,6 +68,34 @@ def test_a_span_is_returned_as_typed_and_shown_in_its_place(answerer):
         assert row["sentences"][sentence][start:end] == row["answer"] and row["status"] == "ok"
     (view,) = ka.plots.explain(answerer, [(NOTES, questions[1], "1,200")]).views
     assert "delivered ⟦1,200⟧ lamps" in view.panels[0].items[1]
+
+
+@pytest.mark.parametrize(
+    "answer", [".5 mg", "-$40", "–5", "(555) 123-4567", "Paris (Texas)", "Acme Ltd.", "a.b@c.org"]
+)
+def test_a_span_keeps_what_changes_its_meaning(answer):
+    found = reader_data.locate([Example(f"It is {answer} now.", "What?", answer)], 50)
+    start = 30 * tf.cast(found.is_start.values, tf.float32)
+    scores = {
+        "start": start,
+        "end": tf.roll(start, found.lengths[0] - 1, 0),
+        "answers": tf.zeros([1, 1]),
+    }
+    chances = spans.chances_of(scores, found.passages, 8)
+    (quoted,) = spans.choose(chances, found.passages, [""]).answer.numpy()
+    assert quoted.decode() == answer.removesuffix(".") and is_same_answer(quoted, answer)
+
+
+def test_answers_that_cannot_be_given_are_named_and_solve_nothing(caplog):
+    rows = [(f"It weighs {n}kg.", "How much?", str(n)) for n in range(60)]
+    module = ka.QuestionAnswerer()._prepare(FitArguments(rows), None)
+    assert "6 of the 6 validation answers" in caplog.text
+    assert not module.early_stop([{"val_loss": 0, "val_accuracy": 0}] * 9)
+
+
+def test_calibration_never_reverses_the_confidences():
+    is_right = np.array([1, 1, 1, 0, 0, 0, 0, 0, 1, 1], bool)
+    assert platt_scaling(np.array([9.0] * 8 + [0, 0]), is_right)[1] > 0
 
 
 def test_two_new_names_differ(answerer):

@@ -1,6 +1,7 @@
 """What a translator chooses from its data, and how it is measured."""
 
 import random
+import re
 
 import pytest
 import sacrebleu
@@ -31,9 +32,13 @@ def sides(pairs):
     [
         (inflections(300), {}, "characters"),
         ([(f"{d} March {1900 + d}", f"{1900 + d}-03-{d:02}") for d in range(99)], {}, "characters"),
+        ([(f"{d} May 2023", f"2023-05-{d:02}") for d in range(28)] * 50, {}, "characters"),
         (inflections(300), {"vocabulary_size": 99}, "few-sentences"),
         (
-            [(f"{i} cats", f"{chr(0x4E00 + i)}只猫在花园里睡觉") for i in [*range(40)] * 5],
+            [
+                ("Cats sleep in the garden", f"{chr(0x4E00 + i)}只猫在花园里睡觉")
+                for i in [*range(40)] * 5
+            ],
             {},
             "few-sentences",
         ),
@@ -63,6 +68,14 @@ def test_training_on_paragraphs_or_capitals_keeps_them():
     sources, settings = sides(SENTENCES)[0], Settings(recipe="sentences")
     assert all(recipes.reading(settings, sources).values())
     assert not any(recipes.reading(settings, [f"{s} {s}".upper() for s in sources]).values())
+
+
+def test_a_made_up_word_never_lands_inside_a_real_one():
+    words = {"water": "पानी", "book": "किताब", "cat": "बिल्ली", "sees": "देखता"}
+    pairs = [Pair(f"{a} {b}", f"{words[a]} {words[b]}") for a in words for b in words] * 3
+    made_up, rng = MadeUpWords(pairs), random.Random(0)
+    targets = " ".join(made_up(pair, rng).target for pair in pairs * 3)
+    assert set(re.findall("[ऀ-ॿ]+", targets)) == set(words.values())
 
 
 def test_nothing_is_made_up_that_the_data_would_not_copy():
