@@ -19,7 +19,7 @@ def jobs(data):
     (table,) = data.glob("banking77/train*")
     (text,) = data.glob("ptb/*train*")
     return {
-        "qa": (ka.QuestionAnswerer(), stories),
+        "qa": (ka.QuestionAnswerer(model="memn2n"), stories),
         "translate": (ka.Translator(), pairs),
         "respond": (ka.Responder(), table),
         "dialog": (ka.DialogAgent(), dialogs),

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 import keras_attnmem as ka
-from keras_attnmem.cli.predict import _chat
+from keras_attnmem.cli.prompts import _chat
 from keras_attnmem.data import generate_dialogs
 from keras_attnmem.serving.signature import as_rows
 from keras_attnmem.text.dialog_features import DialogFeatures
