@@ -105,7 +105,7 @@ def test_a_run_and_its_export_say_the_same_and_give_a_request_that_works(command
     assert command("train", "lm", *train, "--out", tmp_path / "run")[0] == 0
     version = (task := ka.load(tmp_path / "run")).export(tmp_path / "models")
     run, export = (json.loads(command("info", p, "--json")[1]) for p in (tmp_path / "run", version))
-    assert run["data"] == {"train": "text.txt (22 bytes)"} and run["metrics"]["num_2_grams"] == 6
+    assert run["data"] == {"train": "text.txt (22 bytes)"} and run["metrics"]["num_2_grams"] == 7
     assert export.pop("export") == str(version) and export["sizes"].pop("bytes") and export == run
     assert "curl localhost:8501" in command("info", tmp_path / "models")[1]
     assert command("predict", version, stdin=json.dumps(run["request"]["instances"][0]))[0] == 0

@@ -97,7 +97,7 @@ def test_stories_show_their_supporting_facts(answerer):
     (panel,) = found.views[0].panels
     assert found.num_left_out == 1 and panel.steps == ["Hop 1", "Hop 2", "Hop 3"]
     assert [item for item in panel.items if "supporting" in item] == [
-        "Zoë moved to the café. (supporting)"
+        "Zoë moved to the ⟦café⟧. (supporting)"
     ]
 
 

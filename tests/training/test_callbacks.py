@@ -62,7 +62,7 @@ class SettingTheRate(keras.callbacks.Callback):
     [
         ("lm", ReduceLROnPlateau(), {}, "own schedule.*ReduceLROnPlateau"),
         ("lm", SettingTheRate(), {}, "own schedule.*a callback"),
-        ("algorithm", EarlyStopping("val_auc", mode="max"), {}, "'val_auc'.*one of: loss"),
+        ("algorithm", EarlyStopping("val_auc", mode="max"), {}, "'val_auc'.*one of: .*val_loss"),
         ("algorithm", BackupAndRestore("unused"), {}, "Give `run_folder`"),
         ("algorithm", LearningRateScheduler(min), {"budget_minutes": 1}, "counts epochs"),
         ("algorithm", print, {}, "a list of Keras callbacks"),

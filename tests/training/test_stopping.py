@@ -120,7 +120,7 @@ def test_tensorboard_gets_each_epoch_with_its_date(tmp_path):
     fit("algorithm", run_folder=tmp_path)
     (file,) = tmp_path.glob("events.*")
     found = [
-        (event.step, event.wall_time >= int(started), float(tf.make_ndarray(value.tensor)))
+        (event.step, event.wall_time >= int(started), value.simple_value)
         for event in tf.compat.v1.train.summary_iterator(str(file))
         for value in event.summary.value
         if value.tag == "val_loss"
