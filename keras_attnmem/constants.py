@@ -3,6 +3,9 @@
 Nothing here loads Keras, so that the command can list and check its options at once.
 """
 
+MAX_STATE_GRADIENT = 1e9
+"""The gradient of a memory's state is held to this at each step, so that it stays finite."""
+
 CONTROLLERS = ("lstm", "gru", "feedforward")
 """Of the NTM and the DNC."""
 SEQUENCE_CELLS = ("dnc", "ntm", "lstm")

@@ -11,7 +11,6 @@ from keras_attnmem.layers.registry import register
 from keras_attnmem.layers.weights import freeze_parts
 from keras_attnmem.ops import Tensor, addressing, allocation, links
 from keras_attnmem.ops.addressing import oneplus
-from keras_attnmem.ops.backend.loop import once
 
 MAX_LINKED_MEMORY_SIZE = 4096
 
@@ -171,7 +170,7 @@ class DNCCell(MemoryCell):
         retained = allocation.retention(free_gates, state["read_weights"])
         usage = allocation.update_usage(state["usage"], state["write_weights"][:, 0], retained)
 
-        usage, memory = once(usage), state["memory"]
+        memory = state["memory"]
         by_content = addressing.content_weights(
             memory,
             interface["write_key"],
@@ -180,7 +179,6 @@ class DNCCell(MemoryCell):
         )[:, 0]
         by_usage = allocation.allocation_weights(usage)
         weights = write_gate * (allocation_gate * by_usage + (1 - allocation_gate) * by_content)
-        weights = once(weights)
         if self.use_deallocation:
             memory = memory * retained[:, None]
         erase = ops.sigmoid(interface["erase"])

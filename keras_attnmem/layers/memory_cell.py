@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, ClassVar
 
@@ -17,12 +18,18 @@ from keras_attnmem.layers.masks import mask_of
 from keras_attnmem.layers.owners import all_layers, calling_layers
 from keras_attnmem.layers.weights import freeze_parts
 from keras_attnmem.ops import Tensor, Tensors
-from keras_attnmem.ops.backend.loop import Loop
+from keras_attnmem.ops.backend.loop import ON_TENSORFLOW, Loop
+
+if ON_TENSORFLOW:
+    from keras_attnmem.ops.backend import tensorflow_graphs
 
 Layout = dict[str, tuple[int, ...]]
 """Named parts of a vector, in order, each with its shape for one example."""
 
 Parts = dict[str, Tensor]
+
+SequenceLoop = Callable[[Tensor, Tensors, Tensor | None, bool], tuple[Tensor, Tensors]]
+"""The signature of `MemoryCell._loop`."""
 
 MAX_MEMORY_SIZE = 65_536
 UNTRACED = ("memory", "links", "read_offsets", "write_offsets")
@@ -66,7 +73,8 @@ class MemoryCell(keras.Layer):
         self._controller_name = controller if isinstance(controller, str) else None
         self.controller = self._make_controller(controller)
         self._controller_sizes = getattr(self.controller, "state_size", [])
-        self._loop = Loop(self._masked_step, self)
+        if ON_TENSORFLOW:
+            self._compiled_access = tensorflow_graphs.CompiledStep(self._next_state)
 
     def _make_controller(self, controller: Any) -> keras.Layer:
         if is_cell(controller):
@@ -88,7 +96,7 @@ class MemoryCell(keras.Layer):
 
     @property
     def _memory_layout(self) -> Layout:
-        """The state that follows the controller's. It has a part named `reads`."""
+        """The state that follows the controller's. Its first part is `reads`."""
         raise NotImplementedError
 
     def _access(self, interface: Parts, state: Parts) -> Parts:
@@ -149,9 +157,8 @@ class MemoryCell(keras.Layer):
     ) -> tuple[Tensor, Tensors]:
         """One step: `[batch, features]` and the state, to `[batch, units]` and the next state."""
         self._check_call(inputs.shape, "batch, features", states)
-        features, new, parts = self._step(inputs, self._unflatten(states), training)
-        if (traced := _TRACED.get()) is not None:
-            traced |= {name: part for name, part in parts.items() if name not in UNTRACED}
+        compiles = ON_TENSORFLOW and training and tensorflow_graphs.is_never_saved()
+        features, new = self._step(inputs, self._unflatten(states[1:]), training, compiles)
         output = self._emit(features, training)
         # A stack of cells under mixed precision carries state in half precision.
         pairs = zip([output, *self._flatten(new)], states, strict=True)
@@ -166,23 +173,37 @@ class MemoryCell(keras.Layer):
         return self.to_output(features)
 
     def _run(
+        self,
+        loop: SequenceLoop,
+        sequences: Tensor,
+        states: Tensors,
+        mask: Tensor | None,
+        training: bool,
+    ) -> tuple[Tensor, Tensors]:
+        """Every step's output, and the last state. A masked step repeats the output and state of
+        the step before, or gives zeros if there was none."""
+        self._check_call(sequences.shape, "batch, steps, features", states)
+        features, inner = loop(sequences, states[1:], mask, training)
+        outputs = self._emit(features, training)
+        if mask is None:
+            return outputs, [last_step(outputs, states[0]), *inner]
+        started = ops.cumsum(ops.cast(mask, "int32"), axis=1) > 0
+        outputs = ops.where(started[:, :, None], outputs, 0.0)
+        last = where_rows(ops.any(mask, axis=1), last_step(outputs, states[0]), states[0])
+        return outputs, [last, *inner]
+
+    def _loop(
         self, sequences: Tensor, states: Tensors, mask: Tensor | None, training: bool
     ) -> tuple[Tensor, Tensors]:
-        """The fast path: every step's output, and the last state. A masked step repeats the
-        output and state of the step before, or gives zeros if there was none."""
-        self._check_call(sequences.shape, "batch, steps, features", states)
-        inner = self._unflatten(states)
+        """Every step's [h; r], and the last state. Both states are without the last output."""
+        loop, inner = Loop(self._masked_step, self), self._unflatten(states)
         if mask is None:
-            inner, (features,) = self._loop(inner, [sequences], training)
-            outputs = self._emit(features, training)
-            return outputs, [last_step(outputs, states[0]), *self._flatten(inner)]
-        width = self._hidden_size + self.num_reads * self.word_size
-        blank = ops.zeros((ops.shape(sequences)[0], width), self.dtype)
-        (*inner, _), (features,) = self._loop([*inner, blank], [sequences, mask], training)
-        started = ops.cumsum(ops.cast(mask, "int32"), axis=1) > 0
-        outputs = ops.where(started[:, :, None], self._emit(features, training), 0.0)
-        last = where_rows(ops.any(mask, axis=1), last_step(outputs, states[0]), states[0])
-        return outputs, [last, *self._flatten(inner)]
+            inner, (features,) = loop(inner, [sequences], training)
+        else:
+            width = self._hidden_size + self.num_reads * self.word_size
+            blank = ops.zeros((ops.shape(sequences)[0], width), self.dtype)
+            (*inner, _), (features,) = loop([*inner, blank], [sequences, mask], training)
+        return features, self._flatten(inner)
 
     def trace(
         self, sequences: Tensor, initial_state: Tensors | None = None, mask: Tensor | None = None
@@ -228,30 +249,46 @@ class MemoryCell(keras.Layer):
         self, states: Tensors, inputs: Tensors, training: bool
     ) -> tuple[Tensors, Tensors]:
         """With a mask as second input, the last features follow the state, to be repeated."""
-        features, new, _ = self._step(inputs[0], states[: len(self.state_size) - 1], training)
+        own = states[: len(self.state_size) - 1]
+        features, new = self._step(inputs[0], own, training, ON_TENSORFLOW and training)
         if len(inputs) == 1:
             return new, [features]
         new = [where_rows(inputs[1], *pair) for pair in zip([*new, features], states, strict=True)]
         return new, new[-1:]
 
     def _step(
-        self, inputs: Tensor, states: Tensors, training: bool
-    ) -> tuple[Tensor, Tensors, Parts]:
-        layout = self._memory_layout
-        state = dict(zip(layout, states[-len(layout) :], strict=True))
-        seen = ops.concatenate([ops.cast(inputs, self.dtype), self._flat_reads(state)], axis=-1)
-        hidden, controller_state = self._control(seen, states[: -len(layout)], training)
-        parts = self._access(split_parts(self._interface(hidden), self._interface_layout), state)
-        features = ops.concatenate([hidden, self._flat_reads(parts)], axis=-1)
-        return features, [*controller_state, *(parts[name] for name in layout)], parts
+        self, inputs: Tensor, states: Tensors, training: bool, compiles: bool
+    ) -> tuple[Tensor, Tensors]:
+        """[h; r] and the next state. If it `compiles`, XLA runs the memory's part."""
+        count = len(states) - len(self._memory_layout)
+        seen = ops.concatenate([ops.cast(inputs, self.dtype), self._flat(states[count])], axis=-1)
+        hidden, controller_state = self._control(seen, states[:count], training)
+        arguments = [self._interface(hidden), *states[count + 1 :]]
+        if compiles:
+            state = self._compiled_access(*arguments)
+        elif ON_TENSORFLOW and training:
+            state = self._next_state(*tensorflow_graphs.with_bounded_gradient(arguments))
+        else:
+            state = self._next_state(*arguments)
+        features = ops.concatenate([hidden, self._flat(state[0])], axis=-1)
+        return features, [*controller_state, *state]
 
-    def _flat_reads(self, parts: Parts) -> Tensor:
-        return ops.reshape(parts["reads"], (-1, self.num_reads * self.word_size))
+    def _next_state(self, interface: Tensor, *state: Tensor) -> Tensors:
+        """The parts of `_memory_layout`, from the interface vector and those after `reads`."""
+        _, *names = self._memory_layout
+        old = dict(zip(names, state, strict=True))
+        parts = self._access(split_parts(interface, self._interface_layout), old)
+        if (traced := _TRACED.get()) is not None:
+            traced |= {name: part for name, part in parts.items() if name not in UNTRACED}
+        return [parts[name] for name in self._memory_layout]
+
+    def _flat(self, reads: Tensor) -> Tensor:
+        return ops.reshape(reads, (-1, self.num_reads * self.word_size))
 
     def _unflatten(self, states: Tensors) -> Tensors:
-        """What a step needs of the state, in natural shapes, on which it runs much faster."""
+        """The state after the last output in natural shapes, on which a step runs much faster."""
         shapes = [(size,) for size in keras.tree.flatten(self._controller_sizes)]
-        pairs = zip(states[1:], [*shapes, *self._memory_layout.values()], strict=True)
+        pairs = zip(states, [*shapes, *self._memory_layout.values()], strict=True)
         return [ops.reshape(ops.cast(state, self.dtype), (-1, *shape)) for state, shape in pairs]
 
     def _flatten(self, states: Tensors) -> Tensors:

@@ -1,5 +1,6 @@
 """The sequence layer around a memory cell."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -9,6 +10,7 @@ from keras import ops
 
 from keras_attnmem import checks
 from keras_attnmem.errors import InputError
+from keras_attnmem.layers import kernel_path
 from keras_attnmem.layers.cells import is_cell, last_step
 from keras_attnmem.layers.masks import MaskedLayer, mask_of, reversed_mask
 from keras_attnmem.layers.memory_cell import MemoryCell, full_precision
@@ -22,6 +24,7 @@ _RNN_FLAGS = (
     "stateful",
     "zero_output_for_mask",
     "restore_mask",
+    "use_kernel",
 )
 
 
@@ -47,6 +50,7 @@ class MemoryRNN(MaskedLayer, keras.layers.RNN):
         trainable: bool = True,
         activity_regularizer: Any = None,
         restore_mask: bool = True,
+        use_kernel: bool | str = "auto",
         **cell_kwargs: Any,
     ) -> None:
         """`sizes` and `cell_kwargs` are the arguments of `cell_class`, if no `cell` is given."""
@@ -72,6 +76,10 @@ class MemoryRNN(MaskedLayer, keras.layers.RNN):
         )
         self._is_cell_given = is_cell_given
         self.supports_masking = True
+        if not (use_kernel == "auto" or isinstance(use_kernel, bool)):
+            raise checks.refuse("use_kernel", "'auto', True or False", use_kernel)
+        self.use_kernel = use_kernel
+        self.last_path: str | None = None
 
     @classmethod
     def _changed(cls, sizes: dict[str, Any]) -> list[str]:
@@ -110,13 +118,18 @@ class MemoryRNN(MaskedLayer, keras.layers.RNN):
     def inner_loop(
         self, sequences: Tensor, initial_state: Tensors, mask: Tensor | None, training: bool = False
     ) -> tuple[Tensor, Tensor, Tensors]:
-        if not has_fast_path(self):
+        reason: str | None = "`use_kernel` is False"
+        if self.use_kernel:
+            reason = kernel_path.obstacle(self.cell, self.use_kernel is True and bool(training))
+        self.last_path = f"plain: {reason}" if reason else "kernel"
+        if not has_own_loop(self):
             return super().inner_loop(sequences, initial_state, mask, training)
         mask = None if mask is None else ops.cast(mask, "bool")
         if self.go_backwards:
             sequences = ops.flip(sequences, axis=1)
             mask = None if mask is None else ops.flip(mask, axis=1)
-        outputs, states = self.cell._run(sequences, initial_state, mask, bool(training))
+        loop = self.cell._loop if reason else functools.partial(kernel_path.run, self.cell)
+        outputs, states = self.cell._run(loop, sequences, initial_state, mask, bool(training))
         if mask is not None and self.zero_output_for_mask:
             outputs = ops.where(mask[:, :, None], outputs, 0.0)
         return last_step(outputs, states[0]), outputs, states
@@ -149,6 +162,6 @@ class MemoryRNN(MaskedLayer, keras.layers.RNN):
         return cls(**{"restore_mask": False, **config, name: part})
 
 
-def has_fast_path(layer: keras.Layer) -> bool:
+def has_own_loop(layer: keras.Layer) -> bool:
     """A cell with a `call` of its own runs on Keras's loop, since ours would pass that by."""
     return isinstance(layer, MemoryRNN) and type(layer.cell).call is MemoryCell.call

@@ -6,8 +6,6 @@ is the one that vectorises. Weightings are `[batch, heads, slots]`.
 
 from keras import ops
 
-from keras_attnmem.ops.backend import gradients
-from keras_attnmem.ops.backend.loop import with_gradient
 from keras_attnmem.ops.types import Tensor
 
 EPSILON = 1e-6
@@ -67,12 +65,8 @@ def write(memory: Tensor, weights: Tensor, erase: Tensor, add: Tensor) -> Tensor
     All heads erase before any adds, so their order does not matter.
     """
     if weights.shape[1] == 1:
-        return _write_one(memory, weights, erase, add)
+        erased = memory * (1 - ops.swapaxes(erase, 1, 2) * weights)
+        return erased + ops.swapaxes(add, 1, 2) * weights
     for head in range(weights.shape[1]):
         memory = memory * (1 - erase[:, head, :, None] * weights[:, head, None, :])
     return memory + ops.einsum("bhw,bhn->bwn", add, weights)
-
-
-@with_gradient(gradients.of_one_write)
-def _write_one(memory: Tensor, weights: Tensor, erase: Tensor, add: Tensor) -> Tensor:
-    return memory * (1 - ops.swapaxes(erase, 1, 2) * weights) + ops.swapaxes(add, 1, 2) * weights

@@ -2,12 +2,9 @@
 
 from keras import ops
 
-from keras_attnmem.ops.backend import gradients
-from keras_attnmem.ops.backend.loop import with_gradient
 from keras_attnmem.ops.types import Tensor
 
 
-@with_gradient(gradients.of_links)
 def update_links(links: Tensor, precedence: Tensor, write_weights: Tensor) -> Tensor:
     """L_ij = (1 - w_i - w_j) L_ij + w_i p_j with a zero diagonal; `[batch, slots, slots]`.
 

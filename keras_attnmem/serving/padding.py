@@ -10,7 +10,7 @@ from keras.layers import RNN, Embedding, Masking, TextVectorization
 
 from keras_attnmem.errors import InputError
 from keras_attnmem.layers.masks import recurrent_droppers
-from keras_attnmem.layers.memory_rnn import has_fast_path
+from keras_attnmem.layers.memory_rnn import has_own_loop
 from keras_attnmem.layers.owners import all_layers
 from keras_attnmem.serving.signature import Arrays, Signature
 
@@ -54,7 +54,7 @@ def with_a_step(signature: Signature, model: keras.Layer, masked: dict[str, Any]
     numbers then get one step of padding. Text gets one more row, with a word, which is not shown.
     """
     layers, serve = all_layers(model), signature.function
-    if not any(isinstance(x, RNN) and not has_fast_path(x) for x in layers):
+    if not any(isinstance(x, RNN) and not has_own_loop(x) for x in layers):
         return signature
 
     def guarded(inputs: Arrays) -> Arrays:

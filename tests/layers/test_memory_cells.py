@@ -24,7 +24,7 @@ VARIANTS = {
     "ntm": (ka.NTM, {}),
     "ntm-two-writes": (ka.NTM, {"num_writes": 2, "controller": "gru"}),
 }
-ON_FAST_PATH = ("dnc-paper", "dnc-all", "dnc-content-only", "ntm")
+MAIN_VARIANTS = ("dnc-paper", "dnc-all", "dnc-content-only", "ntm")
 
 
 def make(name, **overrides):
@@ -56,11 +56,10 @@ def test_values_and_gradients_follow_the_paper(name):
         order = np.sort if isinstance(layer, ka.DNC) else np.array
         assert_close(order(found), order(wanted))
 
-    runs = [keras.layers.RNN(cell, return_sequences=True), *[layer] * (name in ON_FAST_PATH)]
-    for run in runs:
+    for run in (keras.layers.RNN(cell, return_sequences=True), layer):
         with tf.GradientTape() as tape:
             tape.watch(x)
-            y = run(x, training=True)
+            y = run(x)
             loss = tf.reduce_sum(y * probe)
         assert_close(y, np.array([outputs for outputs, _ in expected]))
         assert_gradients(
@@ -73,9 +72,8 @@ def test_values_and_gradients_follow_the_paper(name):
 @pytest.mark.parametrize("name", ["dnc-paper", "dnc-all", "ntm-two-writes"])
 def test_weightings_usage_and_links_keep_their_bounds(name):
     layer = make(name)
-    traced = tf.function(
-        lambda x: (layer.trace(x), layer.cell._run(x, layer.get_initial_state(2), None, False)[1])
-    )
+    with_state = type(layer)(layer.cell, return_state=True)
+    traced = tf.function(lambda x: (layer.trace(x), with_state(x)))
 
     @settings(max_examples=25)
     @given(st.integers(0, 10**6), st.sampled_from([0.1, 1, 5, 30]))
@@ -96,10 +94,13 @@ def test_weightings_usage_and_links_keep_their_bounds(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ON_FAST_PATH)
-def test_a_thousand_extreme_steps_stay_finite(name):
+@pytest.mark.parametrize("name", MAIN_VARIANTS)
+@pytest.mark.parametrize("on_keras_loop", [False, True])
+def test_a_thousand_extreme_steps_stay_finite(name, on_keras_loop):
     layer_class, arguments = VARIANTS[name]
     layer = layer_class(3, **arguments, return_sequences=True)
+    if on_keras_loop:
+        layer = keras.layers.RNN(layer.cell, return_sequences=True)
     noise = normal(1000, 4)
     x = tf.constant(
         np.stack([1e6 * noise, 0 * noise, 1e-20 * noise, np.full_like(noise, -1e12), noise])

@@ -3,15 +3,14 @@
 import functools
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import keras
 from keras import ops
 
 from keras_attnmem.ops.types import BoundStep, Tensor, Tensors
 
-_ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
-if _ON_TENSORFLOW:
+ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
+if ON_TENSORFLOW:
     from keras_attnmem.ops.backend import tensorflow_loop, tensorflow_products
 
 Step = Callable[[Tensors, Tensors, bool], tuple[Tensors, Tensors]]
@@ -21,19 +20,13 @@ Step = Callable[[Tensors, Tensors, bool], tuple[Tensors, Tensors]]
 class Loop:
     """Runs `step`, which uses the variables of `layer`, over sequences.
 
-    Training on TensorFlow takes the fast path of `tensorflow_loop`. Outside training the loop is
-    an ordinary one, so that exports hold no XLA. Keep a `Loop` for as long as the layer lives:
-    it holds the compiled code, and being a plain object it hides that code from the exporter.
-
-    A step that closes over tensors of a batch, such as an encoder's memory, cannot be compiled
-    once. It gives `kernels` instead: the matrices that it passes to `product`, once each.
+    `kernels` are the matrices that the step passes to `product`, once each.
     """
 
     def __init__(self, step: Step, layer: keras.Layer, kernels: Tensors | None = None) -> None:
         self._step = step
         self._layer = layer
         self._kernels = kernels
-        self._compiled: dict[tuple[int, ...], Any] = {}
 
     def __call__(
         self, state: Tensors, sequences: Tensors, training: bool = False
@@ -83,12 +76,7 @@ class Loop:
 
         weights = [ops.convert_to_tensor(v.value) for v in trained]
         carry = [*state, *(ops.copy(v.value) for v in changing)]
-        if _ON_TENSORFLOW and self._kernels is None:
-            key = (size, *map(id, trained))
-            if key not in self._compiled:
-                self._compiled[key] = tensorflow_loop.ChunkedLoop(pure_step)
-            carry, outputs = self._compiled[key](weights, carry, sequences)
-        elif _ON_TENSORFLOW:
+        if ON_TENSORFLOW:
             bound = functools.partial(pure_step, weights)
             carry, outputs = tensorflow_products.scan(bound, carry, sequences, self._kernels or [])
         else:
@@ -101,38 +89,13 @@ class Loop:
 def product(x: Tensor, kernel: Tensor) -> Tensor:
     """x @ kernel. For one of a loop's kernels, such as those of `Attention.get_loop_kernels`, the
     gradient is one product after the loop."""
-    deferred = tensorflow_products.product(x, kernel) if _ON_TENSORFLOW else None
+    deferred = tensorflow_products.product(x, kernel) if ON_TENSORFLOW else None
     return ops.matmul(x, kernel) if deferred is None else deferred
-
-
-def with_gradient(gradient: Callable[..., Any]) -> Callable[[Any], Any]:
-    """Gives a function the hand-written `gradient(d, *args)` on the fast path. Elsewhere it is
-    differentiated as usual, so that exports stay plain graphs."""
-
-    def decorate(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        def with_backward(*args: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
-            return function(*args), lambda d: gradient(d, *args)
-
-        @functools.wraps(function)
-        def wrapper(*args: Tensor, **kwargs: Tensor) -> Tensor:
-            if _ON_TENSORFLOW and tensorflow_loop.is_compiling() and not kwargs:
-                return tensorflow_loop.custom_gradient(with_backward)(*args)
-            return function(*args, **kwargs)
-
-        return wrapper
-
-    return decorate
-
-
-def once(x: Tensor) -> Tensor:
-    """`x`, which the fast path then computes once. XLA would otherwise work it out anew inside
-    each loop that uses it, even for every element of a slots × slots matrix."""
-    return tensorflow_loop.barrier(x) if _ON_TENSORFLOW and tensorflow_loop.is_compiling() else x
 
 
 def _scan(step: BoundStep, state: Tensors, sequences: Tensors) -> tuple[Tensors, Tensors]:
     """The ordinary loop, over the first axis."""
-    if _ON_TENSORFLOW:
+    if ON_TENSORFLOW:
         return tensorflow_loop.scan(step, state, sequences)
     if keras.backend.backend() == "jax":
         return ops.scan(step, state, sequences)

@@ -36,15 +36,12 @@ def signatures(algorithm: Algorithm, model: keras.Model, has_memory: bool) -> di
 def scorer(algorithm: Algorithm, model: keras.Model) -> Callable[..., Logs]:
     """A function `(lengths, seed, num_batches, batch_size)` that measures `model` on fresh
     batches, which take the lengths in turn. Every figure is per sequence."""
-    # These networks have no dropout, so `training` only chooses the compiled loop.
-    spec = tf.TensorSpec(model.input_shape)
-    run = tf.function(lambda x: model(x, training=True), input_signature=[spec], autograph=False)
 
     def score(lengths: Sequence[int], seed: Sequence[int], num_batches: int, size: int) -> Logs:
         rng, errors, losses = np.random.default_rng(seed), [], []
         for length in np.resize(lengths, num_batches):
             inputs, targets, due = algorithm.make(rng, size, int(length))
-            logits = tf.cast(run(inputs), tf.float32)
+            logits = tf.cast(model.predict_on_batch(inputs), tf.float32)
             if algorithm.num_classes:
                 chosen = tf.argmax(grouped(logits, algorithm.num_classes), axis=-1)
                 bits = np.eye(algorithm.num_classes)[chosen].reshape(targets.shape)

@@ -1,0 +1,72 @@
+"""How the kernel's functions are compiled, and kept between processes."""
+
+import contextlib
+import hashlib
+import platform
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic, register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
+_OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
+_SOURCE = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+
+
+def equation(function: Function) -> Function:
+    """Lets compiled code call `function`."""
+    return register_jitable(**_OPTIONS)(function)
+
+
+def inlined(function: Function) -> Function:
+    """An `equation` that does little but call large ones. Numba optimises those anew inside each
+    function that it compiles, so one level less saves seconds."""
+    return register_jitable(inline="always", **_OPTIONS)(function)
+
+
+def entry_point(function: Callable[..., None]) -> Callable[..., None]:
+    """A compiled function for Python to call, which does not hold the interpreter's lock."""
+    # This names the cache's files. Numba would notice a change in the function's own file alone.
+    function.__qualname__ += "_" + hashlib.sha256(_SOURCE).hexdigest()[:12]
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # No folder can be written.
+        compiled.enable_caching()
+
+    def call(*arguments: Any) -> None:
+        try:
+            compiled(*arguments)
+        except OSError:  # It compiled, but the cache could not be written.
+            compiled(*arguments)
+
+    return call
+
+
+@intrinsic
+def pointer_to(_: Any, array: Any) -> tuple[Any, Callable[..., Any]]:
+    """The address of an array's first element."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return context.make_array(array)(context, builder, arguments[0]).data
+
+    return numba.types.CPointer(array.dtype)(array), generate
+
+
+@intrinsic
+def flush_denormals(_: Any) -> tuple[Any, Callable[..., None]]:
+    """Makes this thread treat numbers below 1e-38 as zero, as TensorFlow's threads do. Links decay
+    into that range, where an x86 processor can be a hundred times slower."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> None:
+        if platform.machine() in ("x86_64", "AMD64"):
+            flags = cgutils.alloca_once_value(builder, ir.IntType(32)(0x9FC0))
+            kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+            load = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse.ldmxcsr")
+            builder.call(load, [builder.bitcast(flags, cgutils.voidptr_t)])
+
+    return numba.void(), generate
