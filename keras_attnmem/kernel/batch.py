@@ -2,13 +2,14 @@
 sequence, so that they never wait for each other."""
 
 import math
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numba
 import numpy as np
 
+from keras_attnmem import checks
 from keras_attnmem.kernel import sequence
 from keras_attnmem.kernel.matrices import Array, aligned, zeros
 from keras_attnmem.kernel.sequence import Gradients, Record, Weights
@@ -39,8 +40,12 @@ def forward(
 ) -> tuple[Record, State]:
     """Runs over the inputs' share of the gates, `[steps, batch, gates]`, to the last state."""
     steps, batch, _ = projected.shape
-    interval, interface_shape = _interval(steps), (steps, batch, len(weights.interface_bias))
-    weights = _aligned(weights)
+    _check_shape("mask", mask.T, (batch, steps))
+    for part in start:
+        _check_shape("initial_state", part, (batch, part.shape[1]))
+    interval, weights = _interval(steps), _aligned(weights)
+    kept = steps if for_gradient else 1
+    interface_shape = (kept, batch, len(weights.interface_bias))
 
     def from_start(first: Array, count: int) -> Array:
         array = _empty(count, *first.shape)
@@ -50,9 +55,9 @@ def forward(
     record = Record(
         hidden=from_start(start.hidden, steps + 1),
         reads=from_start(start.reads, steps + 1),
-        cells=from_start(start.cells, steps + 1),
-        weightings=from_start(start.weightings, steps + 1 if for_gradient else 2),
-        gates=_copy(projected),
+        cells=from_start(start.cells, kept + 1),
+        weightings=from_start(start.weightings, kept + 1),
+        gates=_empty(kept, *projected.shape[1:]),
         interface=_empty(*interface_shape),
         activated=_empty(*interface_shape),
         slopes=_empty(*interface_shape),
@@ -61,11 +66,11 @@ def forward(
     matrices = _copy(start.matrices)
 
     def run(first: int, last: int) -> None:
-        sequence.forward(sizes, weights, mask, record, matrices, interval, first, last)
+        sequence.forward(sizes, weights, projected, mask, record, matrices, interval, first, last)
 
     _share(run, batch, threads)
-    weightings = record.weightings[steps % len(record.weightings)]
-    return record, State(*(x[-1].copy() for x in record[:3]), weightings.copy(), matrices)
+    ends = (x[steps % len(x)].copy() for x in record[:4])
+    return record, State._make([*ends, matrices])
 
 
 def backward(
@@ -80,6 +85,10 @@ def backward(
 ) -> Gradients:
     """The gradients of all that `forward` took, from those of all that it gave."""
     (steps, batch), weights = mask.shape, _aligned(weights)
+    recorded = (*record[:2], *(x[0] for x in record[:4]))
+    shapes = [*(x.shape for x in recorded), record.checkpoints.shape[1:]]
+    for given, shape in zip((d_hidden, d_reads, *d_end), shapes, strict=True):
+        _check_shape("output_gradients", given, shape)
     d_from_input = _zeros(*record.gates.shape)
     d = Gradients(
         *map(_copy, (d_hidden, d_reads, *d_end[2:])),
@@ -100,6 +109,12 @@ def backward(
     return d
 
 
+def _check_shape(name: str, array: Array, shape: tuple[int, ...]) -> None:
+    """Compiled code checks no index, and a graph may leave sizes open until it runs."""
+    if array.shape != shape:
+        raise checks.refuse(name, f"of shape {shape}, to fit the sequences", array.shape)
+
+
 def _interval(steps: int) -> int:
     """The steps between checkpoints that need least memory."""
     return max(math.isqrt(steps), 1)
@@ -110,8 +125,23 @@ def _share(run: Callable[[int, int], None], batch: int, threads: int) -> None:
     threads = threads or numba.config.NUMBA_DEFAULT_NUM_THREADS
     groups = min(batch, threads * math.ceil(batch / threads / MAX_ROWS))
     bounds = np.linspace(0, batch, groups + 1).round().astype(int).tolist()
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(run, bounds[:-1], bounds[1:]))
+    errors: list[Exception] = []
+
+    def work(index: int) -> None:
+        try:
+            for group in range(index, groups, threads):
+                run(bounds[group], bounds[group + 1])
+        except Exception as error:
+            errors.append(error)
+
+    # An executor would refuse work from a thread that outlives the main one.
+    workers = [threading.Thread(target=work, args=[i]) for i in range(min(threads, groups))]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    if errors:
+        raise errors[0]
 
 
 def _aligned(weights: Weights) -> Weights:

@@ -39,13 +39,16 @@ class Weights(NamedTuple):
 
 
 class Record(NamedTuple):
-    """What the forward loop leaves, each `[steps, batch, n]`. A state has the start as well."""
+    """What the forward loop leaves, each `[steps, batch, n]`. A state has the start as well.
+
+    If no gradient is wanted, only `hidden` and `reads` have room for every step.
+    """
 
     hidden: Array
     reads: Array
     cells: Array  # an LSTM's c, or what a GRU resets
-    weightings: Array  # only two, used in turn, if there are no checkpoints
-    gates: Array  # given as the inputs' share of them
+    weightings: Array
+    gates: Array
     interface: Array
     activated: Array  # the interface, normalised and through its activations
     slopes: Array
@@ -71,6 +74,7 @@ class Gradients(NamedTuple):
 def forward(
     sizes: Sizes,
     weights: Weights,
+    projected: Array,
     mask: Array,
     record: Record,
     matrices: Array,
@@ -84,37 +88,39 @@ def forward(
     hidden, reads, cells, weightings, gates, interface, activated, slopes, checkpoints = record
     from_state = zeros(last - first, gates.shape[2])
     for t in range(len(mask)):
+        now, before, after = t % len(gates), t % len(cells), (t + 1) % len(cells)
         for b in range(first, last):
+            copy(gates[now, b], projected[t, b])
             copy(from_state[b - first], weights.recurrent_bias)
-            copy(interface[t, b], weights.interface_bias)
+            copy(interface[now, b], weights.interface_bias)
             if len(checkpoints) and t % interval == 0:
                 copy(checkpoints[t // interval, b], matrices[b])
-        add_product(gates[t][first:last], reads[t][first:last], weights.reads_kernel)
+        add_product(gates[now][first:last], reads[t][first:last], weights.reads_kernel)
         add_product(from_state, hidden[t][first:last], weights.recurrent_kernel)
 
         for b in range(first, last):
-            x, u, h, c = gates[t, b], from_state[b - first], hidden[t + 1, b], cells[t + 1, b]
+            x, u, h, c = gates[now, b], from_state[b - first], hidden[t + 1, b], cells[after, b]
             if not mask[t, b]:
                 copy(h, hidden[t, b])
-                copy(c, cells[t, b])
+                copy(c, cells[before, b])
             elif sizes.controller == LSTM:
-                controllers.lstm(x, u, cells[t, b], h, c)
+                controllers.lstm(x, u, cells[before, b], h, c)
             elif sizes.controller == GRU:
                 controllers.gru(x, u, hidden[t, b], h, c)
             else:
                 controllers.feedforward(x, h)
-        add_product(interface[t][first:last], hidden[t + 1][first:last], weights.interface_kernel)
+        add_product(interface[now][first:last], hidden[t + 1][first:last], weights.interface_kernel)
 
         for b in range(first, last):
-            old, new = weightings[t % len(weightings), b], weightings[(t + 1) % len(weightings), b]
+            old, new = weightings[before, b], weightings[after, b]
             if mask[t, b]:
-                vector = interface[t, b]
+                vector = interface[now, b]
                 if sizes.use_layer_norm:
                     vector = layer_norm(vector, weights.norm)
-                activate(activated[t, b], slopes[t, b], vector, weights.activations)
+                activate(activated[now, b], slopes[now, b], vector, weights.activations)
                 new.fill(0)
                 reads[t + 1, b].fill(0)
-                _step(sizes, activated[t, b], old, new, matrices[b], reads[t + 1, b])
+                _step(sizes, activated[now, b], old, new, matrices[b], reads[t + 1, b])
             else:
                 copy(new, old)
                 copy(reads[t + 1, b], reads[t, b])

@@ -30,10 +30,14 @@ def obstacle(cell: keras.Layer, is_trusted: bool) -> str | None:
     if cell._controller_name is None and not StockCell.fits(cell.controller):
         return "the controller is not a named one"
     weights = _variables(cell).values()
-    if not all(isinstance(w, keras.Variable) and w.dtype == "float32" for w in weights):
+    if not all(isinstance(w, keras.Variable) and ops.dtype(w.value) == "float32" for w in weights):
         return "the weights are not plain float32"
     if cell.controller.compute_dtype != "float32":
         return f"the controller computes in {cell.controller.compute_dtype}"
+    if cell.controller.kernel.shape[0] != cell._input_size + cell.num_reads * cell.word_size:
+        return "the controller was built for other inputs"
+    if tensorflow_graphs.is_vectorized():
+        return "it is within `tf.vectorized_map`"
     if tensorflow_graphs.has_gpu():
         return "there is a GPU"
     if tensorflow_graphs.is_under_xla():

@@ -260,16 +260,13 @@ class MemoryCell(keras.Layer):
         self, inputs: Tensor, states: Tensors, training: bool, compiles: bool
     ) -> tuple[Tensor, Tensors]:
         """[h; r] and the next state. If it `compiles`, XLA runs the memory's part."""
+        if ON_TENSORFLOW and training:
+            states = tensorflow_graphs.with_bounded_gradient(states)
         count = len(states) - len(self._memory_layout)
         seen = ops.concatenate([ops.cast(inputs, self.dtype), self._flat(states[count])], axis=-1)
         hidden, controller_state = self._control(seen, states[:count], training)
-        arguments = [self._interface(hidden), *states[count + 1 :]]
-        if compiles:
-            state = self._compiled_access(*arguments)
-        elif ON_TENSORFLOW and training:
-            state = self._next_state(*tensorflow_graphs.with_bounded_gradient(arguments))
-        else:
-            state = self._next_state(*arguments)
+        access = self._compiled_access if compiles else self._next_state
+        state = access(self._interface(hidden), *states[count + 1 :])
         features = ops.concatenate([hidden, self._flat(state[0])], axis=-1)
         return features, [*controller_state, *state]
 

@@ -97,15 +97,51 @@ def test_an_own_training_function_takes_the_kernel_if_asked_and_then_is_not_save
     model = model_of(layer)
 
     def traced():
-        return tf.function(lambda x: model(x, training=True)).get_concrete_function(SPEC)
+        def run(x):
+            return tf.cond(tf.size(x) > 0, lambda: model(x, training=True), lambda: x[:, 0, :3])
 
-    traced()
+        return tf.function(run).get_concrete_function(SPEC)
+
+    tf.function(lambda x: model(x)).get_concrete_function(SPEC)
     assert layer.last_path == "plain: the graph might be saved"
     layer.use_kernel = True
     function = traced()
     assert layer.last_path == "kernel"
     with pytest.raises(ValueError, match="Set the layer's `use_kernel`"):
         tf.saved_model.save(model, str(tmp_path), function)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "steps"),
+    [("initial_state", 1, 3), ("initial_state", 9, 3), ("mask", 2, 2), ("mask", 2, 9)],
+)
+def test_sizes_that_a_graph_left_open_are_checked(name, rows, steps):
+    layer = ka.DNC(3, **SMALL, use_kernel=True)
+
+    @tf.function(input_signature=[SPEC, tf.TensorSpec([None, None], "bool"), SPEC], autograph=False)
+    def run(x, mask, other):
+        state = layer.get_initial_state(tf.shape(other)[0])
+        return layer(x, initial_state=state, mask=mask, training=True)
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match=f"`{name}` must be of shape"):
+        run(normal(2, 3, 4), np.ones((2, steps), bool), normal(rows, 1, 4))
+
+
+def test_a_controller_that_was_built_for_other_inputs_is_an_error():
+    controller = keras.layers.LSTMCell(6)
+    controller.build((None, 4))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="[iI]ncompatible"):
+        ka.DNC(3, controller=controller)(normal(2, 3, 4))
+
+
+@pytest.mark.parametrize(
+    "wrap", [tf.function, lambda f: lambda x: tf.vectorized_map(f, x[None])[0]]
+)
+def test_a_function_within_a_keras_step_takes_the_plain_path(wrap):
+    layer = ka.NTM(3, **SMALL)
+    layer.build((None, None, 4))
+    model_of(keras.layers.Lambda(wrap(lambda x: layer(x)), (3,))).predict_on_batch(normal(2, 3, 4))
+    assert layer.last_path.startswith("plain")
 
 
 @pytest.mark.parametrize("fault", ["no folder", "full disk"])

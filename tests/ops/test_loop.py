@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import keras_attnmem as ka
+from keras_attnmem.models.recurrence import Recurrence
 from keras_attnmem.ops.backend.loop import Loop
 from tests.helpers import arrays, assert_close, normal, randomize
 from tests.layers.cases import SMALL
@@ -61,3 +62,20 @@ def test_the_gradient_sees_the_same_dropout_masks():
         _, (y,) = loop([tf.zeros((2, 1))], [x], training=True)
     assert len(np.unique(y[0], axis=0)) == x.shape[1]
     assert_close(tape.gradient(y, x), y)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: ka.NTM(3, **SMALL), lambda: Recurrence("gru", 3)], ids=["memory", "products"]
+)
+def test_gradients_survive_vectorized_map(make):
+    """`TimeDistributed` uses it, and it drops custom gradients."""
+    layer, x = make(), normal(2, 2, 3, 4)
+    layer(x[0])
+
+    def gradients(over_first_axis):
+        with tf.GradientTape() as tape:
+            y = over_first_axis(lambda x: keras.tree.flatten(layer(x, training=True))[0])
+        return tape.gradient(y, layer.trainable_weights)
+
+    found = tf.function(gradients, autograph=False)(lambda f: tf.vectorized_map(f, x))
+    assert_close(found, gradients(lambda f: [f(part) for part in x]))

@@ -11,7 +11,7 @@ from keras_attnmem.ops.types import BoundStep, Tensor, Tensors
 
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 if ON_TENSORFLOW:
-    from keras_attnmem.ops.backend import tensorflow_loop, tensorflow_products
+    from keras_attnmem.ops.backend import tensorflow_graphs, tensorflow_loop, tensorflow_products
 
 Step = Callable[[Tensors, Tensors, bool], tuple[Tensors, Tensors]]
 """`step(state, inputs, training) -> (state, outputs)`, for one moment in time."""
@@ -76,7 +76,7 @@ class Loop:
 
         weights = [ops.convert_to_tensor(v.value) for v in trained]
         carry = [*state, *(ops.copy(v.value) for v in changing)]
-        if ON_TENSORFLOW:
+        if ON_TENSORFLOW and not tensorflow_graphs.is_vectorized():
             bound = functools.partial(pure_step, weights)
             carry, outputs = tensorflow_products.scan(bound, carry, sequences, self._kernels or [])
         else:

@@ -10,15 +10,26 @@ from keras_attnmem.ops.types import Tensor, Tensors
 Function = Callable[..., Tensors]
 
 
+_KERAS_STEPS = ("one_step_on_data", "one_step_on_data_distributed", "multi_step_on_data")
+
+
+def current_graphs() -> list[tf.Graph]:
+    """The graph being traced, then those around it, out of loops and branches to their function."""
+    graphs = [tf.compat.v1.get_default_graph()]
+    while getattr(graphs[-1], "is_control_flow_graph", False):
+        graphs.append(graphs[-1].outer_graph)
+    return graphs
+
+
 def is_never_saved() -> bool:
-    """Whether what is computed now stays in this process: it is eager, or it is traced by Keras's
+    """Whether what is computed now stays in this process: it is eager, or the function of Keras's
     `fit`, `evaluate` or `predict`. Any other function might be exported once it is traced."""
-    if tf.executing_eagerly():
-        return True
-    graph = tf.compat.v1.get_default_graph()
-    while hasattr(graph, "outer_graph") and graph.name != "one_step_on_data":
-        graph = graph.outer_graph
-    return getattr(graph, "name", None) == "one_step_on_data"
+    return tf.executing_eagerly() or getattr(current_graphs()[-1], "name", None) in _KERAS_STEPS
+
+
+def is_vectorized() -> bool:
+    """Whether this is within `tf.vectorized_map`, which drops custom gradients."""
+    return any("loop_body" in graph.get_name_scope() for graph in current_graphs())
 
 
 def is_under_xla() -> bool:
@@ -42,8 +53,8 @@ def with_bounded_gradient(tensors: Tensors) -> Tensors:
 
 
 class CompiledStep:
-    """A function of tensors alone, compiled by XLA. Its gradient is bounded as above, and computes
-    the function again, so that a loop keeps nothing but the inputs of each step.
+    """A function of tensors alone, compiled by XLA. Its gradient computes the function again, so
+    that a loop keeps nothing but the inputs of each step.
 
     Keep it for as long as the layer lives: it holds the compiled code, and being a plain object it
     hides that code from the exporter.
@@ -54,8 +65,9 @@ class CompiledStep:
             with tf.GradientTape() as tape:
                 tape.watch(inputs)
                 outputs = function(*inputs)
-            return list(map(_bounded, tape.gradient(outputs, inputs, upstream, "zero")))
+            return tape.gradient(outputs, inputs, upstream, "zero")
 
+        self._function = function
         self._forward = tf.function(function, jit_compile=True, autograph=False)
         self._backward = tf.function(gradient, jit_compile=True, autograph=False)
 
@@ -67,7 +79,7 @@ class CompiledStep:
 
             return self._forward(*map(tf.stop_gradient, inputs)), gradient
 
-        return step(*inputs)
+        return self._function(*inputs) if is_vectorized() else step(*inputs)
 
 
 def _bounded(d: Tensor) -> Tensor:

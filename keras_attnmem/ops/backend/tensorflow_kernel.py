@@ -13,13 +13,14 @@ import tensorflow as tf
 from keras_attnmem.kernel import batch
 from keras_attnmem.kernel.sequence import Gradients, Record, Weights
 from keras_attnmem.kernel.sizes import GRU, Sizes
+from keras_attnmem.ops.backend.tensorflow_graphs import current_graphs
 from keras_attnmem.ops.types import Tensor, Tensors
 
 Function = Callable[..., Tensors]
 
 _UNSAVEABLE = (
     "This function trains a DNC or an NTM on the kernel, which cannot be saved. Set the layer's "
-    "`use_kernel` to 'auto' or False, and trace the function again."
+    "`use_kernel` to False, and trace the function again."
 )
 
 
@@ -46,9 +47,10 @@ def run(
 ) -> tuple[Tensor, batch.State]:
     """Each step's [h; r] as `[batch, steps, n]`, and the last state."""
     if not tf.executing_eagerly():
-        tf.compat.v1.get_default_graph().mark_as_unsaveable(_UNSAVEABLE)
+        for graph in current_graphs():
+            graph.mark_as_unsaveable(_UNSAVEABLE)
     threads = tf.config.threading.get_intra_op_parallelism_threads()
-    width, units = sequences.shape[-1], start.hidden.shape[-1]
+    units, width = start.hidden.shape[-1], weights.kernel.shape[0] - start.reads.shape[-1]
     mask = tf.transpose(mask)
 
     def with_constants(function: Callable[..., Any]) -> Callable[..., Any]:
