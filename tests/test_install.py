@@ -53,7 +53,9 @@ def test_the_package_installs_with_the_oldest_tensorflow_and_keras(source, copy,
     shutil.rmtree(copy)
     demo = run(pip.with_name("keras-attnmem"), "demo", cwd=tmp_path)
     assert "Where is Ada? café" in demo.stdout
-    assert not re.search(r"WARNING|tensorflow|cuda|\.cc:", demo.stderr)
+    # TensorFlow 2.20 writes these two at any log level, when it makes its first session.
+    notes = re.sub(r".*(absl::InitializeLog|mlir_graph_optimization_pass).*", "", demo.stderr)
+    assert not re.search(r"WARNING|tensorflow|cuda|\.cc:", notes)
     run(pip.with_name("python"), "-c", "from keras_attnmem import datasets, plots", cwd=tmp_path)
     if source == "wheel":
         run(pip, "install", "pytest", "hypothesis", cwd=tmp_path)

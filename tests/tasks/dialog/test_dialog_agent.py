@@ -65,7 +65,7 @@ def test_the_export_agrees_with_python_and_no_row_fails_its_batch(agent, tmp_pat
 
 def test_a_chat_remembers_until_it_is_told_to_start_anew(agent, monkeypatch, capsys):
     lines = ["Hello.", "To Hanoi, please.", "No.", "/new", "Hello."]
-    monkeypatch.setattr("keras_attnmem.cli.predict._typed", lambda _: lines)
+    monkeypatch.setattr("keras_attnmem.cli.prompts._typed", lambda _: lines)
     _chat(agent)
     said = [line.split("  (")[0] for line in capsys.readouterr().out.splitlines()]
     assert said == ["Where to?", "Anything else?", "Booked to Hanoi.", "Where to?"]
