@@ -52,13 +52,18 @@ def names(args):
     sources, references = zip(*read(args, args.split), strict=True)
     seen = {word.strip(".,") for pair in read(args, "train") for word in pair.source.split()}
     kinds, words, changed = zip(*(with_new_word(s, rng, seen) for s in sources), strict=True)
-    found = translator.translate(changed)
+    replies = translator.predict(changed)
+    found = [reply["translation"] for reply in replies]
     is_kept = np.array(
         [bool(re.search(rf"(?<!\w){w}(?!\w)", t)) for w, t in zip(words, found, strict=True)]
     )
     for kind in sorted(set(kinds)):
         print(f"{kind}: {100 * is_kept[np.equal(kinds, kind)].mean():.1f}")
     print(f"All: {100 * is_kept.mean():.1f}% of {len(is_kept):,}")
+    is_ok = np.array([reply["status"] == "ok" for reply in replies])
+    print(f"Lost with the status ok: {sum(~is_kept & is_ok)}")
+    notes = [reply["status"] for reply in translator.predict(sources)]
+    print("Unchanged sentences with a note:", len(notes) - notes.count("ok"))
     for index in np.flatnonzero(~is_kept)[:12]:
         print("Lost:", changed[index], "→", found[index])
 

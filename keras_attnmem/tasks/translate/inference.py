@@ -10,7 +10,7 @@ from keras_attnmem.models import EncoderDecoder
 from keras_attnmem.search.hypotheses import IMPOSSIBLE
 from keras_attnmem.serving.grouping import in_groups
 from keras_attnmem.serving.signature import Arrays
-from keras_attnmem.tasks.translate import paragraphs
+from keras_attnmem.tasks.translate import names, paragraphs
 from keras_attnmem.text.extra_ids import ExtraIds
 from keras_attnmem.text.prose import split_prose
 from keras_attnmem.text.status import status_of
@@ -75,6 +75,8 @@ class TranslationGraph(NamedTuple):
     length_penalty: float
     splits_paragraphs: bool
     truecaser: Truecaser | None
+    kinds_kept: list[str]
+    """Whether "names" and "numbers" should come through unchanged."""
 
     def translate(self, text: tf.Tensor, beam_width: int, explain: bool = False) -> Arrays:
         """The signatures `serving_default` and `explain`."""
@@ -94,12 +96,14 @@ class TranslationGraph(NamedTuple):
             _INVALID: repair(kept) != kept,
             "translation cut at its length limit": found.pop("is_cut"),
             "unknown characters left out": found.pop("has_lost"),
+            "a name or number is not in the translation": found.pop("lacks_name"),
         }
         translation = tf.where(is_long, "", found["translation"])
         return found | {"translation": translation, "status": status_of(notes)}
 
     def _search(self, text: tf.Tensor, beam_width: int, explain: bool) -> Arrays:
-        read = self.tokenizer.read_source(self._in_ordinary_case(text))
+        text = self._in_ordinary_case(text)
+        read = self.tokenizer.read_source(text)
         count = tf.cast(read.ids.row_lengths(), tf.float32)
         limit = tf.minimum(tf.cast(count * self.length_ratio + 10, tf.int32), MAX_OUTPUT_SUBWORDS)
         source = with_end(read.ids)
@@ -113,7 +117,15 @@ class TranslationGraph(NamedTuple):
             banned_ids=(PAD_ID, UNKNOWN_ID),
             record=(lambda state: state[0]) if explain else None,
         )
-        best, vocabulary = found.ids[:, 0], self.tokenizer.target_vocabulary(read)
+        vocabulary, lacks_name = self.tokenizer.target_vocabulary(read), tf.zeros_like(read.is_long)
+        if self.kinds_kept and self.truecaser:
+            candidates, known = join_subwords(vocabulary.spell(found.ids)), self.truecaser.table
+            missing = names.count_missing(text, candidates, self.kinds_kept, known)
+            missing = tf.where(found.log_probs > IMPOSSIBLE, missing, MAX_BYTES)
+            order = tf.math.top_k(-missing, beam_width).indices  # Equals keep their order.
+            found = search.Hypotheses(*(tf.gather(x, order, batch_dims=1) for x in found))
+            lacks_name = (tf.reduce_min(missing, axis=1) > 0) & ~read.is_long
+        best = found.ids[:, 0]
         is_copied = tf.reduce_any(source[:, :, None] == best[:, None], axis=2)
         is_unknown = self.network.without_extra_ids(source) == UNKNOWN_ID
         outputs = {
@@ -122,6 +134,7 @@ class TranslationGraph(NamedTuple):
             "is_long": read.is_long,
             "is_cut": found.lengths[:, 0] >= limit,
             "has_lost": tf.reduce_any(is_unknown & ~is_copied, axis=1),
+            "lacks_name": lacks_name,
         }
         if explain:
             outputs |= {

@@ -8,6 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from keras_attnmem.tasks.translate.names import kinds_kept
 from keras_attnmem.tasks.translate.settings import Settings
 from keras_attnmem.text.prose import split_prose
 from keras_attnmem.text.subwords import WORD_START, Subwords, character_units
@@ -85,16 +86,25 @@ def _tags(texts: Sides) -> list[str]:
     return sorted(tag.replace(" ", WORD_START) for tag in common)
 
 
-def reading(settings: Settings, sources: list[str]) -> dict[str, Any]:
-    """How to read what is unlike these sources: a paragraph, or a sentence in capitals."""
-    if settings.recipe in (None, "characters"):
-        return {}
+def reading(
+    settings: Settings, texts: list[list[str]], inherited: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """How to read what is unlike these pairs: a paragraph, a sentence in capitals, or a new name.
+    A translator that trains on keeps what it `inherited`, and knows more words."""
+    sources = texts[0]
+    if inherited and (forms := inherited.get("usual_forms")):
+        known = {word.upper() for word in forms}
+        more = [word for word in usual_forms(sources) if word.upper() not in known]
+        return inherited | {"usual_forms": forms + more}
+    if inherited or settings.recipe in (None, "characters"):
+        return inherited or {}
     sample = _sample(sources)
     num_paragraphs = sum(split_prose(tf.constant(sample)).row_lengths().numpy() > 1)
     is_ordinary_case = sum(map(str.isupper, sample)) < len(sample) / 50
     return {
         "splits_paragraphs": bool(num_paragraphs < len(sample) / 4),
         "usual_forms": usual_forms(sources) if is_ordinary_case else [],
+        "kinds_kept": kinds_kept(*texts) if settings.is_copying and is_ordinary_case else [],
     }
 
 

@@ -68,7 +68,8 @@ class Translator(Task):
 
     def explain(self, text: Texts) -> Any:
         """As `predict`, with the n-best list as `candidates` and their log-probabilities as
-        `candidate_scores`. Its order is after the length penalty. The best translation's
+        `candidate_scores`. Its order is after the length penalty, but those that keep
+        the names and numbers come first. The best translation's
         `attention` has a row for each of its `target_tokens` and a column for each of the
         `source_tokens`, then one of each for the end. A model with attention adds the same by
         whole words as `alignment`, as `align` gives it."""
@@ -138,7 +139,10 @@ class Translator(Task):
         model = self.model
         ratio, penalty = self._metadata["length_ratio"], self.settings.length_penalty
         splits = self._metadata.get("splits_paragraphs", False)
-        return TranslationGraph(model, self._tokenizer, ratio, penalty, splits, self._truecaser)
+        kinds = self._metadata.get("kinds_kept", [])
+        return TranslationGraph(
+            model, self._tokenizer, ratio, penalty, splits, self._truecaser, kinds
+        )
 
     def _tables(self) -> list[Any]:
         tables = [self._truecaser.table] if self._truecaser else []
@@ -190,7 +194,7 @@ class Translator(Task):
         sizes = {"source_size": len(subwords[0]), "target_size": len(subwords[1])}
         self._build(
             {
-                **(inherited or recipes.reading(self.settings, texts[0])),
+                **recipes.reading(self.settings, texts, inherited),
                 "subwords": [base64.b64encode(side.model).decode() for side in subwords],
                 "length_ratio": max(float(np.quantile(ratios, 0.99)), least_ratio),
                 "network": sizes | self.settings.network(),

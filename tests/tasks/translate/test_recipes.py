@@ -5,13 +5,15 @@ import re
 
 import pytest
 import sacrebleu
+import tensorflow as tf
 
 import keras_attnmem as ka
 from keras_attnmem.data import Pair, generate_pairs
-from keras_attnmem.tasks.translate import recipes
+from keras_attnmem.tasks.translate import names, recipes
 from keras_attnmem.tasks.translate.augmentation import MadeUpWords
 from keras_attnmem.tasks.translate.metrics import translation_metrics
 from keras_attnmem.tasks.translate.settings import Settings
+from keras_attnmem.text.truecasing import Truecaser
 
 SENTENCES = generate_pairs(300)
 
@@ -54,7 +56,7 @@ def test_the_recipe_suits_the_data_and_keeps_what_is_given(pairs, given, recipe)
 def test_a_run_that_format_1_began_keeps_its_defaults():
     settings = recipes.completed(Settings(), sides(inflections(300)), 1)
     assert (settings.units, settings.vocabulary_size, settings.copying) == (256, 4000, None)
-    assert recipes.reading(settings, ["A b."]) == {}
+    assert recipes.reading(settings, [["A b."]] * 2) == {}
 
 
 def test_stems_are_spelled_out_and_tags_are_whole():
@@ -65,9 +67,36 @@ def test_stems_are_spelled_out_and_tags_are_whole():
 
 
 def test_training_on_paragraphs_or_capitals_keeps_them():
-    sources, settings = sides(SENTENCES)[0], Settings(recipe="sentences")
-    assert all(recipes.reading(settings, sources).values())
-    assert not any(recipes.reading(settings, [f"{s} {s}".upper() for s in sources]).values())
+    sources, settings = sides(SENTENCES)[0], Settings(recipe="sentences", copying="on")
+    assert all(recipes.reading(settings, [sources] * 2).values())
+    assert not any(recipes.reading(settings, [[f"{s} {s}".upper() for s in sources]] * 2).values())
+
+
+def test_training_on_adds_to_the_words_that_are_known():
+    inherited = {"usual_forms": ["in"], "splits_paragraphs": False}
+    found = recipes.reading(Settings(), [["In London"], ["À Londres"]], inherited)
+    assert found == {"usual_forms": ["in", "London"], "splits_paragraphs": False}
+
+
+@pytest.mark.parametrize(
+    ("target", "kinds"),
+    [
+        ("Zoë a 17 ans.", ["names", "numbers"]),
+        ("Зое 17 лет.", ["numbers"]),
+        ("Zoë a dix-sept ans.", ["names"]),
+    ],
+)
+def test_the_data_says_whether_names_and_numbers_are_kept(target, kinds):
+    assert names.kinds_kept(["Now Zoë is 17."], [target]) == kinds
+
+
+def test_missing_names_and_numbers_are_counted():
+    sources = tf.constant(["The Thames has 215 miles, Zoë.", "", "The 2 cats"])
+    translations = tf.constant([["215 (Zoë)", "2150, Zoëa"], ["", ""], ["Deux chats", ""]])
+    known = Truecaser(["the", "Thames"]).table
+    found = names.count_missing(sources, translations, ["names", "numbers"], known)
+    assert found.numpy().tolist() == [[0, 2], [0, 0], [0, 0]]
+    assert not names.count_missing(sources[1:], translations[1:], ["names"], known).numpy().any()
 
 
 def test_a_made_up_word_never_lands_inside_a_real_one():
