@@ -32,7 +32,7 @@ for line in sys.stdin:
     features, batch, steps, *sizes = map(int, numbers)
     (model, optimizer), x = build(features, *sizes), torch.randn(batch, steps, features)
     seconds = []
-    for _ in range(3 if mode == "train" else 1):
+    for _ in range(3):
         started = time.perf_counter()
         with torch.set_grad_enabled(mode == "train"):
             y, _ = model(x, (None, None, None), reset_experience=True)

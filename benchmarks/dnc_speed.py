@@ -9,8 +9,10 @@ as inputs. Ours is a plain `compile` and `fit`.
 """
 
 import argparse
+import collections
 import statistics
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -18,7 +20,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_attnmem import DNC, DNCCell
+from keras_attnmem import DNC, DNCCell, export
+from keras_attnmem.serving.session import open_session
 
 # batch, steps, slots, word, read heads, controller
 ROWS = [(16, 40, 16, 16, 4, 64), (16, 40, 128, 20, 1, 100), (4, 100, 256, 64, 4, 256)]
@@ -63,10 +66,13 @@ def train_seconds(model, row, count):
     return statistics.median(timer.seconds)
 
 
-def predict_seconds(model, row):
-    x, started = batch_of(row), time.perf_counter()
-    model.predict_on_batch(x)
-    return time.perf_counter() - started
+def predict_seconds(predict, row):
+    x, seconds = batch_of(row), []
+    for _ in range(3):
+        started = time.perf_counter()
+        predict(x)
+        seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds)
 
 
 def compare(row, peer, rounds):
@@ -78,18 +84,29 @@ def compare(row, peer, rounds):
 
     models = {kind: build(row, kind) for kind in ("DNC", "content-only", "RNN(DNCCell)")}
     first = {kind: train_seconds(model, row, 1) for kind, model in models.items()}
-    theirs("train"), theirs("predict"), predict_seconds(models["DNC"], row)
-    pairs = {kind: [] for kind in [*models, "DNC, inference"]}
-    for _ in range(rounds):
-        their_time = theirs("train")
-        for kind, model in models.items():
-            count = 1 if kind == "RNN(DNCCell)" else 5
-            pairs[kind].append((train_seconds(model, row, count), their_time))
-        pairs["DNC, inference"].append((predict_seconds(models["DNC"], row), theirs("predict")))
+    theirs("train"), theirs("predict")
+    pairs = collections.defaultdict(list)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        open_session(export(models["DNC"], folder)) as run,
+    ):
+        predictors = {
+            "DNC, inference": models["DNC"].predict_on_batch,
+            "the export": lambda x: run("serving_default", {"inputs": x}),
+        }
+        for _ in range(rounds):
+            their_time = theirs("train")
+            for kind, model in models.items():
+                pairs[kind].append(
+                    (train_seconds(model, row, 3 if "RNN" in kind else 7), their_time)
+                )
+            their_time = theirs("predict")
+            for kind, predict in predictors.items():
+                pairs[kind].append((predict_seconds(predict, row), their_time))
     ratios = {kind: statistics.median(b / a for a, b in times) for kind, times in pairs.items()}
     for kind, times in pairs.items():
         ours, other = 1000 * np.median(times, axis=0)
-        start = f"{first[kind]:.0f}" if kind in first else ""
+        start = f"{first[kind]:.1f}" if kind in first else ""
         sizes = "{}, {}, {} × {}, {}, {}".format(*row)
         cells = [sizes, kind, f"{ours:.0f}", f"{other:.0f}", f"{ratios[kind]:.1f}", start]
         print("|", " | ".join(cells), "|", flush=True)

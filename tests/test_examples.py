@@ -13,13 +13,16 @@ import tensorflow as tf
 
 from keras_attnmem.cli.parser import make_parser
 from keras_attnmem.serving.session import run_in_session
-from tests.helpers import BABI, ROOT, assert_close, integration, needs_babi, serve
+from tests.helpers import BABI, ROOT, assert_close, integration, needs_babi, serve, slow
 
 DOCS = [page for page in sorted(ROOT.glob("docs/*.md")) if "```python" in page.read_text()]
-PAGES = [ROOT / "README.md", *map(integration, DOCS)]
+PAGES = [ROOT / "README.md", *(slow(p) if p.name == "index.md" else integration(p) for p in DOCS)]
 TESTED_APART = {"grpc_client.py", "show_attend_and_tell.py"}
+SMALL = {"attention_classifier.py", "dnc_numeric.py", "memory_hops.py", "own_memory_cell.py"}
 SCRIPTS = [
-    script for script in sorted(ROOT.glob("examples/*.py")) if script.name not in TESTED_APART
+    integration(script) if script.name in SMALL else slow(script)
+    for script in sorted(ROOT.glob("examples/*.py"))
+    if script.name not in TESTED_APART
 ]
 
 
@@ -40,7 +43,6 @@ def test_every_command_in_the_docs_parses():
         assert make_parser().parse_args(shlex.split(command, comments=True)).command
 
 
-@pytest.mark.integration
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)
 def test_example_learns(script, capsys, monkeypatch):
     monkeypatch.setattr("sys.argv", [str(script)])
@@ -50,7 +52,7 @@ def test_example_learns(script, capsys, monkeypatch):
     )
 
 
-@pytest.mark.integration
+@pytest.mark.slow
 def test_show_attend_and_tell_goes_from_jpeg_bytes_to_a_caption(tmp_path):
     colours = {"red": (255, 0, 0), "blue": (0, 0, 255)}
     jpegs = {

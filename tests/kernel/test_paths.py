@@ -130,7 +130,7 @@ def test_sizes_that_a_graph_left_open_are_checked(name, rows, steps):
 def test_a_controller_that_was_built_for_other_inputs_is_an_error():
     controller = keras.layers.LSTMCell(6)
     controller.build((None, 4))
-    with pytest.raises(tf.errors.InvalidArgumentError, match="[iI]ncompatible"):
+    with pytest.raises(ValueError, match="Dimensions must be equal"):
         ka.DNC(3, controller=controller)(normal(2, 3, 4))
 
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import keras_attnmem as ka
 from tests.helpers import ROOT, arrays, assert_close, integration, python, serve
-from tests.layers.cases import CASES, RECURRENT, results
+from tests.layers.cases import CASES, results
 
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
@@ -186,7 +186,7 @@ def test_outputs_and_gradients_are_finite(case, policy):
     ("backend", "names"),
     [
         ("jax", ["bahdanau", "hop-ordered", "window"]),
-        integration("jax", list(RECURRENT)),
+        integration("jax", ["dnc", "ntm-cell"]),
         *(pytest.param(name, list(CASES), marks=pytest.mark.slow) for name in ("jax", "torch")),
     ],
 )

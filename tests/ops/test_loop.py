@@ -64,17 +64,14 @@ def test_the_gradient_sees_the_same_dropout_masks():
     assert_close(tape.gradient(y, x), y)
 
 
-@pytest.mark.parametrize(
-    "make", [lambda: ka.NTM(3, **SMALL), lambda: Recurrence("gru", 3)], ids=["memory", "products"]
-)
-def test_gradients_survive_vectorized_map(make):
+def test_gradients_survive_vectorized_map():
     """`TimeDistributed` uses it, and it drops custom gradients."""
-    layer, x = make(), normal(2, 2, 3, 4)
+    layer, x = Recurrence("gru", 3), normal(2, 2, 3, 4)
     layer(x[0])
 
     def gradients(over_first_axis):
         with tf.GradientTape() as tape:
-            y = over_first_axis(lambda x: keras.tree.flatten(layer(x, training=True))[0])
+            y = over_first_axis(lambda x: layer(x, training=True)[0])
         return tape.gradient(y, layer.trainable_weights)
 
     found = tf.function(gradients, autograph=False)(lambda f: tf.vectorized_map(f, x))

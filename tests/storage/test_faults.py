@@ -20,7 +20,7 @@ FORMAT_1 = FIXTURES / "format-1"
 HARMS = {
     "SIGKILL": (itertools.count, -9),
     "SIGINT": (lambda _: itertools.count(2, 5), 130),
-    "full": (lambda _: (100 * 6**n for n in itertools.count()), 1),
+    "full": (lambda _: (100 * 20**n for n in itertools.count()), 1),
 }
 harmed = pytest.mark.parametrize("harm", [slow("SIGKILL"), slow("SIGINT"), integration("full")])
 
@@ -51,7 +51,7 @@ def attempts(tmp_path):
 
 @harmed
 def test_training_resumes_to_the_same_weights(attempts, harm, tmp_path, command):
-    options = "--units 4 --num-hops 1 --epochs 2 --restarts 1 --out".split()
+    options = "--model memn2n --units 4 --num-hops 1 --epochs 2 --restarts 1 --out".split()
     train, run = (
         ["train", "qa", "--train", INPUTS / "stories-clean.txt", *options],
         tmp_path / "run",

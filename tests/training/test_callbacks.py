@@ -79,7 +79,7 @@ print(*(keras.saving.load_model(file).count_params() for file in sys.argv[1:]))
 """
 
 
-@pytest.mark.integration
+@pytest.mark.slow
 def test_each_tasks_model_checkpoint_loads_after_a_bare_import(tmp_path):
     files = {name: tmp_path / f"{name}.keras" for name in RUNS}
     tasks = [fit(n, epochs=1, callbacks=[ModelCheckpoint(file)])[0] for n, file in files.items()]

@@ -16,7 +16,7 @@ import tensorflow as tf
 import keras_attnmem as ka
 from keras_attnmem.storage.checkpoint import Checkpoint
 from keras_attnmem.training import clock
-from tests.helpers import FIXTURES, ROOT, assert_close, integration
+from tests.helpers import FIXTURES, ROOT, assert_close, integration, slow
 from tests.storage.unfinished_runs import RUNS, fit
 
 
@@ -37,7 +37,7 @@ class SecondsBySteps(keras.callbacks.Callback):
         self.rates.append(float(self.model.optimizer.learning_rate))
 
 
-@pytest.mark.parametrize("name", ["lm", "algorithm", integration("qa")])
+@pytest.mark.parametrize("name", [integration("lm"), "algorithm", slow("qa")])
 def test_a_budget_holds_the_whole_schedule(name, monkeypatch):
     steps = SecondsBySteps(monkeypatch)
     _, result = fit(name, epochs=1000, budget_minutes=1, callbacks=[steps])
@@ -56,7 +56,9 @@ def test_a_budget_counts_the_whole_run_and_a_limit_one_call(monkeypatch, tmp_pat
     assert {row["restart"] for row in result["log"]} == {1, 2}
 
 
-@pytest.mark.parametrize("name", [n if n == "algorithm" else integration(n) for n in RUNS])
+@pytest.mark.parametrize(
+    "name", [integration(n) if n in ("algorithm", "translate") else slow(n) for n in RUNS]
+)
 def test_ctrl_c_keeps_the_place_within_the_epoch(name, tmp_path):
     steps, handler = [], signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -37,10 +37,10 @@ def count_missing(
     is_kept = tf.strings.regex_full_match(words.values, "|".join(_KINDS[kind] for kind in kinds))
     is_kept &= known.lookup(tf.strings.upper(words.values, "utf-8")) == ""
     kept, rows = words.values[is_kept], words.value_rowids()[is_kept]
-    found = _words(tf.gather(translations, rows)).to_tensor()  # [kept, beams, words]
-    is_missing = ~tf.reduce_any(found == kept[:, None, None], axis=2)
-    missing = tf.reshape(tf.cast(is_missing, tf.int32), [-1, tf.shape(translations)[1]])
-    return tf.math.unsorted_segment_sum(missing, rows, tf.size(sources))
+    flat = _words(tf.reshape(translations, [-1])).to_tensor()
+    found = tf.reshape(flat, tf.concat([tf.shape(translations), tf.shape(flat)[1:]], axis=0))
+    is_missing = ~tf.reduce_any(tf.gather(found, rows) == kept[:, None, None], axis=2)
+    return tf.math.unsorted_segment_sum(tf.cast(is_missing, tf.int32), rows, tf.size(sources))
 
 
 def _words(text: tf.Tensor) -> tf.RaggedTensor:
