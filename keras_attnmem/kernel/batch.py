@@ -91,7 +91,11 @@ def backward(
         _check_shape("output_gradients", given, shape)
     d_from_input = _zeros(*record.gates.shape)
     d = Gradients(
-        *map(_copy, (d_hidden, d_reads, *d_end[2:])),
+        hidden=_copy(d_hidden),
+        reads=_copy(d_reads),
+        cells=_copy(d_end.cells),
+        weightings=_copy(d_end.weightings),
+        matrices=_copy(d_end.matrices),
         from_input=d_from_input,
         from_state=_zeros(*record.gates.shape) if sizes.controller == GRU else d_from_input,
         interface=_zeros(*record.interface.shape),

@@ -104,11 +104,13 @@ def _run(
     )
 
     gates = w["kernel"].shape[1]
-    biases = ops.unstack(w["bias"]) if controller == sizes.GRU else [w["bias"], ops.zeros(gates)]
+    is_gru = controller == sizes.GRU
+    bias, recurrent_bias = ops.unstack(w["bias"]) if is_gru else (w["bias"], ops.zeros(gates))
     weights = tensorflow_kernel.CellWeights(
         w["kernel"],
         w.get("recurrent_kernel", ops.zeros((0, gates))),
-        *biases,
+        bias,
+        recurrent_bias,
         w["interface_kernel"],
         w["interface_bias"],
         ops.stack([w["gamma"], w["beta"]]) if "gamma" in w else ops.zeros((2, 0)),

@@ -134,7 +134,7 @@ def _call(function: Callable[..., Any], arguments: Any, kinds: tuple[Any, ...]) 
 
     def on_arrays(*arrays: np.ndarray) -> list[np.ndarray]:
         # Numba would compile again for an array that cannot be written.
-        arrays = tuple(np.require(x, requirements="CW") for x in arrays)
+        arrays = tuple(np.require(x, requirements=["C", "W"]) for x in arrays)
         return tf.nest.flatten(function(*tf.nest.pack_sequence_as(arguments, arrays)))
 
     structure = tuple(kind._make([tf.float32] * len(kind._fields)) for kind in kinds)
