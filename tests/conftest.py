@@ -1,3 +1,4 @@
+import gc
 import io
 import os
 import sys
@@ -8,6 +9,8 @@ os.environ["no_proxy"] = "127.0.0.1"
 import keras  # noqa: E402
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
+
+gc.set_threshold(50_000)  # Tracing makes many objects, which the collector would walk too often.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

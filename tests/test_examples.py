@@ -37,7 +37,7 @@ def test_python_in_the_docs_runs(page, tmp_path, monkeypatch):
 def test_every_command_in_the_docs_parses():
     text = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
     blocks = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "")
-    commands = re.findall(r"keras-attnmem (.*)", blocks)
+    commands = re.findall(r"keras-attnmem (.*?)(?: [<>|] .*)?$", blocks, re.MULTILINE)
     assert len(commands) > 40
     for command in commands:
         assert make_parser().parse_args(shlex.split(command, comments=True)).command

@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras import layers, ops
 
 import keras_attnmem as ka
-from tests.helpers import arrays, assert_close, check, integration, normal, randomize, serve
+from tests.helpers import arrays, assert_close, check, integration, normal, randomize, serve, slow
 from tests.reference import attention as paper
 
 WORDS, MEMORY, KEYS = normal(2, 4, 3), normal(2, 5, 4), normal(2, 5, 4, seed=1)
@@ -125,7 +125,7 @@ def test_each_beam_keeps_its_own_state(name):
         assert_close(found.log_probs[:, beam], np.array(totals))
 
 
-@pytest.mark.parametrize("name", ["forgetful", integration("nearest")])
+@pytest.mark.parametrize("name", [slow("forgetful"), integration("nearest")])
 def test_an_own_attention_is_saved_and_exported(name, tmp_path):
     inputs = {"words": keras.Input((None, 3)), "memory": keras.Input((None, 4))}
     decoder = ka.AttentionDecoder(layers.GRUCell(4), OWN[name](), "luong")

@@ -67,6 +67,7 @@ def test_eager_graph_and_xla_agree(case):
         assert_close(run(data), model(data))
 
 
+@pytest.mark.slow
 @pytest.mark.tensorflow
 def test_saved_models_agree_at_any_batch_size_and_length(tmp_path):
     requests, expected = [], []
@@ -185,8 +186,7 @@ def test_outputs_and_gradients_are_finite(case, policy):
 @pytest.mark.parametrize(
     ("backend", "names"),
     [
-        ("jax", ["bahdanau", "hop-ordered", "window"]),
-        integration("jax", ["dnc", "ntm-cell"]),
+        integration("jax", ["bahdanau", "window", "dnc"]),
         *(pytest.param(name, list(CASES), marks=pytest.mark.slow) for name in ("jax", "torch")),
     ],
 )

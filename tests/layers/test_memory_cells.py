@@ -148,7 +148,7 @@ def test_any_cell_can_be_the_controller(controller, tmp_path):
     assert_close(keras.saving.load_model(tmp_path / "model.keras")(x), model(x), 1e-6)
 
 
-@pytest.mark.parametrize("fast", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("fast", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_dropout_trains_and_is_off_outside_training(fast):
     arguments = {
         **SMALL,

@@ -174,6 +174,7 @@ def test_a_model_without_step_is_told_why(tmp_path, caplog):
     assert "no `step` signature: 'mixer' is not known to treat each step by itself" in caplog.text
 
 
+@pytest.mark.slow
 class Scorer(keras.Model):
     def __init__(self):
         super().__init__()

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from keras_attnmem import InputError
 from keras_attnmem.text import Vocabulary, normalize, split_sentences, split_words
+from keras_attnmem.text.status import status_of
 from keras_attnmem.text.story_tokens import MAX_CHARACTERS, MAX_SENTENCE_WORDS, tokenize_story
 from keras_attnmem.text.words import tensorflow_text
 
@@ -65,8 +66,8 @@ def test_vocabulary_ranks_by_count_and_skips_unknown_words():
 
 def test_each_cut_is_reported_in_its_own_row():
     stories = [b"a. b.", b"", b"a. b. c.", b"w " * 101, b"a\xff", b"x " * MAX_CHARACTERS + b". end"]
-    tokens = tokenize_story(tf.constant(stories), tf.constant(["q"] * 6), max_sentences=2)
-    status = [s.decode() for s in tokens.status.numpy()]
+    tokens, notes = tokenize_story(tf.constant(stories), tf.constant(["q"] * 6), max_sentences=2)
+    status = [s.decode() for s in status_of(notes).numpy()]
     assert status[:3] == ["ok", "ok", "story cut to its last 2 sentences"]
     assert "100 words" in status[3] and "UTF-8" in status[4] and "100000 characters" in status[5]
     assert tokens.story[2].to_list() == [[b"b"], [b"c"]]
@@ -78,7 +79,7 @@ def test_each_cut_is_reported_in_its_own_row():
 def test_without_tensorflow_text_the_error_says_why(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow_text", None)
     with pytest.raises(InputError, match="tensorflow-text.*Windows"):
-        split_words(["a"])
+        tensorflow_text()
 
 
 def test_folding_without_icus_data_equals_that_with_it():

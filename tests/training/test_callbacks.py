@@ -15,6 +15,7 @@ from tests.helpers import integration, python
 from tests.storage.unfinished_runs import RUNS, fit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["algorithm", integration("qa")])
 def test_a_rate_that_is_reduced_on_a_plateau_stays_reduced(name):
     plateau = ReduceLROnPlateau(factor=0.1, patience=1, min_delta=1e9)
@@ -23,6 +24,7 @@ def test_a_rate_that_is_reduced_on_a_plateau_stays_reduced(name):
     assert ratios == pytest.approx([1, 1, 0.1, 0.01])
 
 
+@pytest.mark.slow
 def test_a_scheduler_and_early_stopping_act():
     scheduler = LearningRateScheduler(lambda epoch, _: 0.5**epoch / 64)
     stopping = EarlyStopping("learning_rate", mode="max", patience=2, restore_best_weights=True)

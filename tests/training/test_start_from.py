@@ -59,7 +59,7 @@ def test_a_translator_learns_to_write_a_character_that_is_common_in_the_new_data
     assert ka.load(tmp_path).translate("The cat.") == "Жук"
 
 
-@pytest.mark.integration
+@pytest.mark.slow
 def test_the_command_resumes_only_from_the_same_start(command, tmp_path):
     train = "train", "lm", "--train", INPUTS / "corpus-tiny.txt", "--epochs", 1, "--out", tmp_path
     status, _, errors = command(*train, "--from", TRAINED / "lm", "--learning-rate", 0.001)

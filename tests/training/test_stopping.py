@@ -37,6 +37,7 @@ class SecondsBySteps(keras.callbacks.Callback):
         self.rates.append(float(self.model.optimizer.learning_rate))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [integration("lm"), "algorithm", slow("qa")])
 def test_a_budget_holds_the_whole_schedule(name, monkeypatch):
     steps = SecondsBySteps(monkeypatch)

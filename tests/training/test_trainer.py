@@ -72,6 +72,7 @@ def test_only_the_default_recipe_ends_its_restarts_at_a_solved_task(recipe, rest
     assert result["finished"] and {row["restart"] for row in result["log"]} == restarts
 
 
+@pytest.mark.slow
 def test_select_train_keeps_the_restart_with_the_least_training_error():
     finals = []
     task = ka.QuestionAnswerer(num_hops=1, recipe="paper", select="train")

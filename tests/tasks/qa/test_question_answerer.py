@@ -105,6 +105,7 @@ def test_the_baseline_learns_exports_and_has_no_attention_to_draw(tmp_path):
     assert not ka.plots.explain(task, file).views[0].panels
 
 
+@pytest.mark.slow
 def test_the_kind_of_hop_reaches_the_network_and_its_file(tmp_path, caplog):
     task = ka.QuestionAnswerer(hop="ordered", activation="relu", num_hops=2, units=4)
     task.fit(FIXTURES / "inputs" / "stories-clean.txt", epochs=1, verbose=False)

@@ -128,6 +128,7 @@ def test_stored_texts_are_never_encoded_again(run, tmp_path, monkeypatch):
     assert sorted(seen) == [b"Any charges?", b"Behind us.", b"Can I park?"]
 
 
+@pytest.mark.slow
 def test_the_export_answers_as_python_does_and_holds_the_encoder_once(run, tmp_path):
     responder = ka.load(run)
     messages = ["Do you teach C#?", "is the cafe open", "", "a " * 60]
@@ -147,6 +148,7 @@ def test_the_export_answers_as_python_does_and_holds_the_encoder_once(run, tmp_p
     assert empty["candidates"]["response"].shape == (0,)
 
 
+@pytest.mark.slow
 def test_it_is_copied_and_goes_on_without_the_encoders_files(run):
     responder = pickle.loads(pickle.dumps(ka.load(run)))
     assert responder.predict("any fee") == pytest.approx(ka.load(run).predict("any fee"), abs=1e-5)

@@ -47,6 +47,7 @@ def test_explain_reads_the_columns_that_are_named(run, tmp_path):
     assert "the owl sees" in (tmp_path / "x.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_edits_count_at_once_and_reach_the_export(run, tmp_path):
     responder = ka.load(run)
     (corrected, _), gone = responder.pairs[:2]
