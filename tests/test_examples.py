@@ -15,10 +15,11 @@ from keras_attnmem.cli.parser import make_parser
 from keras_attnmem.serving.session import run_in_session
 from tests.helpers import BABI, ROOT, assert_close, integration, needs_babi, serve, slow
 
+LONG = {"index", "question-answering", "translation"}
 DOCS = [page for page in sorted(ROOT.glob("docs/*.md")) if "```python" in page.read_text()]
-PAGES = [ROOT / "README.md", *(slow(p) if p.name == "index.md" else integration(p) for p in DOCS)]
+PAGES = [ROOT / "README.md", *(slow(p) if p.stem in LONG else integration(p) for p in DOCS)]
 TESTED_APART = {"grpc_client.py", "show_attend_and_tell.py"}
-SMALL = {"attention_classifier.py", "dnc_numeric.py", "memory_hops.py", "own_memory_cell.py"}
+SMALL = {"attention_classifier.py", "memory_hops.py", "own_memory_cell.py"}
 SCRIPTS = [
     integration(script) if script.name in SMALL else slow(script)
     for script in sorted(ROOT.glob("examples/*.py"))

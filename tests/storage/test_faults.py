@@ -75,7 +75,8 @@ def test_add_happens_wholly_or_not_at_all(attempts, harm, tmp_path):
     assert ka.load(file).predict("Two?")["response"] == "2"
 
 
-@harmed
+@pytest.mark.slow
+@pytest.mark.parametrize("harm", HARMS)
 def test_no_half_written_version_is_visible(attempts, harm, tmp_path):
     task, base = FORMAT_1 / "lm-ngram.keras", tmp_path / "models"
     ka.load(task).export(base)

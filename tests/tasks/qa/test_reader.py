@@ -134,7 +134,7 @@ def test_a_long_sentence_adds_no_words_to_other_batches():
     assert module.collate(tf.constant([1])).passages.keys.values.shape == (num_words + 1,)
 
 
-@pytest.mark.integration
+@pytest.mark.slow
 def test_a_run_resumes_exactly_and_goes_on_with_new_answers(tmp_path):
     def fit(data=generate_stories(80), **options):  # noqa: B008
         task = ka.QuestionAnswerer(num_hops=1, units=8)

@@ -78,7 +78,7 @@ def test_an_encoder_that_cannot_be_used_is_refused_before_any_work(changes, mess
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.integration
+@pytest.mark.slow
 def test_no_network_gives_one_message(tmp_path, monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

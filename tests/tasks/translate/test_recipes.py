@@ -134,7 +134,7 @@ def test_exact_match_and_character_error_rate():
     assert (metrics["exact_match"], metrics["character_error_rate"]) == (1 / 3, 5 / 11)
 
 
-@pytest.mark.integration
+@pytest.mark.slow
 def test_a_few_short_pairs_are_learned_with_no_option_but_the_time(tmp_path):
     task = ka.Translator()
     task.fit(inflections(400), epochs=6, run_folder=tmp_path, verbose=False)

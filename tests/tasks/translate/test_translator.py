@@ -194,7 +194,7 @@ def test_training_stops_when_nothing_has_improved_for_a_while():
         assert bool(module.early_stop(rows)) == has_ended
 
 
-@pytest.mark.integration
+@pytest.mark.slow
 def test_a_time_limit_cuts_an_epoch_and_the_same_command_finishes_it(tmp_path, capsys):
     files = ["--source", INPUTS / "aligned.en", "--target", INPUTS / "aligned.fr"]
     options = "--model sutskever --units 16 --embedding-size 8 --epochs 2".split()
