@@ -1,13 +1,14 @@
 """Trains the algorithmic tasks with their default options, and tests them on fresh sequences.
 
     python benchmarks/algorithms.py copy      NTM and DNC on five seeds, then an LSTM for as long
-    python benchmarks/algorithms.py others    repeat copy, recall and slot reuse
+    python benchmarks/algorithms.py others    repeat copy, recall, priority sort and slot reuse
     python benchmarks/algorithms.py graph     graph traversal, for --minutes
 
 Runs are kept under --out, and the same command resumes them.
 """
 
 import argparse
+import math
 from pathlib import Path
 
 import keras
@@ -19,9 +20,8 @@ def train(out, task, cell, minutes, seed=0):
     """The trained task, the minutes that it took, and the start of its row."""
     keras.backend.clear_session()
     learner = AlgorithmLearner(task=task, cell=cell)
-    last = learner.fit(seed=seed, max_minutes=minutes, run_folder=out / f"{task}-{cell}-{seed}")[
-        "log"
-    ][-1]
+    folder = out / f"{task}-{cell}-{seed}"
+    last = learner.fit(seed=seed, max_minutes=minutes, run_folder=folder)["log"][-1]
     steps, minutes = last["epoch"] * learner.settings.steps_per_epoch, last["seconds"] / 60
     return learner, minutes, [task, cell, seed, steps, f"{minutes:.1f}"]
 
@@ -53,14 +53,17 @@ def copy(out):
 
 
 def others(out):
-    header("Bit errors")
-    for task in ("repeat-copy", "recall", "slot-reuse"):
-        learner, _, start = train(out, task, "dnc", 30)
-        row(*start, learner.evaluate()["bit_errors"])
+    """Priority sort is tested on the paper's 20 vectors, and the rest on all their lengths."""
+    header("Bit errors", "Cost in bits")
+    for task, seeds in {"repeat-copy": 5, "recall": 5, "priority-sort": 5, "slot-reuse": 1}.items():
+        for seed in range(seeds):
+            learner, _, start = train(out, task, "dnc", 30, seed)
+            found = learner.evaluate(length=20 if task == "priority-sort" else None)
+            row(*start, found["bit_errors"], found["loss"] / math.log(2))
 
 
 def graph(out, minutes):
-    lengths = range(1, 11)
+    lengths = 1, 5, 10, 15, 20
     header(*(f"{length} steps" for length in lengths))
     learner, _, start = train(out, "graph", "dnc", minutes)
     row(*start, *(f"{learner.evaluate(length=n)['accuracy']:.1%}" for n in lengths))
@@ -70,7 +73,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["copy", "others", "graph"])
     parser.add_argument("--out", type=Path, default=Path("runs/algorithms"))
-    parser.add_argument("--minutes", type=float, default=60)
+    parser.add_argument("--minutes", type=float, default=120)
     args = parser.parse_args()
     if args.part == "graph":
         graph(args.out, args.minutes)

@@ -4,6 +4,7 @@ Every sequence of a batch has the same number of steps, so nothing is padded. In
 while answers are due.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -86,6 +87,16 @@ def recall(rng: Generator, batch: int, length: int) -> Batch:
     return _episode(prompt, items[rows, asked + 1])
 
 
+def priority_sort(rng: Generator, batch: int, length: int) -> Batch:
+    """`length` 8-bit vectors, each beside a priority from -1 to 1, then a delimiter; answer with
+    the four fifths that have the highest priorities, in order: 16 of 20."""
+    vectors, priorities = _bits(rng, batch, length, 8), rng.uniform(-1, 1, (batch, length, 1))
+    prompt = np.pad(np.concatenate([vectors, priorities], axis=-1), [(0, 0), (0, 1), (0, 1)])
+    prompt[:, -1, -1] = 1
+    order = np.argsort(-priorities, axis=1)[:, : math.ceil(length * 4 / 5)]
+    return _episode(prompt, np.take_along_axis(vectors, order, axis=1))
+
+
 def slot_reuse(rng: Generator, batch: int, length: int) -> Batch:
     """`length` copy tasks of five 6-bit vectors in a row, with no reset between them."""
     return _in_a_row([copy(rng, batch, 5, width=6) for _ in range(length)])
@@ -145,6 +156,7 @@ ALGORITHMS = {
     "copy": Algorithm(copy, 9, 8, range(1, 21)),
     "repeat-copy": Algorithm(repeat_copy, 10, 9, range(1, 11)),
     "recall": Algorithm(recall, 8, 6, range(2, 7)),
+    "priority-sort": Algorithm(priority_sort, 10, 8, range(2, 21)),
     "slot-reuse": Algorithm(slot_reuse, 7, 6, range(1, 11)),
     "graph": Algorithm(
         graph,

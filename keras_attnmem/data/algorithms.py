@@ -21,7 +21,7 @@ def algorithm_dataset(
     """An endless stream of `(inputs, targets, sample_weight)` batches for `model.fit`.
 
     Args:
-        task: `"copy"`, `"repeat-copy"`, `"recall"`, `"slot-reuse"` or `"graph"`.
+        task: `"copy"`, `"repeat-copy"`, `"recall"`, `"priority-sort"`, `"slot-reuse"` or `"graph"`.
         batch_size: sequences in a batch. They all have one length.
         lengths: each batch draws its length from these; the paper's by default. A curriculum
             passes a function, which is asked before each batch.

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import logging
 import platform
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,13 +31,33 @@ def inlined(function: Function) -> Function:
     return register_jitable(inline="always", **_OPTIONS)(function)
 
 
+class _Notice(event.Listener):
+    """Explains the wait, when a function is not in the cache."""
+
+    def __init__(self, compiled: Any, name: str) -> None:
+        self._compiled, self._name = compiled, name
+
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"] is self._compiled:
+            logging.getLogger(__name__).warning(
+                f"Compiling the {self._name} pass of the memory's kernel. This takes up to a "
+                "minute, once on each machine."
+            )
+
+    def on_end(self, _: event.Event) -> None:
+        """Numba requires it."""
+
+
 def entry_point(function: Callable[..., None]) -> Callable[..., None]:
     """A compiled function for Python to call, which does not hold the interpreter's lock."""
+    name = function.__name__
     # This names the cache's files. Numba would notice a change in the function's own file alone.
     function.__qualname__ += "_" + hashlib.sha256(_SOURCE).hexdigest()[:12]
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # No folder can be written.
         compiled.enable_caching()
+
+    event.register("numba:compile", _Notice(compiled, name))
 
     def call(*arguments: Any) -> None:
         try:

@@ -10,6 +10,7 @@ from keras import ops
 from keras_attnmem.layers.cells import StockCell
 from keras_attnmem.layers.dnc_cell import DNCCell
 from keras_attnmem.layers.memory_cell import MemoryCell
+from keras_attnmem.layers.memory_loop import plain_loop
 from keras_attnmem.layers.ntm_cell import NTMCell
 from keras_attnmem.ops import Tensor, Tensors
 from keras_attnmem.ops.backend.loop import ON_TENSORFLOW
@@ -50,7 +51,7 @@ def obstacle(cell: keras.Layer, is_trusted: bool) -> str | None:
 def run(
     cell: MemoryCell, sequences: Tensor, states: Tensors, mask: Tensor | None, training: bool
 ) -> tuple[Tensor, Tensors]:
-    """What `cell._loop` gives."""
+    """What `plain_loop` gives."""
     # Numba is slow to import, and most programs never come here.
     from keras_attnmem.ops.backend.tensorflow_kernel import differentiable_twice
 
@@ -64,7 +65,7 @@ def run(
 
     def plain(x: Tensor, *rest: Tensor) -> Tensors:
         with keras.StatelessScope(list(zip(variables.values(), rest[count:], strict=True))):
-            features, last = cell._loop(x, list(rest[:count]), mask, False)
+            features, last = plain_loop(cell, x, list(rest[:count]), mask, False)
         return [features, *last]
 
     inputs = [ops.cast(x, "float32") for x in (sequences, *states)]

@@ -2,8 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any, ClassVar
 
 import keras
@@ -12,13 +10,13 @@ from keras import ops
 
 from keras_attnmem import checks
 from keras_attnmem.constants import CONTROLLERS
-from keras_attnmem.errors import InputError
-from keras_attnmem.layers.cells import is_cell, last_step, step_cell, where_rows
+from keras_attnmem.layers import memory_trace
+from keras_attnmem.layers.cells import is_cell, step_cell
 from keras_attnmem.layers.masks import mask_of
 from keras_attnmem.layers.owners import all_layers, calling_layers
 from keras_attnmem.layers.weights import freeze_parts
 from keras_attnmem.ops import Tensor, Tensors
-from keras_attnmem.ops.backend.loop import ON_TENSORFLOW, Loop
+from keras_attnmem.ops.backend.loop import ON_TENSORFLOW
 
 if ON_TENSORFLOW:
     from keras_attnmem.ops.backend import tensorflow_graphs
@@ -28,13 +26,7 @@ Layout = dict[str, tuple[int, ...]]
 
 Parts = dict[str, Tensor]
 
-SequenceLoop = Callable[[Tensor, Tensors, Tensor | None, bool], tuple[Tensor, Tensors]]
-"""The signature of `MemoryCell._loop`."""
-
 MAX_MEMORY_SIZE = 65_536
-UNTRACED = ("memory", "links", "read_offsets", "write_offsets")
-_TRACED: ContextVar[Parts | None] = ContextVar("traced", default=None)
-"""While `trace` runs a step, where `call` leaves what the heads did."""
 
 
 def full_precision(dtype: Any) -> str:
@@ -172,39 +164,6 @@ class MemoryCell(keras.Layer):
         """The output, from the controller's output and this step's reads side by side."""
         return self.to_output(features)
 
-    def _run(
-        self,
-        loop: SequenceLoop,
-        sequences: Tensor,
-        states: Tensors,
-        mask: Tensor | None,
-        training: bool,
-    ) -> tuple[Tensor, Tensors]:
-        """Every step's output, and the last state. A masked step repeats the output and state of
-        the step before, or gives zeros if there was none."""
-        self._check_call(sequences.shape, "batch, steps, features", states)
-        features, inner = loop(sequences, states[1:], mask, training)
-        outputs = self._emit(features, training)
-        if mask is None:
-            return outputs, [last_step(outputs, states[0]), *inner]
-        started = ops.cumsum(ops.cast(mask, "int32"), axis=1) > 0
-        outputs = ops.where(started[:, :, None], outputs, 0.0)
-        last = where_rows(ops.any(mask, axis=1), last_step(outputs, states[0]), states[0])
-        return outputs, [last, *inner]
-
-    def _loop(
-        self, sequences: Tensor, states: Tensors, mask: Tensor | None, training: bool
-    ) -> tuple[Tensor, Tensors]:
-        """Every step's [h; r], and the last state. Both states are without the last output."""
-        loop, inner = Loop(self._masked_step, self), self._unflatten(states)
-        if mask is None:
-            inner, (features,) = loop(inner, [sequences], training)
-        else:
-            width = self._hidden_size + self.num_reads * self.word_size
-            blank = ops.zeros((ops.shape(sequences)[0], width), self.dtype)
-            (*inner, _), (features,) = loop([*inner, blank], [sequences, mask], training)
-        return features, self._flatten(inner)
-
     def trace(
         self, sequences: Tensor, initial_state: Tensors | None = None, mask: Tensor | None = None
     ) -> dict[str, Tensor]:
@@ -225,36 +184,7 @@ class MemoryCell(keras.Layer):
         states = [ops.convert_to_tensor(s, self.dtype) for s in initial_state]
         self._check_call(sequences.shape, "batch, steps, features", states)
         mask = ops.ones(ops.shape(sequences)[:2]) if mask is None else mask
-        names: list[str] = []
-
-        def step(states: Tensors, inputs: Tensors, training: bool) -> tuple[Tensors, Tensors]:
-            parts: Parts = {}
-            token = _TRACED.set(parts)
-            try:
-                _, new = step_cell(self, inputs[0], states, training)
-            finally:
-                _TRACED.reset(token)
-            if not parts:
-                raise InputError(
-                    f"{type(self).__name__}.call must use `super().call` to be traced."
-                )
-            names[:] = parts
-            shown = [where_rows(inputs[1], parts[n], ops.zeros_like(parts[n])) for n in names]
-            return [where_rows(inputs[1], *pair) for pair in zip(new, states, strict=True)], shown
-
-        _, traces = Loop(step, self)(states, [sequences, ops.cast(mask, "bool")])
-        return dict(zip(names, traces, strict=True))
-
-    def _masked_step(
-        self, states: Tensors, inputs: Tensors, training: bool
-    ) -> tuple[Tensors, Tensors]:
-        """With a mask as second input, the last features follow the state, to be repeated."""
-        own = states[: len(self.state_size) - 1]
-        features, new = self._step(inputs[0], own, training, ON_TENSORFLOW and training)
-        if len(inputs) == 1:
-            return new, [features]
-        new = [where_rows(inputs[1], *pair) for pair in zip([*new, features], states, strict=True)]
-        return new, new[-1:]
+        return memory_trace.trace_steps(self, sequences, states, mask)
 
     def _step(
         self, inputs: Tensor, states: Tensors, training: bool, compiles: bool
@@ -275,8 +205,7 @@ class MemoryCell(keras.Layer):
         _, *names = self._memory_layout
         old = dict(zip(names, state, strict=True))
         parts = self._access(split_parts(interface, self._interface_layout), old)
-        if (traced := _TRACED.get()) is not None:
-            traced |= {name: part for name, part in parts.items() if name not in UNTRACED}
+        memory_trace.record(parts)
         return [parts[name] for name in self._memory_layout]
 
     def _flat(self, reads: Tensor) -> Tensor:

@@ -1,6 +1,5 @@
 """The sequence layer around a memory cell."""
 
-import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
@@ -10,7 +9,7 @@ from keras import ops
 
 from keras_attnmem import checks
 from keras_attnmem.errors import InputError
-from keras_attnmem.layers import kernel_path
+from keras_attnmem.layers import kernel_path, memory_loop
 from keras_attnmem.layers.cells import is_cell, last_step
 from keras_attnmem.layers.masks import MaskedLayer, mask_of, reversed_mask
 from keras_attnmem.layers.memory_cell import MemoryCell, full_precision
@@ -128,8 +127,10 @@ class MemoryRNN(MaskedLayer, keras.layers.RNN):
         if self.go_backwards:
             sequences = ops.flip(sequences, axis=1)
             mask = None if mask is None else ops.flip(mask, axis=1)
-        loop = self.cell._loop if reason else functools.partial(kernel_path.run, self.cell)
-        outputs, states = self.cell._run(loop, sequences, initial_state, mask, bool(training))
+        loop = memory_loop.plain_loop if reason else kernel_path.run
+        outputs, states = memory_loop.run(
+            self.cell, loop, sequences, initial_state, mask, bool(training)
+        )
         if mask is not None and self.zero_output_for_mask:
             outputs = ops.where(mask[:, :, None], outputs, 0.0)
         return last_step(outputs, states[0]), outputs, states

@@ -1,6 +1,5 @@
 """Encoder-decoders, with and without attention."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import keras
@@ -20,6 +19,7 @@ from keras_attnmem.layers import (
     MultiHeadAttention,
     PointerGenerator,
 )
+from keras_attnmem.layers.bound_step import BoundStep, Step
 from keras_attnmem.layers.pointer_generator import NEVER
 from keras_attnmem.layers.registry import register
 from keras_attnmem.models.context_decoder import ContextDecoder
@@ -226,22 +226,26 @@ class EncoderDecoder(keras.Model):
         words = self._embed(previous, False)
         return self.decoder(words, memory, mask, state, return_attention_scores=True)[1]
 
-    def start(self, source: Tensor) -> tuple[Callable[..., tuple[Tensor, Tensors]], Tensors]:
+    def start(self, source: Tensor) -> tuple[BoundStep, Tensors]:
         """`step(ids, state) -> (log_probs, state)` and the first state, for `search`. The first
         tensor of a state is the attention weights of the step that gave it."""
-        advance, first = self.decoder.start(*self._encode(source, False))
-        kernel, bias = self._output_layer()
+        encoded, (kernel, bias) = self._encode(source, False), self._output_layer()
 
-        def step(ids: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
-            words = self._embed(ids, False)
-            outputs, state = advance(words, state)
-            features = self._read_out(outputs[:, None], words[:, None], False)[:, 0]
-            logits = ops.add(ops.matmul(features, kernel), bias)  # Unlike `+`, this is fused.
-            if self.pointer:
-                return self.pointer(logits, features, source, state[0]), state
-            return ops.log_softmax(ops.cast(logits, "float32")), state
+        def bind(source: Tensor, *encoded: Any) -> Step:
+            advance, _ = self.decoder.start(*encoded)
 
-        return step, first
+            def step(ids: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
+                words = self._embed(ids, False)
+                outputs, state = advance(words, state)
+                features = self._read_out(outputs[:, None], words[:, None], False)[:, 0]
+                logits = ops.add(ops.matmul(features, kernel), bias)  # Unlike `+`, this is fused.
+                if self.pointer:
+                    return self.pointer(logits, features, source, state[0]), state
+                return ops.log_softmax(ops.cast(logits, "float32")), state
+
+            return step
+
+        return BoundStep(bind, source, *encoded), self.decoder.start(*encoded)[1]
 
     def summarize(self, source: Tensor, training: bool = False) -> Tensor:
         """The encoder's last output, `[batch, units]`. For the design `cho`, `features` and

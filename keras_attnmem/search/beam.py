@@ -33,7 +33,8 @@ def beam_search(
 
     Args:
         step: `step(ids, state) -> (log_probs, state)`. It is given `beam_width` rows for each
-            example, side by side.
+            example, side by side. A `BoundStep` is given one at the start, and soon none for an
+            example that has ended.
         state: the first state, with one row for each example.
         start_id: the first input, one for all or `[batch]`.
         end_id: the token that ends a hypothesis.
@@ -54,10 +55,13 @@ def beam_search(
     def choose(log_probs: tf.Tensor, beams: Beams, must_end: tf.Tensor) -> Any:
         # Only a row's best few tokens can make the beam, so the vocabulary is passed over once.
         count = tf.minimum(width + len(banned_ids) + 1, tf.shape(log_probs)[1])
-        gains, ids = _top_k(log_probs, count)
+        rows = tf.size(beams.has_ended)
+        own_rows = tf.range(rows) // (rows // tf.shape(log_probs)[0])
+        found = *_top_k(log_probs, count), log_probs[:, end_id]
+        gains, ids, ending = (tf.gather(x, own_rows) for x in found)
         is_closed = tf.reduce_any(ids[:, :, None] == [end_id, *banned_ids], axis=-1)
         is_closed |= tf.reshape(beams.has_ended | must_end[:, None], [-1, 1])
-        ending = tf.where(tf.reshape(beams.has_ended, [-1]), 0.0, log_probs[:, end_id])
+        ending = tf.where(tf.reshape(beams.has_ended, [-1]), 0.0, ending)
         gains = tf.concat([ending[:, None], tf.where(is_closed, 2 * IMPOSSIBLE, gains)], axis=1)
         ids = tf.pad(ids, [[0, 0], [1, 0]], constant_values=end_id)
         shape = [tf.shape(must_end)[0], width * (count + 1)]

@@ -81,5 +81,8 @@ def _follow(
         gains = tf.where(beams.has_ended, 0.0, tf.gather(log_probs, ids, batch_dims=1))
         return tf.zeros_like(ids), ids, beams.log_probs + gains
 
-    found = extend(step, state, choose, 1, start_id, end_id, max_length, record)
+    # As a plain function, a `BoundStep` keeps its whole batch, on whose places the draws depend.
+    found = extend(
+        lambda *both: step(*both), state, choose, 1, start_id, end_id, max_length, record
+    )
     return Hypotheses(*(x[:, 0] for x in found))

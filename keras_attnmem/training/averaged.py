@@ -11,6 +11,7 @@ import tensorflow as tf
 from keras_attnmem.data.pipelines import from_numpy, without_autotuning
 from keras_attnmem.storage.checkpoint import Weights
 from keras_attnmem.training.module import TrainingModule
+from keras_attnmem.training.optimizers import muon
 from keras_attnmem.training.schedules import Trapezoid
 from keras_attnmem.training.steps import AveragedModel
 
@@ -53,6 +54,10 @@ class AveragedModule(TrainingModule):
         """`use_optimizer`, with Adam."""
         adam = keras.optimizers.Adam(learning_rate, epsilon=1e-8, **options)
         self.use_optimizer(adam, learning_rate, warm_up)
+
+    def use_muon(self, learning_rate: float, clipnorm: float, weight_decay: float | None) -> None:
+        """`use_optimizer`, with Muon."""
+        self.use_optimizer(muon(learning_rate, clipnorm, weight_decay), learning_rate, warm_up=50)
 
     def sample(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """The rows of each batch, for one pass over the data."""

@@ -12,11 +12,9 @@ import tensorflow as tf
 
 from keras_attnmem.kernel import batch
 from keras_attnmem.kernel.sequence import Gradients, Record, Weights
-from keras_attnmem.kernel.sizes import GRU, Sizes
-from keras_attnmem.ops.backend.tensorflow_graphs import current_graphs
+from keras_attnmem.kernel.sizes import Sizes
+from keras_attnmem.ops.backend.tensorflow_graphs import Function, current_graphs
 from keras_attnmem.ops.types import Tensor, Tensors
-
-Function = Callable[..., Tensors]
 
 _UNSAVEABLE = (
     "This function trains a DNC or an NTM on the kernel, which cannot be saved. Set the layer's "
@@ -75,15 +73,14 @@ def run(
             whole = record if training else forward(True)[0]
             arguments = own, mask, whole, d_hidden, d_reads, batch.State(*d_end)
             (d,) = _call(with_constants(lambda *a: [batch.backward(*a)]), arguments, (Gradients,))
-            d_from_state = d.from_state if sizes.controller == GRU else d.from_input
             seen = tf.concat([x, whole.reads[:-1]], axis=-1)
             recurrent = whole.hidden[:-1, :, : w.recurrent_kernel.shape[0]]
             found = [
                 _times(d.from_input, tf.transpose(w.kernel[:width])),
                 _outer(seen, d.from_input),
-                _outer(recurrent, d_from_state),
+                _outer(recurrent, d.from_state),
                 tf.reduce_sum(d.from_input, [0, 1]),
-                tf.reduce_sum(d_from_state, [0, 1]),
+                tf.reduce_sum(d.from_state, [0, 1]),
                 _outer(whole.hidden[1:], d.interface),
                 tf.reduce_sum(d.interface, [0, 1]),
                 tf.reduce_sum(d.norm, 0),

@@ -1,4 +1,4 @@
-"""The settings of the algorithmic tasks, and each task's defaults."""
+"""The settings of the algorithmic tasks."""
 
 import dataclasses
 import math
@@ -6,43 +6,9 @@ from typing import Any
 
 from keras_attnmem.constants import CONTROLLERS, MAX_ALGORITHM_LENGTH, SEQUENCE_CELLS
 from keras_attnmem.errors import InputError
+from keras_attnmem.tasks.algorithm.recipes import DNC_OPTIONS, FIRST_RECIPES, RECIPES, Recipe
 from keras_attnmem.tasks.options import Options, TaskSettings, option
 
-
-@dataclasses.dataclass(frozen=True)
-class Recipe:
-    """A task's defaults."""
-
-    memory_size: int
-    word_size: int = 16
-    num_reads: int = 1
-    controller: str = "lstm"
-    controller_units: int = 64
-    learning_rate: float = 0.01
-    epochs: int = 40
-    dnc: dict[str, Any] = dataclasses.field(default_factory=dict)
-    """Changes for the DNC, which otherwise has all its options on."""
-    memory_grows: bool = True
-    """Whether a length beyond those trained on is evaluated with more slots."""
-
-
-_DNC_OPTIONS = ("use_lookup_mask", "use_deallocation", "use_link_sharpening", "use_layer_norm")
-RECIPES = {
-    # With slots to spare, a DNC may keep writing while it answers, and fail on longer copies.
-    "copy": Recipe(48, dnc={"memory_size": 24}),
-    "repeat-copy": Recipe(16, learning_rate=0.005, epochs=60),
-    "recall": Recipe(32, num_reads=2, learning_rate=0.005, dnc=dict.fromkeys(_DNC_OPTIONS, False)),
-    "slot-reuse": Recipe(10, memory_grows=False),
-    "graph": Recipe(
-        44,
-        word_size=64,
-        controller_units=128,
-        learning_rate=0.005,
-        epochs=1000,
-        dnc={"use_links": False, "use_link_sharpening": False, "use_deallocation": False},
-        memory_grows=False,
-    ),
-}
 _LSTM_LEARNING_RATE = 0.002
 _MEMORY_OPTIONS = ("memory_size", "word_size", "num_reads", "controller")
 
@@ -77,7 +43,7 @@ class Settings(TaskSettings):
     controller_units: int | None = option(
         int, "width of the controller or the LSTM", high=4096, fixed=True
     )
-    learning_rate: float | None = option(float, "Adam's learning rate")
+    learning_rate: float | None = option(float, "the learning rate at the start")
     batch_size: int = option(int, "sequences in a batch", 16, high=4096)
     steps_per_epoch: int = option(int, "batches between validations", 100)
 
@@ -86,14 +52,21 @@ class Settings(TaskSettings):
         if self.cell == "lstm" and (given := [n for n in _MEMORY_OPTIONS if getattr(self, n)]):
             raise InputError(f"The cell 'lstm' has no memory, and so no `{given[0]}`. Omit it.")
 
-    def network(self) -> dict[str, Any]:
+    def to_recipe(self, epochs: int | None, recipe_version: int) -> Recipe:
+        """The task's recipe, changed by the settings that were given."""
+        recipe = (FIRST_RECIPES if recipe_version == 1 else RECIPES)[self.task]
+        if self.cell == "lstm":
+            recipe = dataclasses.replace(recipe, learning_rate=_LSTM_LEARNING_RATE)
+        return self.applied_to(recipe, epochs)
+
+    def network(self, recipe: Recipe) -> dict[str, Any]:
         """The arguments of `sequence_model`, but for the sizes of its input and output."""
         if self.cell == "lstm":
             return {"cell": self.cell, "units": self.controller_units or 256}
-        recipe, names = RECIPES[self.task], (*_MEMORY_OPTIONS, "controller_units")
+        names = (*_MEMORY_OPTIONS, "controller_units")
         defaults = {name: getattr(recipe, name) for name in names}
         if self.cell == "dnc":
-            defaults |= dict.fromkeys(["use_links", *_DNC_OPTIONS], True) | recipe.dnc
+            defaults |= dict.fromkeys(["use_links", *DNC_OPTIONS], True) | recipe.dnc
         given = {name: value for name, value in self.given().items() if name in names}
         return {"cell": self.cell, **defaults, **given}
 
@@ -103,8 +76,3 @@ class Settings(TaskSettings):
         if not RECIPES[self.task].memory_grows or length <= longest:
             return trained
         return max(math.ceil(trained * length / longest), 128)
-
-    def rate(self) -> float:
-        """The learning rate that was given, or the task's."""
-        default = _LSTM_LEARNING_RATE if self.cell == "lstm" else RECIPES[self.task].learning_rate
-        return self.learning_rate or default

@@ -23,7 +23,7 @@ class AlgorithmLearner(Task):
     length beyond those trained on gets a larger memory.
 
     Args:
-        task: `"copy"`, `"repeat-copy"`, `"recall"`, `"slot-reuse"` or `"graph"`.
+        task: `"copy"`, `"repeat-copy"`, `"recall"`, `"priority-sort"`, `"slot-reuse"` or `"graph"`.
         cell: `"dnc"`, `"ntm"`, or `"lstm"` for the baseline without a memory.
         memory_size, word_size, num_reads, controller, controller_units: changes to the cell.
         learning_rate, batch_size, steps_per_epoch: changes to the training.
@@ -92,12 +92,13 @@ class AlgorithmLearner(Task):
     def _prepare(self, arguments: FitArguments, inherited: Metadata | None) -> AlgorithmModule:
         _refuse_data(arguments.data, arguments.validation_data)
         settings, algorithm = self.settings, ALGORITHMS[self.settings.task]
+        recipe = settings.to_recipe(arguments.epochs, arguments.recipe_version)
         sizes = {"input_size": algorithm.input_size, "output_size": algorithm.output_size}
-        network = dict(inherited["network"]) if inherited else sizes | settings.network()
+        network = dict(inherited["network"]) if inherited else sizes | settings.network(recipe)
         if settings.memory_size:
             network["memory_size"] = settings.memory_size
         self._build({"network": network})
-        return AlgorithmModule(settings, self.model, network, arguments.epochs, arguments.seed)
+        return AlgorithmModule(settings, self.model, network, recipe, arguments.seed)
 
     def _build(self, metadata: Metadata) -> None:
         super()._build(metadata)

@@ -11,14 +11,17 @@ from keras_attnmem.data.algorithm_batches import ALGORITHMS
 from keras_attnmem.data.algorithms import algorithm_dataset
 from keras_attnmem.models.answer_loss import AnswerLoss
 from keras_attnmem.tasks.algorithm.inference import scorer
-from keras_attnmem.tasks.algorithm.settings import RECIPES, Settings
+from keras_attnmem.tasks.algorithm.recipes import Recipe
+from keras_attnmem.tasks.algorithm.settings import Settings
 from keras_attnmem.training.module import Logs, Stop, TrainingModule
+from keras_attnmem.training.optimizers import muon
 from keras_attnmem.training.schedules import ByEpoch
 from keras_attnmem.training.steps import SupervisedModel
 
 TRAIN, VALID, TEST = range(3)
 """The first number of a stream's seed, which keeps the three apart."""
 
+CLIPNORM = 10.0
 CLEAN_BIT_ERRORS = 0.02
 """Three epochs in a row with no more errors than this end the training."""
 PASS_MARK = 0.95
@@ -36,23 +39,24 @@ class AlgorithmModule(TrainingModule):
         settings: Settings,
         network: keras.Model,
         arguments: dict[str, Any],
-        epochs: int | None,
+        recipe: Recipe,
         seed: int,
     ) -> None:
         self._settings, self._arguments, self._seed = settings, arguments, seed
         self._algorithm = algorithm = ALGORITHMS[settings.task]
-        self._lesson = 1
+        self._recipe, self._lesson = recipe, 1
         self._measure = scorer(algorithm, network)
         self.schedule = ByEpoch(self._rate_at)
-        self.epochs = epochs or RECIPES[settings.task].epochs
+        self.epochs = recipe.epochs
         self.steps_per_epoch = settings.steps_per_epoch
         self.model = SupervisedModel(network.input, network.output)
         self.model.batch_size = settings.batch_size
-        self.model.compile(
-            keras.optimizers.Adam(settings.rate(), global_clipnorm=10.0),
-            AnswerLoss(algorithm.num_classes, settings.batch_size),
-            jit_compile=False,
-        )
+        if recipe.optimizer == "muon":
+            optimizer = muon(recipe.learning_rate, CLIPNORM, weight_decay=0.01)
+        else:
+            optimizer = keras.optimizers.Adam(recipe.learning_rate, global_clipnorm=CLIPNORM)
+        loss = AnswerLoss(algorithm.num_classes, settings.batch_size)
+        self.model.compile(optimizer, loss, jit_compile=False)
 
     def new_model(self) -> keras.Model:
         return models.sequence_model(**self._arguments)
@@ -68,10 +72,12 @@ class AlgorithmModule(TrainingModule):
 
     def _rate_at(self, epoch: int) -> float:
         """Constant for half the epochs, then down a straight line."""
-        return self._settings.rate() * min(1, 2 * (1 - epoch / self.epochs))
+        return self._recipe.learning_rate * min(1, 2 * (1 - epoch / self.epochs))
 
     def _lesson_lengths(self) -> list[int]:
-        """The lesson's length, and in a tenth of the batches an earlier one."""
+        """The lesson's length, and in some batches another."""
+        if self._recipe.looks_ahead:
+            return [*self._algorithm.lengths, *[self._lesson] * len(self._algorithm.lengths)]
         earlier = list(range(1, self._lesson))
         return earlier + [self._lesson] * max(9 * len(earlier), 1)
 
@@ -83,7 +89,8 @@ class AlgorithmModule(TrainingModule):
         if self._algorithm.has_lessons:
             is_done = _lessons_passed(log) >= self._algorithm.lengths[-1]
         else:
-            is_done = sum(row["val_bit_errors"] <= CLEAN_BIT_ERRORS for row in log[-3:]) == 3
+            num_clean = sum(row["val_bit_errors"] <= CLEAN_BIT_ERRORS for row in log[-3:])
+            is_done = self._recipe.stops_when_clean and num_clean == 3
         return Stop.ENDED if is_done else None
 
     def validate(self) -> Logs:

@@ -88,13 +88,18 @@ class WordByWord(QANetwork):
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         self._end = arguments["vocabulary_size"]
+        self.question_end = self._end + 1
         self.model = type(self).builder(**{**arguments, "vocabulary_size": self._end + 2})
 
-    def inputs(self, story: tf.RaggedTensor, question: tf.RaggedTensor, size: Any = None) -> Any:
+    def with_ends(self, story: tf.RaggedTensor, question: tf.RaggedTensor) -> list[tf.RaggedTensor]:
+        """Both as they are read, `[batch, (steps)]`."""
         stops = tf.fill([story.values.nrows(), 1], self._end)
         words = story.with_values(tf.concat([story.values, stops], axis=1)).merge_dims(1, 2)
-        ends = tf.fill([question.nrows(), 1], self._end + 1)
-        return tf.concat([words, question, ends], axis=1).to_tensor()
+        ends = tf.fill([question.nrows(), 1], self.question_end)
+        return [words, tf.concat([question, ends], axis=1)]
+
+    def inputs(self, story: tf.RaggedTensor, question: tf.RaggedTensor, size: Any = None) -> Any:
+        return tf.concat(self.with_ends(story, question), axis=1).to_tensor()
 
 
 class Baseline(WordByWord):
@@ -129,6 +134,7 @@ class StoryReader(WordByWord):
             "use_link_sharpening": False,
             "use_layer_norm": True,
             "bypass_dropout": 0.2,
+            **settings.to_recipe(None).network,
         }
 
     def attention(self, story: tf.RaggedTensor, question: tf.RaggedTensor) -> tf.Tensor:
@@ -136,7 +142,7 @@ class StoryReader(WordByWord):
         words = self.inputs(story, question)
         vectors = self.model.get_layer("embedding")(words)
         trace = self.model.get_layer("memory").trace(vectors, mask=words > 0)
-        at_end = tf.cast(words == self._end + 1, tf.float32)
+        at_end = tf.cast(words == self.question_end, tf.float32)
         reads = tf.einsum("bt,bthn->bhn", at_end, trace["read_weights"])
         writes = trace["write_weights"][:, :, 0]
         shares = tf.math.divide_no_nan(writes, tf.reduce_sum(writes, axis=1, keepdims=True))

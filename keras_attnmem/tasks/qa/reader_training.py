@@ -61,14 +61,7 @@ class ReaderModule(AveragedModule):
         self._renaming = None if settings.renaming == "off" else self._chances_of_renaming()
         super().__init__(graph.network, self._num_batches, recipe.epochs, seed)
         # With Adam, the network stays at guessing where an answer needs several steps at once.
-        muon = keras.optimizers.Muon(
-            recipe.learning_rate,
-            momentum=0.9,
-            global_clipnorm=recipe.clipnorm,
-            weight_decay=recipe.weight_decay,
-            adam_weight_decay=recipe.weight_decay,
-        )
-        self.use_optimizer(muon, recipe.learning_rate, warm_up=50)
+        self.use_muon(recipe.learning_rate, recipe.clipnorm, recipe.weight_decay)
         texts = [part.passages.typed.values for part in (train, valid)]
         texts += [part.answers for part in (train, valid)]
         self.fingerprint = fingerprint_of(*(tf.fingerprint(x[None]).numpy() for x in texts))

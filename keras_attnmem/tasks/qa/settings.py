@@ -1,6 +1,7 @@
 """The settings of question answering, and the recipes that fill them in."""
 
 import dataclasses
+from typing import Any
 
 from keras_attnmem.constants import HOP_ACTIVATIONS, TYINGS
 from keras_attnmem.errors import InputError
@@ -9,8 +10,8 @@ from keras_attnmem.tasks.options import TaskSettings, option
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """How to train. But for the reader's, the learning rate halves at each quarter of the epochs
-    after linear start."""
+    """How to train. But for Muon's, the learning rate halves at each quarter of the epochs after
+    linear start."""
 
     optimizer: str
     learning_rate: float
@@ -26,6 +27,8 @@ class Recipe:
     """If not 0, batches hold stories of like length. Epoch n has only the shortest n / this."""
     weight_decay: float | None = None
     hop: str = "plain"
+    network: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """Changes to the DNC."""
 
     def linear_epochs(self) -> int:
         """How many epochs have no softmax."""
@@ -45,6 +48,23 @@ RECIPES = {
     ("memn2n", "paper"): Recipe("sgd", 0.005, 120, 1 / 6, 20, False),
     ("memn2n", "paper-joint"): Recipe("sgd", 0.005, 90, 1 / 3, 50, False),
     ("dnc", "default"): Recipe("adam", 0.005, 40, 0, 32, True, clipnorm=10.0, curriculum_epochs=5),
+    ("dnc", "joint"): Recipe(
+        "muon",
+        0.005,
+        20,
+        0,
+        32,
+        True,
+        batch_size=96,
+        clipnorm=1.0,
+        weight_decay=0.05,
+        network={
+            "memory_size": 64,
+            "word_size": 32,
+            "controller_units": 128,
+            "bypass_dropout": 0.3,
+        },
+    ),
     ("seq2seq", "default"): Recipe(
         "adam", 0.005, 24, 0, 64, True, clipnorm=10.0, curriculum_epochs=1
     ),
@@ -64,7 +84,7 @@ class Settings(TaskSettings):
 
     model: str | None = option(
         str,
-        "the network (default: reader, or memn2n if one of its options is given)",
+        "the network (default: reader, or the one whose recipe or option is given)",
         None,
         dict.fromkeys(m for m, _ in RECIPES),
         fixed=True,
@@ -101,6 +121,8 @@ class Settings(TaskSettings):
 
     def network_name(self, recipe_version: int = 2) -> str:
         """`model`, or its default."""
+        if self.recipe == "joint":
+            return self.model or "dnc"
         is_classic = self.recipe != "default" or self.tying or self.hop or self.activation
         return self.model or ("memn2n" if is_classic or recipe_version == 1 else "reader")
 

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
@@ -23,7 +23,8 @@ from keras_attnmem.tasks.qa.inference import (
     is_same_answer,
     unpadded,
 )
-from keras_attnmem.tasks.qa.networks import NETWORKS, Size
+from keras_attnmem.tasks.qa.joint_training import MAX_HELD_OUT, JointModule
+from keras_attnmem.tasks.qa.networks import NETWORKS, Size, WordByWord
 from keras_attnmem.tasks.qa.reader_training import ReaderModule
 from keras_attnmem.tasks.qa.settings import Settings
 from keras_attnmem.tasks.qa.training import Encoded, QAModule
@@ -50,7 +51,8 @@ class QuestionAnswerer(Task):
             `tying` or `activation`, makes the default `"memn2n"`.
         threshold: decline below this confidence. It can be changed after training.
         renaming: `"off"` to train the reader without making words unknown at random.
-        recipe: `"default"`, `"paper"` (Sukhbaatar et al., one task) or `"paper-joint"`.
+        recipe: `"default"`, `"paper"` (Sukhbaatar et al., one task), `"paper-joint"`, or `"joint"`
+            for a larger DNC that learns many kinds of question at once.
         select: whether restarts are compared on `"valid"` or, as in the paper, `"train"`.
         max_sentences: how many of a story's last sentences count.
         hop: `"plain"`, `"gated"`, `"ordered"` or `"gated-ordered"`; see `MemN2NHop`.
@@ -155,7 +157,7 @@ class QuestionAnswerer(Task):
 
     def _prepare_chooser(
         self, examples: list[Example], arguments: FitArguments, inherited: Metadata | None
-    ) -> QAModule:
+    ) -> TrainingModule:
         """For a network that chooses among the answers of training."""
         recipe = self.settings.to_recipe(arguments.epochs)
         if inherited:
@@ -169,24 +171,21 @@ class QuestionAnswerer(Task):
             _warn_if_longer(size, inherited["network"])
         self._build(inherited or self._new_metadata(examples, tokens, size))
 
-        train = self._encode(tokens, examples)
+        train, is_joint = self._encode(tokens, examples), self.settings.recipe == "joint"
         if arguments.validation_data is None:
             groups = story_groups(examples) if arguments.split_version > 1 else None
-            rows, held = hold_out(range(len(examples)), arguments.seed, groups=groups)
+            limit = MAX_HELD_OUT if is_joint else None
+            rows, held = hold_out(range(len(examples)), arguments.seed, groups=groups, limit=limit)
             rows = rows if held else sorted(rows)
             train, valid = take(train, rows), take(train, validation_set(rows, held))
         else:
             given = as_examples(arguments.validation_data, arguments.encoding, "validation_data")
             valid = self._encode(self._tokenize(given), given)
+        network, select, seed = self._network, self.settings.select, arguments.seed
+        if is_joint:
+            return JointModule(cast(WordByWord, network), recipe, train, valid, select, seed)
         return QAModule(
-            self._network,
-            self._metadata["network"],
-            recipe,
-            train,
-            valid,
-            size,
-            self.settings.select,
-            arguments.seed,
+            network, self._metadata["network"], recipe, train, valid, size, select, seed
         )
 
     def _new_metadata(self, examples: list[Example], tokens: StoryTokens, size: Size) -> Metadata:

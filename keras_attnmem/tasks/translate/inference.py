@@ -117,34 +117,39 @@ class TranslationGraph(NamedTuple):
             banned_ids=(PAD_ID, UNKNOWN_ID),
             record=(lambda state: state[0]) if explain else None,
         )
-        vocabulary, lacks_name = self.tokenizer.target_vocabulary(read), tf.zeros_like(read.is_long)
-        if self.kinds_kept and self.truecaser:
-            candidates, known = join_subwords(vocabulary.spell(found.ids)), self.truecaser.table
-            missing = names.count_missing(text, candidates, self.kinds_kept, known)
-            missing = tf.where(found.log_probs > IMPOSSIBLE, missing, MAX_BYTES)
-            order = tf.math.top_k(-missing, beam_width).indices  # Equals keep their order.
-            found = search.Hypotheses(*(tf.gather(x, order, batch_dims=1) for x in found))
-            lacks_name = (tf.reduce_min(missing, axis=1) > 0) & ~read.is_long
+        vocabulary = self.tokenizer.target_vocabulary(read)
+        candidates = join_subwords(vocabulary.spell(found.ids))
+        missing = self._count_missing_names(text, candidates)
+        missing = tf.where(found.log_probs > IMPOSSIBLE, missing, MAX_BYTES)
+        order = tf.math.top_k(-missing, beam_width).indices  # Equals keep their order.
+        found, candidates, missing = tf.nest.map_structure(
+            lambda x: tf.gather(x, order, batch_dims=1), (found, candidates, missing)
+        )
         best = found.ids[:, 0]
         is_copied = tf.reduce_any(source[:, :, None] == best[:, None], axis=2)
         is_unknown = self.network.without_extra_ids(source) == UNKNOWN_ID
         outputs = {
-            "translation": join_subwords(vocabulary.spell(best)),
+            "translation": candidates[:, 0],
             "score": found.log_probs[:, 0],
             "is_long": read.is_long,
             "is_cut": found.lengths[:, 0] >= limit,
             "has_lost": tf.reduce_any(is_unknown & ~is_copied, axis=1),
-            "lacks_name": lacks_name,
+            "lacks_name": (missing[:, 0] > 0) & ~read.is_long,
         }
         if explain:
             outputs |= {
-                "candidates": join_subwords(vocabulary.spell(found.ids)),
+                "candidates": candidates,
                 "candidate_scores": found.log_probs,
                 "source_tokens": read.vocabulary.spell(source),
                 "target_tokens": vocabulary.spell(best),
                 "attention": found.alignments[:, 0],
             }
         return outputs
+
+    def _count_missing_names(self, text: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
+        if not (self.kinds_kept and self.truecaser):
+            return tf.zeros(tf.shape(candidates), tf.int32)
+        return names.count_missing(text, candidates, self.kinds_kept, self.truecaser.table)
 
     def score(self, source: tf.Tensor, target: tf.Tensor) -> Arrays:
         """The signature `score`: log p(target | source), and the tokens that it sums over."""

@@ -86,18 +86,20 @@ def _tags(texts: Sides) -> list[str]:
     return sorted(tag.replace(" ", WORD_START) for tag in common)
 
 
-def reading(
-    settings: Settings, texts: list[list[str]], inherited: dict[str, Any] | None = None
-) -> dict[str, Any]:
-    """How to read what is unlike these pairs: a paragraph, a sentence in capitals, or a new name.
-    A translator that trains on keeps what it `inherited`, and knows more words."""
+def with_more_words(reading: dict[str, Any], sources: list[str]) -> dict[str, Any]:
+    """A trained translator's `reading`, which if it restores case learns that of the new words."""
+    if not (forms := reading.get("usual_forms")):
+        return reading
+    known = {word.upper() for word in forms}
+    more = [word for word in usual_forms(sources) if word.upper() not in known]
+    return reading | {"usual_forms": forms + more}
+
+
+def new_reading(settings: Settings, texts: Sides) -> dict[str, Any]:
+    """How to read what these pairs lack: a paragraph, a sentence in capitals, or a new name."""
+    if settings.recipe in (None, "characters"):
+        return {}
     sources = texts[0]
-    if inherited and (forms := inherited.get("usual_forms")):
-        known = {word.upper() for word in forms}
-        more = [word for word in usual_forms(sources) if word.upper() not in known]
-        return inherited | {"usual_forms": forms + more}
-    if inherited or settings.recipe in (None, "characters"):
-        return inherited or {}
     sample = _sample(sources)
     num_paragraphs = sum(split_prose(tf.constant(sample)).row_lengths().numpy() > 1)
     is_ordinary_case = sum(map(str.isupper, sample)) < len(sample) / 50

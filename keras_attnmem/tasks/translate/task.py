@@ -191,10 +191,14 @@ class Translator(Task):
         valid = preparation.short_enough(tokenizer, valid)[1]
         ratios = (ids[1].row_lengths() / tf.maximum(ids[0].row_lengths(), 1)).numpy()
         least_ratio = inherited["length_ratio"] if inherited else 2.0
+        if inherited:
+            reading = recipes.with_more_words(inherited, texts[0])
+        else:
+            reading = recipes.new_reading(self.settings, texts)
         sizes = {"source_size": len(subwords[0]), "target_size": len(subwords[1])}
         self._build(
             {
-                **recipes.reading(self.settings, texts, inherited),
+                **reading,
                 "subwords": [base64.b64encode(side.model).decode() for side in subwords],
                 "length_ratio": max(float(np.quantile(ratios, 0.99)), least_ratio),
                 "network": sizes | self.settings.network(),

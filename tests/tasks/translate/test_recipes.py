@@ -56,7 +56,7 @@ def test_the_recipe_suits_the_data_and_keeps_what_is_given(pairs, given, recipe)
 def test_a_run_that_format_1_began_keeps_its_defaults():
     settings = recipes.completed(Settings(), sides(inflections(300)), 1)
     assert (settings.units, settings.vocabulary_size, settings.copying) == (256, 4000, None)
-    assert recipes.reading(settings, [["A b."]] * 2) == {}
+    assert recipes.new_reading(settings, [["A b."]] * 2) == {}
 
 
 def test_stems_are_spelled_out_and_tags_are_whole():
@@ -68,13 +68,15 @@ def test_stems_are_spelled_out_and_tags_are_whole():
 
 def test_training_on_paragraphs_or_capitals_keeps_them():
     sources, settings = sides(SENTENCES)[0], Settings(recipe="sentences", copying="on")
-    assert all(recipes.reading(settings, [sources] * 2).values())
-    assert not any(recipes.reading(settings, [[f"{s} {s}".upper() for s in sources]] * 2).values())
+    assert all(recipes.new_reading(settings, [sources] * 2).values())
+    assert not any(
+        recipes.new_reading(settings, [[f"{s} {s}".upper() for s in sources]] * 2).values()
+    )
 
 
 def test_training_on_adds_to_the_words_that_are_known():
     inherited = {"usual_forms": ["in"], "splits_paragraphs": False}
-    found = recipes.reading(Settings(), [["In London"], ["À Londres"]], inherited)
+    found = recipes.with_more_words(inherited, ["In London"])
     assert found == {"usual_forms": ["in", "London"], "splits_paragraphs": False}
 
 
