@@ -30,6 +30,12 @@ def solve_recall(x):
     return items[items.index(x[opening + 1 : closing, :6].tolist()) + 1]
 
 
+def solve_priority_sort(x):
+    (end,) = np.flatnonzero(x[:, 9])
+    assert 2 <= end <= 20 and abs(x[:end, 8]).max() <= 1
+    return [row[:8] for row in sorted(x[:end], key=lambda row: -row[8])][: end - end // 5]
+
+
 def solve_graph(x):
     _, *phases = np.flatnonzero(x[:, 90])
     edges = {row[:60].tobytes(): row[:90] for row in x[: phases[0]]}

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import keras_attnmem as ka
-from keras_attnmem.search import beam_search, greedy_search, sample
+from keras_attnmem.search import BoundStep, beam_search, greedy_search, sample
 from tests.helpers import assert_close, normal
 
 SIZE, END = 4, 1
@@ -78,6 +78,30 @@ def test_scores_and_alignments_follow_their_beams_alone_and_in_a_batch(width):
                 assert length <= limits[row]
                 assert_close([log_prob, looked[: length + 1]], [total, states])
                 assert not looked[length + 1 :].any()
+
+
+@pytest.mark.parametrize(("width", "batch"), [(1, 5), (3, 20), (6, 1), (2, 0)])
+def test_ended_examples_leave_a_bound_step_and_nothing_else_changes(width, batch):
+    first, memory, limits = normal(batch, 5), normal(batch, 1, 5), np.arange(batch) % 7 + 1
+    num_rows = tf.Variable(0)
+
+    def bind(memory, _):
+        def with_memory(ids, hidden):
+            num_rows.assign_add(tf.size(ids))
+            hidden = tf.reshape(hidden, [tf.shape(memory)[0], -1, 5]) + memory
+            log_probs, state = step(ids, {"hidden": tf.reshape(hidden, [-1, 5])})
+            return log_probs, state["hidden"]
+
+        return with_memory
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 5]), tf.TensorSpec([None, 1, 5])])
+    def leaving(first, memory):
+        return beam_search(BoundStep(bind, memory, None), first, **options)
+
+    options = {**IDS, "max_length": limits, "beam_width": width, "record": lambda s: s}
+    found, rows_with_leaving = leaving(first, memory), int(num_rows)
+    assert_close(found, beam_search(bind(memory, None), first, **options))
+    assert rows_with_leaving <= 0.9 * (num_rows - rows_with_leaving).numpy()
 
 
 @pytest.mark.parametrize("banned", [(), (0, 3)])

@@ -58,11 +58,25 @@ def test_bit_errors_are_counted_per_sequence_on_answer_steps_only():
     assert (scores["bit_errors"], scores["accuracy"]) == (5, 0)
 
 
-def test_lessons_advance_when_passed_and_revisit_earlier_ones():
-    module = ka.AlgorithmLearner(task="graph", batch_size=1)._prepare(FitArguments(), None)
+@pytest.mark.parametrize(("version", "longest", "share"), [(1, 3, 0.9), (2, 20, 0.525)])
+def test_lessons_advance_when_passed_and_mix_in_other_lengths(version, longest, share):
+    task = ka.AlgorithmLearner(task="graph", batch_size=1)
+    module = task._prepare(FitArguments(recipe_version=version), None)
     module.on_epoch_begin(5, [{"val_accuracy": a} for a in (0.5, 0.96, 0.8, 0.99, 0.2)])
     lengths = [np.argmin(due[0, ::-1]) for *_, due in module.batches(0, 0).take(300)]
-    assert set(lengths) == {1, 2, 3} and 0.85 < np.mean(np.equal(lengths, 3)) < 0.95
+    assert set(lengths) == set(range(1, longest + 1))
+    assert np.mean(np.equal(lengths, 3)) == pytest.approx(share, abs=0.06)
+
+
+@pytest.mark.parametrize("task", ["copy", "graph"])
+def test_a_run_of_the_first_release_keeps_its_recipe(task):
+    learner = ka.AlgorithmLearner(task=task)
+    module = learner._prepare(FitArguments(recipe_version=1), None)
+    cell, is_copy = learner.model.get_layer("memory").cell, task == "copy"
+    assert cell.use_links == cell.use_link_sharpening == cell.use_deallocation == is_copy
+    assert (module.epochs, cell.memory_size) == ((40, 24) if is_copy else (1000, 44))
+    assert type(module.model.optimizer) is keras.optimizers.Adam
+    assert bool(module.early_stop([{"val_bit_errors": 0, "val_accuracy": 1}] * 3)) == is_copy
 
 
 @pytest.mark.integration
@@ -81,4 +95,5 @@ def test_the_defaults_learn_to_copy(cell):
     assert task.evaluate()["bit_errors"] < 0.1
     larger, cramped = task.evaluate(length=60), task.evaluate(length=60, memory_size=24)
     assert larger["memory_size"] >= 128 and larger["bit_errors"] < 1 < 50 < cramped["bit_errors"]
+    assert task.evaluate(length=120)["bit_errors"] < 0.1
     print(cell, larger, cramped)
