@@ -113,6 +113,7 @@ def main():
     parser.add_argument("data", type=Path, help="the folder of Multi30k")
     parser.add_argument("--peer", required=True, help="a Python that has torch and joeynmt")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only-decoding", action="store_true")
     parser.add_argument("--device", default="cpu:0", help="such as cpu:0 or gpu:0")
     args = parser.parse_args()
     keep_freed_memory()  # As training does.
@@ -143,6 +144,8 @@ def compare(args):
         weights = theirs(VOCABULARY, UNITS, EMBEDDING, DROPOUT)
         print(f"Weights: {network.count_params():,} here, {weights:,.0f} in the peer")
         decoding(network, subwords[0]([pair.source for pair in test]), theirs, args.rounds)
+        if args.only_decoding:
+            return
         share = training(network, ids, theirs, args.rounds)
     print(f"Training's share of the rate of a large matrix product: {share:.0%}")
 

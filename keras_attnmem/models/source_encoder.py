@@ -17,6 +17,21 @@ def scaled_embedding(size: int, width: int) -> keras.layers.Embedding:
     return keras.layers.Embedding(size, width, initializer, name="embedding")
 
 
+class Container(keras.Layer):
+    """The one or two recurrences of a depth. A list would do, but Keras before 3.15 neither saves
+    nor loads a list within a list. The names here give the keys that later versions give to one."""
+
+    def __init__(self, first: Recurrence, second: Recurrence | None = None) -> None:
+        super().__init__()
+        self.recurrence, self.recurrence_1 = first, second
+        self.built = True
+
+    @property
+    def directions(self) -> list[Recurrence]:
+        """Those that there are."""
+        return [layer for layer in (self.recurrence, self.recurrence_1) if layer is not None]
+
+
 class SourceEncoder(keras.Layer):
     """Ids `[batch, slots]` to a memory `[batch, slots, n]` and the state after the last word read.
 
@@ -40,24 +55,26 @@ class SourceEncoder(keras.Layer):
         is_residual = reading == "residual"
         backwards = {"forward": [False], "backward": [True]}.get(reading, [False, True])
         widths = [embedding_size // 2, -(-embedding_size // 2)] if is_residual else [units, units]
+        directions = list(zip(widths, backwards, strict=False))
         self.stack = [
-            [Recurrence(cell, width, flag) for width, flag in zip(widths, backwards, strict=False)]
+            Container(*(Recurrence(cell, width, flag) for width, flag in directions))
             for _ in range(2 if is_residual else 1)
         ]
         self.norms = [keras.layers.LayerNormalization() for _ in self.stack if is_residual]
-        self.width = sum(layer.units for layer in self.stack[-1])
+        self.width = sum(layer.units for layer in self.stack[-1].directions)
 
     def build(self, input_shape: checks.Shape) -> None:
         self.embedding.build(input_shape)
-        for layer in [*keras.tree.flatten(self.stack), *self.norms]:
+        recurrences = [layer for container in self.stack for layer in container.directions]
+        for layer in [*recurrences, *self.norms]:
             layer.build((None, None, self.embedding.output_dim))
 
     def call(self, ids: Tensor, training: bool = False) -> tuple[Tensor, Tensors]:
         x = self.embedding(ids) * self.embedding.output_dim**0.5
         x = self.dropout(x, training=training)
-        for depth, layers in enumerate(self.stack):
+        for depth, container in enumerate(self.stack):
             sides = []
-            for layer in layers:
+            for layer in container.directions:
                 side, state = layer(x, is_real=ids > 0, training=training)
                 sides.append(side)
             read = self.dropout(ops.concatenate(sides, axis=-1), training=training)

@@ -145,7 +145,7 @@ def test_a_function_within_a_keras_step_takes_the_plain_path(wrap):
 
 
 @pytest.mark.parametrize("fault", ["no folder", "full disk"])
-def test_a_cache_that_cannot_be_written_costs_only_time(fault, monkeypatch):
+def test_a_cache_that_cannot_be_written_costs_only_time(fault, monkeypatch, caplog):
     def full(*_):
         raise OSError("No space left on device")
 
@@ -158,4 +158,4 @@ def test_a_cache_that_cannot_be_written_costs_only_time(fault, monkeypatch):
     else:
         monkeypatch.setattr(caching.IndexDataCacheFile, "save", full)
     compiling.entry_point(fill)(vector := np.zeros(1))
-    assert vector[0] == 1e9
+    assert vector[0] == 1e9 and "Compiling the fill pass" in caplog.text

@@ -67,6 +67,7 @@ def test_a_model_that_passes_its_masks_itself_is_left_as_it_is():
     assert encoder.supports_masking == before
 
 
+@on_keras_that_drops_masks
 @pytest.mark.parametrize(
     "words",
     [

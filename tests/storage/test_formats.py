@@ -2,13 +2,17 @@
 
 import json
 import shutil
+import zipfile
+from pathlib import Path
 
+import h5py
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import keras_attnmem as ka
+from keras_attnmem.layers.owners import all_layers
 from keras_attnmem.serving.session import run_in_session
 from tests.helpers import FIXTURES, assert_close, integration
 from tests.storage.unfinished_runs import RUNS, fit
@@ -61,6 +65,27 @@ def test_tasks_of_format_2(name, inputs):
     expected = json.loads((FIXTURES / "format-2" / "expected.json").read_text("utf-8"))[name]
     reply = ka.load(FIXTURES / "format-2" / f"{name}.keras").predict(*inputs)
     assert reply == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "name", ["format-1/translate", "format-1/dialog", "format-1/lm-attention", "format-2/qa-reader"]
+)
+def test_no_weights_lie_in_a_list_within_a_list(name):
+    """Keras before 3.15 would neither save nor load them, and say nothing."""
+    for layer in all_layers(ka.load(FIXTURES / f"{name}.keras").model):
+        lists = [x for n, x in vars(layer).items() if isinstance(x, list) and n[0] != "_"]
+        inner = [x for outer in lists for x in outer if isinstance(x, list | tuple | dict)]
+        assert not any(isinstance(x, keras.Layer) for x in keras.tree.flatten(inner))
+
+
+def test_a_translator_that_was_saved_without_its_encoder_is_refused(tmp_path):
+    with zipfile.ZipFile(FORMAT_1 / "translate.keras") as archive:
+        archive.extractall(tmp_path / "parts")
+    with h5py.File(tmp_path / "parts" / "model.weights.h5", "a") as weights:
+        del weights["layers/encoder_decoder/encoder/stack"]
+    zipped = Path(shutil.make_archive(tmp_path / "task", "zip", tmp_path / "parts"))
+    with pytest.raises(ka.InputError, match="weights cannot be read"):
+        ka.load(zipped.rename(tmp_path / "task.keras"))
 
 
 def test_a_users_model_with_our_layers():
