@@ -6,7 +6,9 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_attnmem import checks
 from keras_attnmem.ops import Tensor
+from keras_attnmem.ops.attention import widen
 
 Step = Callable[[Tensor, Any], tuple[Tensor, Any]]
 """`step(ids, state) -> (log_probs, state)`."""
@@ -20,17 +22,21 @@ class BoundStep:
             each example, side by side, as the step of `AttentionDecoder.start` does.
         *inputs: all that the step knows of its examples besides the state, such as a memory and
             its mask. Each is a tensor whose first axis is the batch, a nest of such, or None.
+        from_logits: whether that step gives logits, which beam search normalises faster. Calling
+            a `BoundStep` gives log-probabilities in either case.
     """
 
-    def __init__(self, bind: Callable[..., Step], *inputs: Any) -> None:
+    def __init__(self, bind: Callable[..., Step], *inputs: Any, from_logits: bool = False) -> None:
         self._bind, self._inputs = bind, inputs
+        self.from_logits = checks.flag("from_logits", from_logits)
         self._step = bind(*inputs)
 
     def __call__(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
-        return self._step(ids, state)
+        outputs, state = self._step(ids, state)
+        return ops.log_softmax(widen(outputs)) if self.from_logits else outputs, state
 
     def select(self, examples: Tensor) -> Step:
-        """The step for the examples at these places in the batch."""
+        """What `bind` gives for the examples at these places in the batch."""
 
         def take(x: Tensor | None) -> Tensor | None:
             return None if x is None else ops.take(x, examples, axis=0)

@@ -241,11 +241,12 @@ class EncoderDecoder(keras.Model):
                 logits = ops.add(ops.matmul(features, kernel), bias)  # Unlike `+`, this is fused.
                 if self.pointer:
                     return self.pointer(logits, features, source, state[0]), state
-                return ops.log_softmax(ops.cast(logits, "float32")), state
+                return logits, state
 
             return step
 
-        return BoundStep(bind, source, *encoded), self.decoder.start(*encoded)[1]
+        step = BoundStep(bind, source, *encoded, from_logits=not self.pointer)
+        return step, self.decoder.start(*encoded)[1]
 
     def summarize(self, source: Tensor, training: bool = False) -> Tensor:
         """The encoder's last output, `[batch, units]`. For the design `cho`, `features` and

@@ -6,7 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from keras_attnmem import checks
-from keras_attnmem.search.hypotheses import IMPOSSIBLE, Beams, Hypotheses, Record, Step, extend
+from keras_attnmem.layers.bound_step import BoundStep, Step
+from keras_attnmem.search.hypotheses import IMPOSSIBLE, Beams, Hypotheses, Record
+from keras_attnmem.search.loop import extend
 
 MAX_BEAM_WIDTH = 1024
 _BLOCK_SIZES = range(32, 97)
@@ -52,13 +54,20 @@ def beam_search(
         penalty = (tf.cast(lengths + 6, tf.float32) / 6) ** alpha
         return tf.where(log_probs > IMPOSSIBLE, log_probs / penalty, IMPOSSIBLE)
 
-    def choose(log_probs: tf.Tensor, beams: Beams, must_end: tf.Tensor) -> Any:
+    from_logits = isinstance(step, BoundStep) and step.from_logits
+
+    def choose(outputs: tf.Tensor, beams: Beams, must_end: tf.Tensor) -> Any:
         # Only a row's best few tokens can make the beam, so the vocabulary is passed over once.
-        count = tf.minimum(width + len(banned_ids) + 1, tf.shape(log_probs)[1])
+        count = tf.minimum(width + len(banned_ids) + 1, tf.shape(outputs)[1])
+        (gains, ids), ending = _top_k(outputs, count), outputs[:, end_id]
+        if from_logits:
+            # One probability gives the normaliser, and softmax is twice as fast as log_softmax.
+            highest = tf.gather(tf.nn.softmax(outputs), ids[:, 0], batch_dims=1)
+            normaliser = gains[:, 0] - tf.math.log(highest)
+            gains, ending = gains - normaliser[:, None], ending - normaliser
         rows = tf.size(beams.has_ended)
-        own_rows = tf.range(rows) // (rows // tf.shape(log_probs)[0])
-        found = *_top_k(log_probs, count), log_probs[:, end_id]
-        gains, ids, ending = (tf.gather(x, own_rows) for x in found)
+        own_rows = tf.range(rows) // (rows // tf.shape(outputs)[0])
+        gains, ids, ending = (tf.gather(x, own_rows) for x in (gains, ids, ending))
         is_closed = tf.reduce_any(ids[:, :, None] == [end_id, *banned_ids], axis=-1)
         is_closed |= tf.reshape(beams.has_ended | must_end[:, None], [-1, 1])
         ending = tf.where(tf.reshape(beams.has_ended, [-1]), 0.0, ending)

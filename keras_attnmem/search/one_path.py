@@ -6,7 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from keras_attnmem import checks
-from keras_attnmem.search.hypotheses import IMPOSSIBLE, Beams, Hypotheses, Record, Step, extend
+from keras_attnmem.layers.bound_step import Step
+from keras_attnmem.search.hypotheses import IMPOSSIBLE, Beams, Hypotheses, Record
+from keras_attnmem.search.loop import extend
 
 
 def greedy_search(

@@ -1,5 +1,6 @@
 """Search on a model small enough to list every sequence."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -80,23 +81,28 @@ def test_scores_and_alignments_follow_their_beams_alone_and_in_a_batch(width):
                 assert not looked[length + 1 :].any()
 
 
-@pytest.mark.parametrize(("width", "batch"), [(1, 5), (3, 20), (6, 1), (2, 0)])
-def test_ended_examples_leave_a_bound_step_and_nothing_else_changes(width, batch):
+@pytest.mark.parametrize(
+    ("width", "batch", "from_logits"), [(1, 5, False), (3, 20, True), (6, 1, False), (2, 0, True)]
+)
+def test_ended_examples_leave_a_bound_step_and_nothing_else_changes(width, batch, from_logits):
     first, memory, limits = normal(batch, 5), normal(batch, 1, 5), np.arange(batch) % 7 + 1
     num_rows = tf.Variable(0)
 
-    def bind(memory, _):
+    def bind(memory, _, shift=0.0):
         def with_memory(ids, hidden):
             num_rows.assign_add(tf.size(ids))
             hidden = tf.reshape(hidden, [tf.shape(memory)[0], -1, 5]) + memory
             log_probs, state = step(ids, {"hidden": tf.reshape(hidden, [-1, 5])})
-            return log_probs, state["hidden"]
+            return log_probs + shift * hidden[0, 0, 0], state["hidden"]
 
         return with_memory
 
     @tf.function(input_signature=[tf.TensorSpec([None, 5]), tf.TensorSpec([None, 1, 5])])
     def leaving(first, memory):
-        return beam_search(BoundStep(bind, memory, None), first, **options)
+        shifted = functools.partial(bind, shift=5.0 * from_logits)
+        return beam_search(
+            BoundStep(shifted, memory, None, from_logits=from_logits), first, **options
+        )
 
     options = {**IDS, "max_length": limits, "beam_width": width, "record": lambda s: s}
     found, rows_with_leaving = leaving(first, memory), int(num_rows)
