@@ -4,10 +4,12 @@
     python benchmarks/babi.py joint DATA      the same with one model for all tasks, best of 3
     python benchmarks/babi.py default DATA    the default recipe, best of 3
     python benchmarks/babi.py memn2n DATA     the gated and ordered memory network, best of 3
+    python benchmarks/babi.py dnc DATA        one DNC for all tasks, word by word, one run
     python benchmarks/babi.py seq2seq DATA    the LSTM encoder-decoder, one run
 
 DATA is the folder `en` or `en-10k` of bAbI v1.2. The paper's restarts are chosen by training error,
-and the others on held-out stories. Runs are kept under --out, and the same command resumes them.
+and the others on held-out stories. `dnc` takes a task that DATA lacks from `en`, beside it.
+Runs are kept under --out, and the same command resumes them.
 """
 
 import argparse
@@ -27,6 +29,7 @@ KINDS = {
     "joint": ({"recipe": "paper-joint", "select": "train"}, 3),
     "default": ({}, 3),
     "memn2n": ({"model": "memn2n"}, 3),
+    "dnc": ({"recipe": "joint", "max_sentences": 250}, 1),
     "seq2seq": ({"model": "seq2seq"}, 1),
 }
 
@@ -66,17 +69,22 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("runs/babi"))
     args = parser.parse_args()
     settings, restarts = KINDS[args.kind]
-    tasks = [task for task in args.tasks if files(args.data, task, "train")]
+    training = {task: files(args.data, task, "train") for task in args.tasks}
+    if args.kind == "dnc":
+        small = args.data.with_name("en")
+        training = {task: found or files(small, task, "train") for task, found in training.items()}
+    tasks = [task for task in args.tasks if training[task]]
 
     errors, seconds = [], 0.0
     print("| Task | Error % | Held out | Restarts | With new words |\n|---|---|---|---|---|")
-    for group in [tasks] if args.kind == "joint" else [[task] for task in tasks]:
+    for group in [tasks] if args.kind in ("joint", "dnc") else [[task] for task in tasks]:
         keras.backend.clear_session()
         answerer = QuestionAnswerer(
             **settings, hop=args.hop, activation=args.activation, renaming=args.renaming
         )
+        paths = [file for task in group for file in training[task]]
         result = answerer.fit(
-            [file for task in group for file in files(args.data, task, "train")],
+            sorted(paths, key=str) if args.kind == "dnc" else paths,
             epochs=args.epochs,
             restarts=args.restarts or restarts,
             run_folder=args.out / f"{args.kind}-{args.data.name}-{group[0]}",
@@ -87,7 +95,7 @@ def main():
             errors.append(100 - 100 * answerer.evaluate(test)["accuracy"])
             cells = [task, f"{errors[-1]:.1f}", f"{100 - 100 * result['best']['val_accuracy']:.1f}"]
             cells += [result["log"][-1]["restart"], ""]
-            if task in RENAMED_TASKS:
+            if task in RENAMED_TASKS and args.kind != "dnc":
                 rng = random.Random(0)
                 new = [renamed(example, rng) for example in read_stories(test)]
                 cells[-1] = f"{100 - 100 * answerer.evaluate(new)['accuracy']:.1f}"

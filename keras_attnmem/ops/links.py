@@ -12,9 +12,8 @@ def update_links(links: Tensor, precedence: Tensor, write_weights: Tensor) -> Te
     """
     w_i, w_j = write_weights[:, :, None], write_weights[:, None, :]
     p_j = precedence[:, None, :]
-    index = ops.arange(links.shape[-1])
-    off_diagonal = ops.not_equal(index[:, None], index[None, :])
-    return ops.where(off_diagonal, (1 - w_i - w_j) * links + w_i * p_j, 0.0)
+    off_diagonal = 1 - ops.eye(links.shape[-1], dtype=ops.dtype(links))
+    return ((1 - w_i - w_j) * links + w_i * p_j) * off_diagonal
 
 
 def update_precedence(precedence: Tensor, write_weights: Tensor) -> Tensor:
