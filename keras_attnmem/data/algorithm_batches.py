@@ -124,6 +124,11 @@ def graph(rng: Generator, batch: int, length: int, num_walks: int = 1) -> Batch:
     return _in_a_row(episodes)
 
 
+def graph_practice(rng: Generator, batch: int, length: int, least_walks: int = 2) -> Batch:
+    """`graph`, with as many walks as make about 12 steps."""
+    return graph(rng, batch, length, max(12 // length, least_walks))
+
+
 def _with_marks(triples: np.ndarray) -> np.ndarray:
     marked = np.pad(triples, [(0, 0), (0, 0), (0, 2)])
     marked[:, 0, -2] = 1
@@ -165,6 +170,6 @@ ALGORITHMS = {
         range(1, 21),
         10,
         has_lessons=True,
-        practice=lambda rng, batch, length: graph(rng, batch, length, max(12 // length, 2)),
+        practice=graph_practice,
     ),
 }

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_attnmem import checks
 from keras_attnmem.constants import MAX_ALGORITHM_LENGTH
-from keras_attnmem.data.algorithm_batches import ALGORITHMS, Batch
+from keras_attnmem.data.algorithm_batches import ALGORITHMS, Algorithm, Batch
 from keras_attnmem.data.pipelines import from_numpy, without_autotuning
 
 
@@ -33,6 +33,17 @@ def algorithm_dataset(
     choices = algorithm.lengths if lengths is None else lengths
     for length in choices() if callable(choices) else choices:
         checks.integer("length", length, low=algorithm.lengths[0], high=MAX_ALGORITHM_LENGTH)
+    return stream(algorithm, batch_size, choices, seed, start)
+
+
+def stream(
+    algorithm: Algorithm,
+    batch_size: int,
+    choices: Sequence[int] | Callable[[], Sequence[int]],
+    seed: int | Sequence[int],
+    start: int,
+) -> tf.data.Dataset:
+    """`algorithm_dataset`, for any `Algorithm`."""
 
     def batch(index: int) -> Batch:
         rng = np.random.default_rng([*np.atleast_1d(seed), index])

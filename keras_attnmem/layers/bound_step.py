@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.layers.masks import mask_of
 from keras_attnmem.ops import Tensor
 from keras_attnmem.ops.attention import widen
 
@@ -15,7 +16,8 @@ Step = Callable[[Tensor, Any], tuple[Tensor, Any]]
 
 
 class BoundStep:
-    """The step `bind(*inputs)`. Beam search binds it again as examples end, and leaves those out.
+    """The step `bind(*inputs)`. Beam search binds it to each half of the batch, runs the two side
+    by side, and binds it again to leave out the examples that have ended.
 
     Args:
         bind: gives `step(ids, state) -> (log_probs, state)`. That must take any number of rows for
@@ -33,12 +35,19 @@ class BoundStep:
 
     def __call__(self, ids: Tensor, state: Any) -> tuple[Tensor, Any]:
         outputs, state = self._step(ids, state)
-        return ops.log_softmax(widen(outputs)) if self.from_logits else outputs, state
+        if self.from_logits:
+            outputs = ops.log_softmax(widen(outputs))
+        return outputs, state
 
     def select(self, examples: Tensor) -> Step:
         """What `bind` gives for the examples at these places in the batch."""
 
         def take(x: Tensor | None) -> Tensor | None:
-            return None if x is None else ops.take(x, examples, axis=0)
+            if x is None:
+                return None
+            part = ops.take(x, examples, axis=0)
+            if (mask := mask_of(x)) is not None:
+                part._keras_mask = take(mask)
+            return part
 
         return self._bind(*keras.tree.map_structure(take, self._inputs))

@@ -159,7 +159,7 @@ class EncoderDecoder(keras.Model):
         count = len(keras.tree.flatten(cell.state_size)) if plan.has_bridge else 0
         self.bridges = [keras.layers.Dense(units, "tanh") for _ in range(count)]
         for bridge in self.bridges:
-            bridge.build((None, self.encoder.stack[-1].directions[-1].units))
+            bridge.build((None, self.encoder.stack[-1].directions()[-1].units))
 
     def _build_output(self, size: int, units: int, embedding_size: int) -> None:
         width, readout = self.decoder.output_size, self.design.readout

@@ -26,9 +26,8 @@ class Container(keras.Layer):
         self.recurrence, self.recurrence_1 = first, second
         self.built = True
 
-    @property
     def directions(self) -> list[Recurrence]:
-        """Those that there are."""
+        """Those that there are. Keras would take a property for the place of their weights."""
         return [layer for layer in (self.recurrence, self.recurrence_1) if layer is not None]
 
 
@@ -61,11 +60,11 @@ class SourceEncoder(keras.Layer):
             for _ in range(2 if is_residual else 1)
         ]
         self.norms = [keras.layers.LayerNormalization() for _ in self.stack if is_residual]
-        self.width = sum(layer.units for layer in self.stack[-1].directions)
+        self.width = sum(layer.units for layer in self.stack[-1].directions())
 
     def build(self, input_shape: checks.Shape) -> None:
         self.embedding.build(input_shape)
-        recurrences = [layer for container in self.stack for layer in container.directions]
+        recurrences = [layer for container in self.stack for layer in container.directions()]
         for layer in [*recurrences, *self.norms]:
             layer.build((None, None, self.embedding.output_dim))
 
@@ -74,7 +73,7 @@ class SourceEncoder(keras.Layer):
         x = self.dropout(x, training=training)
         for depth, container in enumerate(self.stack):
             sides = []
-            for layer in container.directions:
+            for layer in container.directions():
                 side, state = layer(x, is_real=ids > 0, training=training)
                 sides.append(side)
             read = self.dropout(ops.concatenate(sides, axis=-1), training=training)

@@ -35,8 +35,7 @@ def beam_search(
 
     Args:
         step: `step(ids, state) -> (log_probs, state)`. It is given `beam_width` rows for each
-            example, side by side. A `BoundStep` is given one at the start, and soon none for an
-            example that has ended.
+            example, side by side. With a `BoundStep`, examples leave the batch as they end.
         state: the first state, with one row for each example.
         start_id: the first input, one for all or `[batch]`.
         end_id: the token that ends a hypothesis.

@@ -39,41 +39,51 @@ def extend(
         tf.zeros([batch, width, 0, tf.shape(recorded(state))[1]]),
     )
 
-    def grow(step: Step, beams: Beams, state: Any, limits: tf.Tensor, left: Any) -> Any:
-        """Steps until no more than `left` examples are running."""
+    def grow(step: Step, beams: Beams, state: Any, limits: tf.Tensor, most_running: Any) -> Any:
         return _loop(
-            lambda beams, _: tf.size(_running(beams)) > left,
+            lambda beams, _: tf.size(_running(beams)) > most_running,
             lambda *both: _advance(step, choose, recorded, end_id, limits, *both),
             (beams, state),
         )
-
-    def grow_leaving(step: BoundStep, examples: tf.Tensor) -> Beams:
-        """The last beams of these examples, which leave the batch as they end."""
-
-        def grow_running(beams: Beams, state: Any, places: tf.Tensor) -> Any:
-            chosen = tf.gather(examples, places)
-            left = tf.size(places) * (LEAVING_SHARE - 1) // LEAVING_SHARE
-            part, state = grow(
-                step.select(chosen), _take(beams, places), state, tf.gather(limits, chosen), left
-            )
-            running = _running(part)
-            rows = tf.reshape(width * running[:, None] + tf.range(width), [-1])
-            beams = _with_part(beams, places, part, end_id)
-            return beams, _take(state, rows), tf.gather(places, running)
-
-        start = *_take((first, state), examples), tf.range(tf.size(examples))
-        return _loop(lambda *now: tf.size(now[-1]) > 0, grow_running, start)[0]
 
     if isinstance(step, BoundStep):
         # Two halves run side by side, so that the small ops of one overlap the other's products.
         beams = first
         for half in (tf.range(batch)[::2], tf.range(batch)[1::2]):
-            beams = _with_part(beams, half, grow_leaving(step, half), end_id)
+            own = _take((first, state, limits), half)
+            beams = _with_part(beams, half, _grow_leaving(grow, step, half, *own, end_id), end_id)
     else:
         beams, _ = grow(step, first, _take(state, tf.range(batch * width) // width), limits, 0)
     ids = beams.ids[:, :, 1:]
     lengths = tf.reduce_sum(tf.cast(ids != end_id, tf.int32), axis=2)
     return Hypotheses(ids, lengths, beams.log_probs, beams.log_probs, beams.alignments)
+
+
+def _grow_leaving(
+    grow: Callable[..., Any],
+    step: BoundStep,
+    examples: tf.Tensor,
+    first: Beams,
+    state: Any,
+    limits: tf.Tensor,
+    end_id: int,
+) -> Beams:
+    """The last beams of these `examples`, which leave the batch as they end. `grow` steps until
+    no more than a given number are running."""
+    width = tf.shape(first.ids)[1]
+
+    def grow_running(beams: Beams, state: Any, running: tf.Tensor) -> Any:
+        own_step = step.select(tf.gather(examples, running))
+        part, own_limits = _take((beams, limits), running)
+        most_running = tf.size(running) * (LEAVING_SHARE - 1) // LEAVING_SHARE
+        part, state = grow(own_step, part, state, own_limits, most_running)
+        staying = _running(part)
+        rows = tf.reshape(width * staying[:, None] + tf.range(width), [-1])
+        beams = _with_part(beams, running, part, end_id)
+        return beams, _take(state, rows), tf.gather(running, staying)
+
+    start = first, state, tf.range(tf.size(examples))
+    return _loop(lambda _, __, running: tf.size(running) > 0, grow_running, start)[0]
 
 
 def _advance(

@@ -18,8 +18,7 @@ from keras_attnmem.storage.files import DRAFT_PREFIX, LOCK_FILE, locked, replaci
 
 FORMAT_VERSION = 1
 RECIPE_VERSION = 2
-"""A run keeps the defaults that it began with. In version 1, those of `qa` were the memory network,
-and those of `translate` one size of network, which did not copy."""
+"""A run keeps the defaults that it began with. docs/formats.md gives those of version 1."""
 _VERSIONS = {
     "format_version": FORMAT_VERSION,
     "split_version": SPLIT_VERSION,

@@ -3,6 +3,7 @@
 import functools
 import itertools
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -108,6 +109,23 @@ def test_ended_examples_leave_a_bound_step_and_nothing_else_changes(width, batch
     found, rows_with_leaving = leaving(first, memory), int(num_rows)
     assert_close(found, beam_search(bind(memory, None), first, **options))
     assert rows_with_leaving <= 0.9 * (num_rows - rows_with_leaving).numpy()
+
+
+def test_a_bound_step_keeps_the_mask_that_its_memory_carries():
+    embed = keras.layers.Embedding(SIZE, SIZE, "normal", mask_zero=True)
+    decoder = ka.AttentionDecoder(keras.layers.GRUCell(SIZE), ka.LuongAttention(), order="luong")
+    memory = embed(np.array([[2, 3, 0], [3, 0, 0], [1, 2, 3]]))
+    decoder(memory, memory)
+
+    def bind(memory):
+        advance, _ = decoder.start(memory)
+        return lambda ids, state: advance(tf.one_hot(ids, SIZE), state)
+
+    bound, first = BoundStep(bind, memory, from_logits=True), decoder.start(memory)[1]
+    options = {**IDS, "max_length": 2, "beam_width": 2, "record": lambda state: state[0]}
+    found = beam_search(bound, first, **options)
+    assert not found.alignments[1, :, :, 1:].numpy().any()
+    assert_close(found, beam_search(bound.__call__, first, **options))
 
 
 @pytest.mark.parametrize("banned", [(), (0, 3)])

@@ -78,6 +78,16 @@ def test_no_weights_lie_in_a_list_within_a_list(name):
         assert not any(isinstance(x, keras.Layer) for x in keras.tree.flatten(inner))
 
 
+def test_a_translator_is_saved_under_the_keys_that_it_was(tmp_path):
+    def keys(path):
+        with zipfile.ZipFile(path) as archive, h5py.File(archive.open("model.weights.h5")) as file:
+            file.visit((names := []).append)
+            return {name for name in names if isinstance(file[name], h5py.Dataset)}
+
+    stored = FORMAT_1 / "translate.keras"
+    assert keys(ka.load(stored).save(tmp_path / "again.keras")) == keys(stored)
+
+
 def test_a_translator_that_was_saved_without_its_encoder_is_refused(tmp_path):
     with zipfile.ZipFile(FORMAT_1 / "translate.keras") as archive:
         archive.extractall(tmp_path / "parts")

@@ -23,7 +23,7 @@ class Recipe:
     stops_when_clean: bool = True
     """Whether training ends once validation has next to no errors."""
     looks_ahead: bool = False
-    """Whether half of a lesson's batches have any length, later lessons' too."""
+    """Whether half of the batches are of the lesson or the next two, and the others of any."""
 
 
 DNC_OPTIONS = ("use_lookup_mask", "use_deallocation", "use_link_sharpening", "use_layer_norm")
@@ -50,13 +50,13 @@ RECIPES = {
     "slot-reuse": Recipe(10, memory_grows=False),
     # Without long walks from the start, the controller learns to hold a short query itself.
     "graph": Recipe(
-        80,
+        64,
         word_size=48,
         num_reads=2,
         controller_units=128,
         optimizer="muon",
         learning_rate=0.005,
-        epochs=100,
+        epochs=150,
         dnc={"use_link_sharpening": False, "use_deallocation": False},
         memory_grows=False,
         looks_ahead=True,

@@ -1,5 +1,7 @@
 """How an algorithm is trained."""
 
+import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,8 +9,8 @@ import keras
 import tensorflow as tf
 
 from keras_attnmem import models
-from keras_attnmem.data.algorithm_batches import ALGORITHMS
-from keras_attnmem.data.algorithms import algorithm_dataset
+from keras_attnmem.data.algorithm_batches import ALGORITHMS, graph_practice
+from keras_attnmem.data.algorithms import stream
 from keras_attnmem.models.answer_loss import AnswerLoss
 from keras_attnmem.tasks.algorithm.inference import scorer
 from keras_attnmem.tasks.algorithm.recipes import Recipe
@@ -62,10 +64,15 @@ class AlgorithmModule(TrainingModule):
         return models.sequence_model(**self._arguments)
 
     def batches(self, restart: int, first_epoch: int) -> tf.data.Dataset:
-        return algorithm_dataset(
-            self._settings.task,
+        algorithm = self._algorithm
+        if self._recipe.looks_ahead:
+            # A second long walk keeps the DNC from finding that it can follow links.
+            practice = functools.partial(graph_practice, least_walks=1)
+            algorithm = dataclasses.replace(algorithm, practice=practice)
+        return stream(
+            algorithm,
             self._settings.batch_size,
-            self._lesson_lengths if self._algorithm.has_lessons else None,
+            self._lesson_lengths if algorithm.has_lessons else algorithm.lengths,
             seed=[TRAIN, self._seed, restart],
             start=first_epoch * self.steps_per_epoch,
         )
@@ -77,7 +84,8 @@ class AlgorithmModule(TrainingModule):
     def _lesson_lengths(self) -> list[int]:
         """The lesson's length, and in some batches another."""
         if self._recipe.looks_ahead:
-            return [*self._algorithm.lengths, *[self._lesson] * len(self._algorithm.lengths)]
+            every = list(self._algorithm.lengths)
+            return every + np.resize(every[self._lesson - 1 :][:3], len(every)).tolist()
         earlier = list(range(1, self._lesson))
         return earlier + [self._lesson] * max(9 * len(earlier), 1)
 

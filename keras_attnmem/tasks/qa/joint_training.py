@@ -1,7 +1,7 @@
 """How a DNC is trained on whole stories, with each question where it is asked."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -35,7 +35,7 @@ class Stories(NamedTuple):
 def whole_stories(network: WordByWord, examples: Encoded) -> tuple[Stories, np.ndarray]:
     """Joins each run of examples whose story goes on from the last. Also gives each one's row."""
     stories, questions = (
-        np.split(part.values.numpy(), part.row_splits[1:-1])
+        np.split(part.values.numpy(), part.row_splits.numpy()[1:-1])
         for part in network.with_ends(examples.story, examples.question)
     )
     words: list[np.ndarray] = []
@@ -76,6 +76,7 @@ class JointModule(AveragedModule):
         stories_per_batch = recipe.batch_size * len(lengths) // len(self._story_of)
         self._batches = LengthBatches(lengths[None], max(stories_per_batch, 1))
         super().__init__(_at_every_word(network.model), len(self._batches), recipe.epochs, seed)
+        network.model.jit_compile = False  # On a GPU, Keras would compile for each length.
         self.use_muon(recipe.learning_rate, recipe.clipnorm, recipe.weight_decay)
         parts = tf.nest.flatten([train, valid], expand_composites=True)
         self.fingerprint = fingerprint_of(*(part.numpy() for part in parts))
@@ -86,6 +87,15 @@ class JointModule(AveragedModule):
         for stories in self._batches.sample(rng):
             rows = np.concatenate([self._examples_of[story] for story in stories])
             yield rows[is_asked[rows]]
+
+    def shards(self, rows: tf.Tensor) -> Any:
+        """Replicas share the stories, since a question is read with the others of its own."""
+        stories, places = tf.unique(tf.gather(self._story_of, rows))
+
+        def collate_stories(own: tf.Tensor) -> Any:
+            return self.collate(rows[tf.reduce_any(places[:, None] == own, axis=1)])
+
+        return self.model.replicas.shard(tf.range(tf.size(stories)), collate_stories)
 
     def collate(self, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The words, and the answer that is due at each that ends a question."""

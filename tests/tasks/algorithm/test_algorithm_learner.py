@@ -58,7 +58,7 @@ def test_bit_errors_are_counted_per_sequence_on_answer_steps_only():
     assert (scores["bit_errors"], scores["accuracy"]) == (5, 0)
 
 
-@pytest.mark.parametrize(("version", "longest", "share"), [(1, 3, 0.9), (2, 20, 0.525)])
+@pytest.mark.parametrize(("version", "longest", "share"), [(1, 3, 0.9), (2, 20, 0.2)])
 def test_lessons_advance_when_passed_and_mix_in_other_lengths(version, longest, share):
     task = ka.AlgorithmLearner(task="graph", batch_size=1)
     module = task._prepare(FitArguments(recipe_version=version), None)

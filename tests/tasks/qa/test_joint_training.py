@@ -56,6 +56,17 @@ def test_each_answer_is_due_at_its_own_question(module):
     assert 0 < counts.min() < counts.max() == 6
 
 
+def test_replicas_get_whole_stories(module, monkeypatch):
+    def in_halves(rows, batch_of):
+        return [batch_of(rows[i::2]) for i in range(2)]
+
+    rows = tf.constant([0, 1, 3, 4, 5, 6, 7], tf.int64)
+    monkeypatch.setattr(module.model.replicas, "shard", in_halves)
+    whole = module.collate(rows)[0].numpy()
+    for i, (words, _) in enumerate(module.shards(rows)):
+        assert np.array_equal(words[words > 0], whole[i::2][whole[i::2] > 0])
+
+
 @pytest.mark.slow
 def test_it_learns_resumes_and_is_stored(tmp_path):
     stories = generate_stories(400, seed=1)
