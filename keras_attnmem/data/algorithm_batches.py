@@ -129,6 +129,15 @@ def graph_practice(rng: Generator, batch: int, length: int, least_walks: int = 2
     return graph(rng, batch, length, max(12 // length, least_walks))
 
 
+def with_next_labels(batch: Batch) -> Batch:
+    """A batch of `graph` in which each answer but a walk's last has the label of the next."""
+    inputs, targets, due = batch
+    hinted, labels = targets.copy(), slice(LABEL, 2 * LABEL)
+    is_followed = due[:, 1:, None] * due[:, :-1, None] > 0
+    hinted[:, :-1, labels] = np.where(is_followed, targets[:, 1:, labels], targets[:, :-1, labels])
+    return inputs, hinted, due
+
+
 def _with_marks(triples: np.ndarray) -> np.ndarray:
     marked = np.pad(triples, [(0, 0), (0, 0), (0, 2)])
     marked[:, 0, -2] = 1

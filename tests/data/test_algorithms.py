@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from keras_attnmem.data import algorithm_dataset
-from keras_attnmem.data.algorithm_batches import ALGORITHMS
+from keras_attnmem.data.algorithm_batches import ALGORITHMS, graph, with_next_labels
 
 
 def solve_copy(x):
@@ -58,6 +58,13 @@ def test_targets_follow_from_inputs(name):
         for x, y, answers in zip(inputs, targets, due == 1, strict=True):
             np.testing.assert_array_equal(y[answers], solve(x))
             assert not y[~answers].any() and not x[answers, : y.shape[1]].any()
+
+
+def test_a_hint_moves_labels_within_each_walk_and_nothing_else():
+    inputs, targets, due = plain = graph(np.random.default_rng(0), 2, 3, num_walks=2)
+    expected, steps = targets.copy(), np.flatnonzero(due[0])
+    expected[:, steps, 30:60] = targets[:, steps[[1, 2, 2, 4, 5, 5]], 30:60]
+    np.testing.assert_equal(with_next_labels(plain), (inputs, expected, due))
 
 
 def test_a_stream_resumes_at_any_batch():

@@ -24,6 +24,9 @@ class Recipe:
     """Whether training ends once validation has next to no errors."""
     looks_ahead: bool = False
     """Whether half of the batches are of the lesson or the next two, and the others of any."""
+    hinted_share: float = 0.0
+    """The share of the epochs that ask for the next edge's label. A look-up needs that a step
+    before it is due, and a head that has learned to read it on time seldom moves."""
 
 
 DNC_OPTIONS = ("use_lookup_mask", "use_deallocation", "use_link_sharpening", "use_layer_norm")
@@ -56,10 +59,11 @@ RECIPES = {
         controller_units=128,
         optimizer="muon",
         learning_rate=0.005,
-        epochs=150,
+        epochs=100,
         dnc={"use_link_sharpening": False, "use_deallocation": False},
         memory_grows=False,
         looks_ahead=True,
+        hinted_share=0.15,
     ),
 }
 FIRST_RECIPES = RECIPES | {

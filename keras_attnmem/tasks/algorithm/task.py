@@ -93,6 +93,8 @@ class AlgorithmLearner(Task):
         _refuse_data(arguments.data, arguments.validation_data)
         settings, algorithm = self.settings, ALGORITHMS[self.settings.task]
         recipe = settings.to_recipe(arguments.epochs, arguments.recipe_version)
+        if inherited:
+            recipe = dataclasses.replace(recipe, hinted_share=0)
         sizes = {"input_size": algorithm.input_size, "output_size": algorithm.output_size}
         network = dict(inherited["network"]) if inherited else sizes | settings.network(recipe)
         if settings.memory_size:

@@ -1,7 +1,6 @@
 """How an algorithm is trained."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem import models
-from keras_attnmem.data.algorithm_batches import ALGORITHMS, graph_practice
+from keras_attnmem.data.algorithm_batches import ALGORITHMS, Batch, graph_practice, with_next_labels
 from keras_attnmem.data.algorithms import stream
 from keras_attnmem.models.answer_loss import AnswerLoss
 from keras_attnmem.tasks.algorithm.inference import scorer
@@ -47,7 +46,7 @@ class AlgorithmModule(TrainingModule):
     ) -> None:
         self._settings, self._arguments, self._seed = settings, arguments, seed
         self._algorithm = algorithm = ALGORITHMS[settings.task]
-        self._recipe, self._lesson = recipe, 1
+        self._recipe, self._lesson, self._is_hinted = recipe, 1, False
         self._measure = scorer(algorithm, network)
         self.schedule = ByEpoch(self._rate_at)
         self.epochs = recipe.epochs
@@ -67,9 +66,7 @@ class AlgorithmModule(TrainingModule):
     def batches(self, restart: int, first_epoch: int) -> tf.data.Dataset:
         algorithm = self._algorithm
         if self._recipe.looks_ahead:
-            # A second long walk keeps the DNC from finding that it can follow links.
-            practice = functools.partial(graph_practice, least_walks=1)
-            algorithm = dataclasses.replace(algorithm, practice=practice)
+            algorithm = dataclasses.replace(algorithm, practice=self._graph_practice)
         return stream(
             algorithm,
             self._settings.batch_size,
@@ -77,6 +74,11 @@ class AlgorithmModule(TrainingModule):
             seed=[TRAIN, self._seed, restart],
             start=first_epoch * self.steps_per_epoch,
         )
+
+    def _graph_practice(self, rng: np.random.Generator, size: int, length: int) -> Batch:
+        # A second long walk keeps the DNC from finding that it can follow links.
+        batch = graph_practice(rng, size, length, least_walks=1)
+        return with_next_labels(batch) if self._is_hinted else batch
 
     def _rate_at(self, epoch: int) -> float:
         """Constant for half the epochs, then down a straight line."""
@@ -91,6 +93,7 @@ class AlgorithmModule(TrainingModule):
         return earlier + [self._lesson] * max(9 * len(earlier), 1)
 
     def on_epoch_begin(self, epoch: int, log: Sequence[Logs]) -> None:
+        self._is_hinted = epoch < self._recipe.hinted_share * self.epochs
         if self._algorithm.has_lessons:
             self._lesson = min(_lessons_passed(log) + 1, self._algorithm.lengths[-1])
 
