@@ -22,7 +22,7 @@ def train(out, task, cell, minutes, seed=0):
     learner = AlgorithmLearner(task=task, cell=cell)
     folder = out / f"{task}-{cell}-{seed}"
     last = learner.fit(seed=seed, max_minutes=minutes, run_folder=folder)["log"][-1]
-    steps, minutes = last["epoch"] * learner.settings.steps_per_epoch, last["seconds"] / 60
+    steps, minutes = round(last["epoch"] * learner.settings.steps_per_epoch), last["seconds"] / 60
     return learner, minutes, [task, cell, seed, steps, f"{minutes:.1f}"]
 
 
@@ -49,7 +49,10 @@ def copy(out):
     ]:
         learner, minutes, start = train(out, "copy", cell, longest if cell == "lstm" else 15, seed)
         longest = max(longest, minutes)
-        row(*start, *(learner.evaluate(length=n)["bit_errors"] for n in (None, 40, 80, 120)))
+        row(
+            *start,
+            *(f"{learner.evaluate(length=n)['bit_errors']:.3f}" for n in (None, 40, 80, 120)),
+        )
 
 
 def others(out):

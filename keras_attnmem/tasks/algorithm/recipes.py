@@ -18,6 +18,8 @@ class Recipe:
     epochs: int = 40
     dnc: dict[str, Any] = dataclasses.field(default_factory=dict)
     """Changes for the DNC, which otherwise has all its options on."""
+    dnc_noise: float = 0.0
+    """The standard deviation of noise on the DNC's inputs in training."""
     memory_grows: bool = True
     """Whether a length beyond those trained on is evaluated with more slots."""
     stops_when_clean: bool = True
@@ -31,12 +33,13 @@ class Recipe:
 
 DNC_OPTIONS = ("use_lookup_mask", "use_deallocation", "use_link_sharpening", "use_layer_norm")
 RECIPES = {
-    # Long copies need gates that are all but shut or open. Those come after the last error has
-    # gone, and not if sharpening hides a leak or if the DNC has slots to spare.
+    # Long copies need gates that are all but shut or open. Those come with noise and after the
+    # last error has gone, and not if sharpening hides a leak or if the DNC has slots to spare.
     "copy": Recipe(
         48,
         epochs=20,
-        dnc={"memory_size": 24, "use_link_sharpening": False, "use_deallocation": False},
+        dnc={"memory_size": 21, "use_link_sharpening": False, "use_deallocation": False},
+        dnc_noise=0.15,
         stops_when_clean=False,
     ),
     "repeat-copy": Recipe(16, learning_rate=0.005, epochs=60),

@@ -67,6 +67,8 @@ class AlgorithmModule(TrainingModule):
         algorithm = self._algorithm
         if self._recipe.looks_ahead:
             algorithm = dataclasses.replace(algorithm, practice=self._graph_practice)
+        elif self._recipe.dnc_noise and self._settings.cell == "dnc":
+            algorithm = dataclasses.replace(algorithm, practice=self._noisy_practice)
         return stream(
             algorithm,
             self._settings.batch_size,
@@ -79,6 +81,11 @@ class AlgorithmModule(TrainingModule):
         # A second long walk keeps the DNC from finding that it can follow links.
         batch = graph_practice(rng, size, length, least_walks=1)
         return with_next_labels(batch) if self._is_hinted else batch
+
+    def _noisy_practice(self, rng: np.random.Generator, size: int, length: int) -> Batch:
+        inputs, targets, due = self._algorithm.make(rng, size, length)
+        noise = self._recipe.dnc_noise * rng.standard_normal(inputs.shape, np.float32)
+        return inputs + noise, targets, due
 
     def _rate_at(self, epoch: int) -> float:
         """Constant for half the epochs, then down a straight line."""

@@ -79,6 +79,14 @@ def test_a_run_of_the_first_release_keeps_its_recipe(task):
     assert bool(module.early_stop([{"val_bit_errors": 0, "val_accuracy": 1}] * 3)) == is_copy
 
 
+@pytest.mark.parametrize(("cell", "noise"), [("dnc", 0.15), ("ntm", 0)])
+def test_the_dnc_alone_copies_from_noisy_inputs(cell, noise):
+    module = ka.AlgorithmLearner(cell=cell)._prepare(FitArguments(), None)
+    inputs, targets, due = next(module.batches(0, 0).as_numpy_iterator())
+    clean = targets[:, due[0] > 0]
+    assert np.std(inputs[:, : clean.shape[1], :8] - clean) == pytest.approx(noise, abs=0.03)
+
+
 @pytest.mark.integration
 @pytest.mark.parametrize("cell", ["dnc", "ntm"])
 def test_a_memory_learns_to_copy(cell):
@@ -93,7 +101,7 @@ def test_the_defaults_learn_to_copy(cell):
     task = ka.AlgorithmLearner(cell=cell)
     task.fit(verbose=False)
     assert task.evaluate()["bit_errors"] < 0.1
-    larger, cramped = task.evaluate(length=60), task.evaluate(length=60, memory_size=24)
+    larger, cramped = task.evaluate(length=60), task.evaluate(length=60, memory_size=21)
     assert larger["memory_size"] >= 128 and larger["bit_errors"] < 1 < 50 < cramped["bit_errors"]
     assert task.evaluate(length=120)["bit_errors"] < 0.1
     print(cell, larger, cramped)
