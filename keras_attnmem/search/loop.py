@@ -50,8 +50,8 @@ def extend(
         # Two halves run side by side, so that the small ops of one overlap the other's products.
         beams = first
         for half in (tf.range(batch)[::2], tf.range(batch)[1::2]):
-            own = _take((first, state, limits), half)
-            beams = _with_part(beams, half, _grow_leaving(grow, step, half, *own, end_id), end_id)
+            part = _grow_leaving(grow, step, end_id, half, *_take((first, state, limits), half))
+            beams = _with_part(beams, half, part, end_id)
     else:
         beams, _ = grow(step, first, _take(state, tf.range(batch * width) // width), limits, 0)
     ids = beams.ids[:, :, 1:]
@@ -62,11 +62,11 @@ def extend(
 def _grow_leaving(
     grow: Callable[..., Any],
     step: BoundStep,
+    end_id: int,
     examples: tf.Tensor,
     first: Beams,
     state: Any,
     limits: tf.Tensor,
-    end_id: int,
 ) -> Beams:
     """The last beams of these `examples`, which leave the batch as they end. `grow` steps until
     no more than a given number are running."""
