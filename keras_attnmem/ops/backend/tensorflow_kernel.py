@@ -91,7 +91,9 @@ def run(
         return [record.hidden, record.reads, *map(_shaped_like, end, state)], gradient
 
     hidden, reads, *end = loop(tf.transpose(sequences, [1, 0, 2]), *weights, *start)
-    features = tf.transpose(tf.concat([hidden, reads], axis=-1)[1:], [1, 0, 2])
+    # The gradient of `[1:]` is several times slower than that of `tf.slice`.
+    after_start = tf.slice(tf.concat([hidden, reads], axis=-1), [1, 0, 0], [-1, -1, -1])
+    features = tf.transpose(after_start, [1, 0, 2])
     shape = [*sequences.shape[:2], units + start.reads.shape[-1]]
     return tf.ensure_shape(features, shape), batch.State(*end)
 
