@@ -88,7 +88,7 @@ def test_sigterm_saves_the_command_and_says_so(tmp_path):
             shown += os.read(process.stderr.fileno(), 4096)
         process.terminate()
         errors = process.communicate()[1].decode()
-    assert b"epoch 1/40, step" in shown
+    assert b"epoch 1/20, step" in shown
     assert process.returncode == 143 and "trains on from here" in errors
     progress = Checkpoint.from_bytes((tmp_path / "checkpoint.npz").read_bytes()).progress
     assert progress["epoch"] == 0 and progress["step"] > 1
