@@ -46,9 +46,12 @@ def step_cell(
 
 class StockCell:
     """A `GRUCell` or `LSTMCell` with its default options, taken apart for the length of a call,
-    so that a loop can treat its products as it likes."""
+    so that a loop can treat its products as it likes. `multiply` takes them."""
 
-    def __init__(self, cell: keras.Layer) -> None:
+    def __init__(
+        self, cell: keras.Layer, multiply: Callable[[Tensor, Tensor], Tensor] = product
+    ) -> None:
+        self._multiply = multiply
         weights = cell.kernel, cell.recurrent_kernel, cell.bias
         self._dtype = cell.compute_dtype
         self.kernel, self.recurrent_kernel, bias = (ops.cast(w, self._dtype) for w in weights)
@@ -69,12 +72,12 @@ class StockCell:
 
     def project(self, inputs: Tensor) -> Tensor:
         """The inputs' share of the gates."""
-        return ops.add(product(ops.cast(inputs, self._dtype), self.kernel), self._biases[0])
+        return ops.add(self._multiply(ops.cast(inputs, self._dtype), self.kernel), self._biases[0])
 
     def advance(self, projected: Tensor, state: Tensors) -> Tensors:
         """The next state, whose first tensor is the output."""
         state = [ops.cast(x, self._dtype) for x in state]
-        from_state = product(state[0], self.recurrent_kernel)
+        from_state = self._multiply(state[0], self.recurrent_kernel)
         if self._is_gru:
             return recurrence.gru(projected, ops.add(from_state, self._biases[1]), state)
         return recurrence.lstm(projected, from_state, state)

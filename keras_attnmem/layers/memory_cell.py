@@ -1,5 +1,6 @@
 """What the NTM and the DNC share: a controller that drives a memory through an interface."""
 
+import functools
 import math
 import warnings
 from typing import Any, ClassVar
@@ -11,7 +12,7 @@ from keras import ops
 from keras_attnmem import checks
 from keras_attnmem.constants import CONTROLLERS
 from keras_attnmem.layers import memory_trace
-from keras_attnmem.layers.cells import is_cell, step_cell
+from keras_attnmem.layers.cells import StockCell, is_cell, step_cell
 from keras_attnmem.layers.masks import mask_of
 from keras_attnmem.layers.owners import all_layers, calling_layers
 from keras_attnmem.layers.weights import freeze_parts
@@ -19,7 +20,7 @@ from keras_attnmem.ops import Tensor, Tensors
 from keras_attnmem.ops.backend.loop import ON_TENSORFLOW
 
 if ON_TENSORFLOW:
-    from keras_attnmem.ops.backend import tensorflow_graphs
+    from keras_attnmem.ops.backend import tensorflow_graphs, tensorflow_products
 
 Layout = dict[str, tuple[int, ...]]
 """Named parts of a vector, in order, each with its shape for one example."""
@@ -66,7 +67,8 @@ class MemoryCell(keras.Layer):
         self.controller = self._make_controller(controller)
         self._controller_sizes = getattr(self.controller, "state_size", [])
         if ON_TENSORFLOW:
-            self._compiled_access = tensorflow_graphs.CompiledStep(self._next_state)
+            in_training = functools.partial(self._next_state, True)
+            self._compiled_access = tensorflow_graphs.CompiledStep(in_training)
 
     def _make_controller(self, controller: Any) -> keras.Layer:
         if is_cell(controller):
@@ -190,20 +192,22 @@ class MemoryCell(keras.Layer):
         self, inputs: Tensor, states: Tensors, training: bool, compiles: bool
     ) -> tuple[Tensor, Tensors]:
         """[h; r] and the next state. If it `compiles`, XLA runs the memory's part."""
-        if ON_TENSORFLOW and training:
-            states = tensorflow_graphs.with_bounded_gradient(states)
         count = len(states) - len(self._memory_layout)
-        seen = ops.concatenate([ops.cast(inputs, self.dtype), self._flat(states[count])], axis=-1)
-        hidden, controller_state = self._control(seen, states[:count], training)
-        access = self._compiled_access if compiles else self._next_state
-        state = access(self._interface(hidden), *states[count + 1 :])
+        *controller_state, reads = _bounded(states[: count + 1], training)
+        seen = ops.concatenate([ops.cast(inputs, self.dtype), self._flat(reads)], axis=-1)
+        hidden, controller_state = self._control(seen, controller_state, training, compiles)
+        arguments = self._interface(hidden), *states[count + 1 :]
+        if compiles:
+            state = self._compiled_access(*arguments)
+        else:
+            state = self._next_state(training, *arguments)
         features = ops.concatenate([hidden, self._flat(state[0])], axis=-1)
         return features, [*controller_state, *state]
 
-    def _next_state(self, interface: Tensor, *state: Tensor) -> Tensors:
+    def _next_state(self, training: bool, interface: Tensor, *state: Tensor) -> Tensors:
         """The parts of `_memory_layout`, from the interface vector and those after `reads`."""
         _, *names = self._memory_layout
-        old = dict(zip(names, state, strict=True))
+        old = dict(zip(names, _bounded(list(state), training), strict=True))
         parts = self._access(split_parts(interface, self._interface_layout), old)
         memory_trace.record(parts)
         return [parts[name] for name in self._memory_layout]
@@ -221,9 +225,15 @@ class MemoryCell(keras.Layer):
         pairs = zip(states, self.state_size[1:], strict=True)
         return [ops.reshape(state, (-1, size)) for state, size in pairs]
 
-    def _control(self, inputs: Tensor, state: Tensors, training: bool) -> tuple[Tensor, Tensors]:
+    def _control(
+        self, inputs: Tensor, state: Tensors, training: bool, compiles: bool
+    ) -> tuple[Tensor, Tensors]:
         if not state:
             return self.controller(inputs), []
+        if compiles and self._controller_name and StockCell.fits(self.controller):
+            stock = StockCell(self.controller, tensorflow_products.few_rows_product)
+            state = stock.advance(stock.project(inputs), state)
+            return state[0], state
         hidden, state = step_cell(self.controller, inputs, state, training)
         return ops.cast(hidden, self.dtype), [ops.cast(x, self.dtype) for x in state]
 
@@ -262,6 +272,11 @@ def split_parts(vector: Tensor, layout: Layout) -> Parts:
         name: ops.reshape(piece, (-1, *shape))
         for (name, shape), piece in zip(layout.items(), pieces, strict=True)
     }
+
+
+def _bounded(states: Tensors, training: bool) -> Tensors:
+    """The same `states`, with a gradient that stays finite over long sequences."""
+    return tensorflow_graphs.with_bounded_gradient(states) if ON_TENSORFLOW and training else states
 
 
 def _mend_or_warn(rnn: keras.layers.RNN, arguments: tuple[Any, ...]) -> None:

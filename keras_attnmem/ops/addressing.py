@@ -56,7 +56,8 @@ def sharpen(weights: Tensor, powers: Tensor) -> Tensor:
 
 def read(memory: Tensor, weights: Tensor) -> Tensor:
     """Σ_i w_i M_i for each head: `[batch, heads, word]`."""
-    return ops.einsum("bhn,bwn->bhw", weights, memory)
+    # Only the small factors are transposed: a product with a transposed memory is much slower.
+    return ops.swapaxes(ops.matmul(memory, ops.swapaxes(weights, 1, 2)), 1, 2)
 
 
 def write(memory: Tensor, weights: Tensor, erase: Tensor, add: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ from keras import ops
 
 from keras_attnmem.ops.types import Tensor
 
-MAX_SLOTS_TO_COMPARE = 256
+MAX_SLOTS_TO_COMPARE = 128
 """Up to here, comparing every pair of slots is quicker than sorting them."""
 
 

@@ -23,4 +23,5 @@ def update_precedence(precedence: Tensor, write_weights: Tensor) -> Tensor:
 
 def follow_links(links: Tensor, read_weights: Tensor) -> tuple[Tensor, Tensor]:
     """The backward weighting Lᵀw and the forward weighting Lw, each `[batch, heads, slots]`."""
-    return ops.matmul(read_weights, links), ops.einsum("bhj,bij->bhi", read_weights, links)
+    forward = ops.matmul(links, ops.swapaxes(read_weights, 1, 2))
+    return ops.matmul(read_weights, links), ops.swapaxes(forward, 1, 2)

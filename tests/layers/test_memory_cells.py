@@ -69,6 +69,20 @@ def test_values_and_gradients_follow_the_paper(name):
         )
 
 
+@pytest.mark.parametrize(("name", "slots"), [("dnc-paper", 200), ("ntm-two-writes", 5)])
+def test_the_compiled_step_of_training_has_the_same_values_and_gradients(name, slots):
+    rnn = keras.layers.RNN(make(name, memory_size=slots).cell, return_sequences=True)
+    x = tf.constant(normal(2, 4, 4))
+
+    def results(training):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.sin(rnn(x, training=training))
+        return arrays([y, tape.gradient(y, [x, *rnn.trainable_weights])])
+
+    assert_close(results(True), results(False), 1e-3)
+
+
 @pytest.mark.parametrize("name", ["dnc-paper", "dnc-all", "ntm-two-writes"])
 def test_weightings_usage_and_links_keep_their_bounds(name):
     layer = make(name)

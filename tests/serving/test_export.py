@@ -241,8 +241,10 @@ def test_a_batch_of_no_steps_gets_the_reply_to_padding_alone(kind, empty, tmp_pa
 
 
 @pytest.mark.integration
-def test_a_model_of_fixed_shapes_converts_to_litert(tmp_path):
-    chain = ka.DNC(4, **SMALL, return_sequences=True), ka.AttentionPooling(3)
+@pytest.mark.parametrize("slots", [5, 200], ids=["comparing", "sorting"])
+def test_a_model_of_fixed_shapes_converts_to_litert(slots, tmp_path):
+    sizes = {**SMALL, "memory_size": slots}
+    chain = ka.DNC(4, **sizes, return_sequences=True), ka.AttentionPooling(3)
     model, x = keras.Sequential([keras.Input((6, 3), batch_size=1), *chain]), normal(1, 6, 3)
     randomize(model)
     model.export(tmp_path, input_signature=[tf.TensorSpec(x.shape)], verbose=False)

@@ -23,6 +23,12 @@ def product(x: Tensor, kernel: Tensor) -> Tensor | None:
     return multiply(x) if multiply else None
 
 
+def few_rows_product(x: Tensor, kernel: Tensor) -> Tensor:
+    """x @ kernel, in a loop that is not ours. Written so, the gradient transposes the few rows of
+    x, and not the kernel."""
+    return tf.matmul(tf.transpose(x), kernel, transpose_a=True)
+
+
 def scan(
     step: BoundStep, state: Tensors, sequences: Tensors, kernels: Tensors
 ) -> tuple[Tensors, Tensors]:
