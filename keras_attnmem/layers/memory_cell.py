@@ -233,8 +233,9 @@ class MemoryCell(keras.Layer):
         if compiles and self._controller_name and StockCell.fits(self.controller):
             stock = StockCell(self.controller, tensorflow_products.few_rows_product)
             state = stock.advance(stock.project(inputs), state)
-            return state[0], state
-        hidden, state = step_cell(self.controller, inputs, state, training)
+            hidden = state[0]
+        else:
+            hidden, state = step_cell(self.controller, inputs, state, training)
         return ops.cast(hidden, self.dtype), [ops.cast(x, self.dtype) for x in state]
 
     def _check_call(self, shape: checks.Shape, axes: str, states: Tensors) -> None:

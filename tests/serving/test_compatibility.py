@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_text
-from tensorflow.compiler.tf2xla.python import xla
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import keras_attnmem as ka
@@ -36,7 +35,7 @@ def replace_tanh(folder, op):
     ("function", "shape", "problem"),
     [
         (tf.function(lambda x: 2 * x, jit_compile=True), [None], "compiled by XLA"),
-        (lambda x: xla.optimization_barrier(x)[0], [None], "XlaOptimizationBarrier needs XLA"),
+        (lambda x: tf.raw_ops.XlaSplitND(input=x, N=1, num_splits=[1])[0], [None], "ND needs XLA"),
         (lambda x: tf.py_function(abs, [x], x.dtype), [None], "EagerPyFunc calls Python"),
         (lambda x: tf.numpy_function(abs, [x], x.dtype), [None], "PyFunc calls Python"),
         (tf.reduce_sum, [None], "output 'y' of 'serving_default' has the shape []"),
