@@ -45,8 +45,8 @@ class BoundStep:
         def take(x: Tensor | None) -> Tensor | None:
             if x is None:
                 return None
-            part = ops.take(x, examples, axis=0)
-            if (mask := mask_of(x)) is not None:
+            part, mask = ops.take(x, examples, axis=0), mask_of(x)
+            if mask is not None:
                 part._keras_mask = take(mask)
             return part
 

@@ -17,7 +17,8 @@ _TRACED: ContextVar[dict[str, Tensor] | None] = ContextVar("traced", default=Non
 
 def record(parts: dict[str, Tensor]) -> None:
     """Notes the results of a step, if it is being traced."""
-    if (traced := _TRACED.get()) is not None:
+    traced = _TRACED.get()
+    if traced is not None:
         traced |= {name: part for name, part in parts.items() if name not in UNTRACED}
 
 
