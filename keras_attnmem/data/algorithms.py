@@ -42,13 +42,15 @@ def stream(
     choices: Sequence[int] | Callable[[], Sequence[int]],
     seed: int | Sequence[int],
     start: int,
+    practice: Callable[[np.random.Generator, int, int], Batch] | None = None,
 ) -> tf.data.Dataset:
-    """`algorithm_dataset`, for any `Algorithm`."""
+    """`algorithm_dataset`, with the batches of `practice` if it is given."""
+    make = practice or algorithm.practice or algorithm.make
 
     def batch(index: int) -> Batch:
         rng = np.random.default_rng([*np.atleast_1d(seed), index])
         length = rng.choice(choices() if callable(choices) else choices)
-        return (algorithm.practice or algorithm.make)(rng, batch_size, int(length))
+        return make(rng, batch_size, int(length))
 
     shapes = [[algorithm.input_size], [algorithm.output_size], []]
     specs = [tf.TensorSpec([batch_size, None, *shape]) for shape in shapes]

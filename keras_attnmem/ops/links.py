@@ -2,6 +2,7 @@
 
 from keras import ops
 
+from keras_attnmem.ops.addressing import read
 from keras_attnmem.ops.types import Tensor
 
 
@@ -23,5 +24,4 @@ def update_precedence(precedence: Tensor, write_weights: Tensor) -> Tensor:
 
 def follow_links(links: Tensor, read_weights: Tensor) -> tuple[Tensor, Tensor]:
     """The backward weighting Lᵀw and the forward weighting Lw, each `[batch, heads, slots]`."""
-    forward = ops.matmul(links, ops.swapaxes(read_weights, 1, 2))
-    return ops.matmul(read_weights, links), ops.swapaxes(forward, 1, 2)
+    return ops.matmul(read_weights, links), read(links, read_weights)

@@ -35,7 +35,11 @@ def replace_tanh(folder, op):
     ("function", "shape", "problem"),
     [
         (tf.function(lambda x: 2 * x, jit_compile=True), [None], "compiled by XLA"),
-        (lambda x: tf.raw_ops.XlaSplitND(input=x, N=1, num_splits=[1])[0], [None], "ND needs XLA"),
+        (
+            lambda x: tf.raw_ops.XlaSplitND(input=x, N=1, num_splits=[1])[0],
+            [None],
+            "XlaSplitND needs XLA",
+        ),
         (lambda x: tf.py_function(abs, [x], x.dtype), [None], "EagerPyFunc calls Python"),
         (lambda x: tf.numpy_function(abs, [x], x.dtype), [None], "PyFunc calls Python"),
         (tf.reduce_sum, [None], "output 'y' of 'serving_default' has the shape []"),

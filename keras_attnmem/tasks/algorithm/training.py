@@ -1,6 +1,5 @@
 """How an algorithm is trained."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -64,17 +63,18 @@ class AlgorithmModule(TrainingModule):
         return models.sequence_model(**self._arguments)
 
     def batches(self, restart: int, first_epoch: int) -> tf.data.Dataset:
-        algorithm = self._algorithm
+        algorithm, practice = self._algorithm, None
         if self._recipe.looks_ahead:
-            algorithm = dataclasses.replace(algorithm, practice=self._graph_practice)
+            practice = self._graph_practice
         elif self._recipe.dnc_noise and self._settings.cell == "dnc":
-            algorithm = dataclasses.replace(algorithm, practice=self._noisy_practice)
+            practice = self._noisy_practice
         return stream(
             algorithm,
             self._settings.batch_size,
             self._lesson_lengths if algorithm.has_lessons else algorithm.lengths,
             seed=[TRAIN, self._seed, restart],
             start=first_epoch * self.steps_per_epoch,
+            practice=practice,
         )
 
     def _graph_practice(self, rng: np.random.Generator, size: int, length: int) -> Batch:
@@ -95,7 +95,8 @@ class AlgorithmModule(TrainingModule):
         """The lesson's length, and in some batches another."""
         if self._recipe.looks_ahead:
             every = list(self._algorithm.lengths)
-            return every + np.resize(every[self._lesson - 1 :][:3], len(every)).tolist()
+            this_and_next_two = every[self._lesson - 1 : self._lesson + 2]
+            return every + np.resize(this_and_next_two, len(every)).tolist()
         earlier = list(range(1, self._lesson))
         return earlier + [self._lesson] * max(9 * len(earlier), 1)
 
