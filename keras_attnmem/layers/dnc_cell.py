@@ -11,6 +11,7 @@ from keras_attnmem.layers.registry import register
 from keras_attnmem.layers.weights import freeze_parts
 from keras_attnmem.ops import Tensor, addressing, allocation, links
 from keras_attnmem.ops.addressing import oneplus
+from keras_attnmem.ops.backend import small_ops
 
 MAX_LINKED_MEMORY_SIZE = 4096
 
@@ -209,7 +210,7 @@ class DNCCell(MemoryCell):
                 sharpness = oneplus(interface["sharpness"])
                 backward = addressing.sharpen(backward, sharpness[..., :1])
                 forward = addressing.sharpen(forward, sharpness[..., 1:])
-            parts["read_modes"] = ops.softmax(interface["read_modes"])
+            parts["read_modes"] = small_ops.softmax(interface["read_modes"])
             to_backward, to_content, to_forward = ops.split(parts["read_modes"], 3, axis=-1)
             weights = to_backward * backward + to_content * weights + to_forward * forward
         reads = addressing.read(written["memory"], weights)

@@ -9,6 +9,7 @@ from keras_attnmem import checks
 from keras_attnmem.layers.memory_cell import Layout, MemoryCell, Parts
 from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor, addressing
+from keras_attnmem.ops.backend import small_ops
 
 
 @register
@@ -100,7 +101,7 @@ class NTMCell(MemoryCell):
     def _address(self, kind: str, interface: Parts, memory: Tensor, offsets: Tensor) -> Parts:
         start = ops.cast(ops.arange(self.memory_size) == 0, self.dtype)
         gates = ops.sigmoid(interface[f"{kind}_gates"])
-        shifts = ops.softmax(interface[f"{kind}_shifts"])
+        shifts = small_ops.softmax(interface[f"{kind}_shifts"])
         by_content = addressing.content_weights(
             memory,
             ops.tanh(interface[f"{kind}_keys"]),

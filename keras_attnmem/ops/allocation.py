@@ -2,6 +2,7 @@
 
 from keras import ops
 
+from keras_attnmem.ops.backend import small_ops
 from keras_attnmem.ops.types import Tensor
 
 MAX_SLOTS_TO_COMPARE = 128
@@ -41,7 +42,7 @@ def _sum_before_by_comparing(usage: Tensor, values: Tensor) -> Tensor:
     # comparison, since graph optimisers reorder sums and would round it away.
     margin = -1e-30 * ops.cast(index[:, None] < index[None, :], ops.dtype(usage))
     before = usage[:, None, :] - usage[:, :, None] > margin
-    return ops.matmul(values[:, None], ops.cast(before, ops.dtype(values)))[:, 0]
+    return small_ops.matmul(values[:, None], ops.cast(before, ops.dtype(values)))[:, 0]
 
 
 def _sum_before_by_sorting(usage: Tensor, values: Tensor) -> Tensor:

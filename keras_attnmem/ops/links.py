@@ -3,6 +3,7 @@
 from keras import ops
 
 from keras_attnmem.ops.addressing import read
+from keras_attnmem.ops.backend import small_ops
 from keras_attnmem.ops.types import Tensor
 
 
@@ -14,7 +15,8 @@ def update_links(links: Tensor, precedence: Tensor, write_weights: Tensor) -> Te
     w_i, w_j = write_weights[:, :, None], write_weights[:, None, :]
     p_j = precedence[:, None, :]
     off_diagonal = 1 - ops.eye(links.shape[-1], dtype=ops.dtype(links))
-    return ((1 - w_i - w_j) * links + w_i * p_j) * off_diagonal
+    # Regrouped so that no op spreads both a row and a column, which is slow outside XLA.
+    return ((1 - w_j) * links + w_i * (p_j - links)) * off_diagonal
 
 
 def update_precedence(precedence: Tensor, write_weights: Tensor) -> Tensor:
@@ -24,4 +26,4 @@ def update_precedence(precedence: Tensor, write_weights: Tensor) -> Tensor:
 
 def follow_links(links: Tensor, read_weights: Tensor) -> tuple[Tensor, Tensor]:
     """The backward weighting Lᵀw and the forward weighting Lw, each `[batch, heads, slots]`."""
-    return ops.matmul(read_weights, links), read(links, read_weights)
+    return small_ops.matmul(read_weights, links), read(links, read_weights)

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
+from keras_attnmem.layers.masks import mask_of
 from keras_attnmem.layers.memory_rnn import MemoryRNN
 from keras_attnmem.serving.signature import Arrays, Signature
 
@@ -135,7 +136,7 @@ def _tensors(arguments: Any) -> list[keras.KerasTensor]:
 
 
 def _is_implicit_mask(argument: Any, node: Any) -> bool:
-    masks = [getattr(x, "_keras_mask", None) for x in node.input_tensors]
+    masks = [mask_of(x) for x in node.input_tensors]
     return argument is not None and any(argument is mask for mask in masks)
 
 

@@ -29,7 +29,10 @@ def is_never_saved() -> bool:
 
 def is_vectorized() -> bool:
     """Whether this is within `tf.vectorized_map`, which drops custom gradients."""
-    return any("loop_body" in graph.get_name_scope() for graph in current_graphs())
+    graph = tf.compat.v1.get_default_graph()
+    while graph is not None and "loop_body" not in graph.get_name_scope():
+        graph = getattr(graph, "outer_graph", None)
+    return graph is not None
 
 
 def is_under_xla() -> bool:
