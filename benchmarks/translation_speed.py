@@ -36,10 +36,10 @@ def count(ids, batches):
 
 
 def operations(source_tokens, target_tokens):
-    """Those of the model's matrix products on real tokens, forward and backward."""
+    """Those of the model's matrix products on real tokens, forward. Backward has twice that."""
     encoder = 2 * 3 * UNITS * (EMBEDDING + UNITS) + 2 * UNITS * UNITS
     decoder = 3 * UNITS * (EMBEDDING + 2 * UNITS) + 4 * UNITS * UNITS + UNITS * VOCABULARY
-    return 6 * (source_tokens * encoder + target_tokens * decoder)
+    return 2 * (source_tokens * encoder + target_tokens * decoder)
 
 
 def matrix_rate():
@@ -68,7 +68,7 @@ def training(network, ids, theirs, rounds):
     for _ in range(rounds):
         alike, mixed = sampler.sample(rng)[:STEPS], rng.choice(lengths.shape[1], (STEPS, BATCH))
         took, tokens = ours(alike), count(ids[1], alike)
-        share = operations(count(ids[0], alike), tokens) / took / matrix_rate()
+        share = 3 * operations(count(ids[0], alike), tokens) / took / matrix_rate()
         rates.append(
             [tokens / took, count(ids[1], mixed) / peer(mixed), tokens / peer(alike), share]
         )
@@ -100,6 +100,14 @@ def decoding(network, sources, theirs, rounds):
     ours(), theirs("search", listed[:1])
     rates = [[total / seconds(ours), total / theirs("search", listed)] for _ in range(rounds)]
     row("Sentences decoded a second, beam 5", rates)
+    # One row writes the first token, and five each of the others and the end.
+    work = sum(
+        operations(int(tf.size(with_end(p))), int(p.nrows()) * (1 + 5 * n)) for p, n in batches
+    )
+    limit = total * matrix_rate() / work
+    row(
+        "The same, if our products alone ran as fast as a large one", [[limit, r[1]] for r in rates]
+    )
 
 
 def row(name, rates):
