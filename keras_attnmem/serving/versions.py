@@ -13,6 +13,7 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError, reason
+from keras_attnmem.ops.backend import small_ops
 from keras_attnmem.serving.compatibility import numbered
 from keras_attnmem.serving.session import reads_as_pattern
 from keras_attnmem.serving.signature import Signature
@@ -45,7 +46,8 @@ def publish(
         directory.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=directory) as scratch:
             draft = Path(scratch, "draft")
-            archive.write_out(str(draft), verbose=False)
+            with small_ops.exporting():
+                archive.write_out(str(draft), verbose=False)
             (draft / FORMAT_FILE.parent).mkdir()
             (draft / FORMAT_FILE).write_text(f"{FORMAT_VERSION}\n")
             if info is not None:

@@ -2,10 +2,11 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 import keras_attnmem as ka
 from keras_attnmem.ops import content_weights, follow_links, read
-from keras_attnmem.ops.backend.small_ops import MAX_SLOTS, softmax
+from keras_attnmem.ops.backend.small_ops import MAX_SLOTS, exporting, softmax
 from tests.helpers import assert_close, assert_gradients, normal
 
 
@@ -25,11 +26,13 @@ def inputs(slots, batch=2):
     return [normal(batch, 4, slots), normal(batch, 3, 4), normal(batch, slots, slots) / slots]
 
 
-def op_types(function):
-    graph = function.graph.as_graph_def()
+def op_types(version):
+    saved = SavedModel.FromString((version / "saved_model.pb").read_bytes())
+    graph = saved.meta_graphs[0].graph_def
     return {node.op for part in graph.library.function for node in part.node_def}
 
 
+@exporting()
 @pytest.mark.parametrize("slots", [1, 4, MAX_SLOTS, MAX_SLOTS + 1])
 def test_a_graph_follows_numpy_at_any_size(slots):
     @tf.function(autograph=False)
@@ -45,6 +48,7 @@ def test_a_graph_follows_numpy_at_any_size(slots):
     assert_gradients(gradients, lambda v: by_numpy(*v).sum(), values)
 
 
+@exporting()
 @pytest.mark.parametrize("batch", [0, 2])
 @pytest.mark.parametrize("slots", [5, None], ids=["known", "open"])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -62,19 +66,21 @@ def test_the_functions_take_any_kind_of_tensor(batch, slots, dtype):
         assert_close(found, by_numpy(*values))
 
 
+@exporting()
 def test_softmax_is_finite_for_any_scores():
     scores = np.array([[[1e30, 0, -1e30], [-200, -200, -1e4]]], "float32")
     assert_close(tf.function(softmax)(scores), np.array([[[1, 0, 0], [0.5, 0.5, 0]]]))
 
 
 @pytest.mark.parametrize("layer", [ka.DNC, ka.NTM])
-def test_a_small_memory_steps_without_ops_that_onednn_takes(layer):
+def test_a_small_memory_is_exported_without_ops_that_onednn_takes(layer, tmp_path):
     model = keras.Sequential([keras.Input((None, 3)), layer(2, 8, 4, 2)])
-    found = op_types(tf.function(model).get_concrete_function(tf.TensorSpec([None, None, 3])))
+    found = op_types(ka.export(model, tmp_path))
     assert "BatchMatMulV3" in found
     assert not found & {"BatchMatMulV2", "Softmax"}
 
 
+@exporting()
 @pytest.mark.parametrize("training", [False, True])
 def test_vectorized_map_has_a_rule_for_every_op(training):
     layer, x = ka.DNC(3, 8, 4, 2), normal(3, 2, 4, 3)
@@ -83,3 +89,11 @@ def test_vectorized_map_has_a_rule_for_every_op(training):
         lambda x: layer(x, training=training), x, fallback_to_while_loop=False
     )
     assert_close(found, expected)
+
+
+def test_a_function_that_was_traced_before_can_be_vectorized():
+    function, values = tf.function(addressed, autograph=False), inputs(5)
+    expected = function(*values)
+    stacked = [x[None] for x in values]
+    found = tf.vectorized_map(lambda x: function(*x), stacked, fallback_to_while_loop=False)
+    assert_close(found[0], expected)

@@ -2,7 +2,13 @@
 
 On recent processors TensorFlow hands products, transposes and softmax to oneDNN, which takes about
 0.1 ms to start each: longer than a small one needs. These forms are stock ops that it leaves alone.
+Only our own exports take them, since a user's graph may go to `tf.vectorized_map`, which has no
+rule for this product.
 """
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
 
 from keras import ops
 
@@ -16,6 +22,18 @@ if ON_TENSORFLOW:
 
 MAX_SLOTS = 128
 """Past this, oneDNN's product is worth its start."""
+
+_IS_EXPORTING = ContextVar("is_exporting", default=False)
+
+
+@contextlib.contextmanager
+def exporting() -> Iterator[None]:
+    """Within this, what is traced takes the forms that oneDNN leaves alone."""
+    token = _IS_EXPORTING.set(True)
+    try:
+        yield
+    finally:
+        _IS_EXPORTING.reset(token)
 
 
 def matmul(x: Tensor, y: Tensor, transpose_y: bool = False) -> Tensor:
@@ -37,9 +55,9 @@ def softmax(x: Tensor) -> Tensor:
 
 
 def _is_small(x: Tensor) -> bool:
-    """Whether `x` is a small tensor of a graph. `tf.vectorized_map` has no rule for the product."""
+    """Whether `x` is a small tensor of an export."""
     return (
-        ON_TENSORFLOW
+        _IS_EXPORTING.get()
         and tf.is_symbolic_tensor(x)
         and x.dtype == tf.float32
         and x.shape.rank == 3
