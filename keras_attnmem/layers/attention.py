@@ -22,7 +22,7 @@ from keras_attnmem.layers.weights import (
 )
 from keras_attnmem.ops import Tensor, Tensors
 from keras_attnmem.ops.attention import drop_masked, masked_softmax
-from keras_attnmem.ops.backend.loop import Loop, product
+from keras_attnmem.ops.backend.loop import ON_TENSORFLOW, Loop, product
 
 
 class BoundAttention(NamedTuple):
@@ -93,6 +93,9 @@ class Attention(MaskedLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        # A state needs a loop, and within TensorFlow's, XLA cannot train `matmul` of unlike ranks.
+        has_state = type(self).get_initial_state is not Attention.get_initial_state
+        self.supports_jit = not (ON_TENSORFLOW and has_state)
         self.dropout = checks.fraction("dropout", dropout)
         self.kernel_initializer = checked_option("kernel_initializer", kernel_initializer)
         self.bias_initializer = checked_option("bias_initializer", bias_initializer)

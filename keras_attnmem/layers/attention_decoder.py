@@ -14,7 +14,7 @@ from keras_attnmem.layers.masks import MaskedLayer, mask_of
 from keras_attnmem.layers.registry import register
 from keras_attnmem.layers.weights import freeze_parts
 from keras_attnmem.ops import Tensor, Tensors
-from keras_attnmem.ops.backend.loop import Loop, product
+from keras_attnmem.ops.backend.loop import ON_TENSORFLOW, Loop, product
 
 ORDERS = ("bahdanau", "luong")
 
@@ -80,6 +80,7 @@ class AttentionDecoder(MaskedLayer):
         self.use_input_feeding = checks.flag("use_input_feeding", use_input_feeding)
         self.return_state = checks.flag("return_state", return_state)
         self.supports_masking = True
+        self.supports_jit = not ON_TENSORFLOW  # As for an `Attention` with a state.
 
     def build(
         self, sequences_shape: checks.Shape, memory_shape: checks.Shape, key_shape: Any = None

@@ -8,10 +8,11 @@ import pytest
 import tensorflow as tf
 
 import keras_attnmem as ka
-from tests.helpers import ROOT, arrays, assert_close, integration, python, serve
+from tests.helpers import ROOT, arrays, assert_close, integration, python, serve, slow
 from tests.layers.cases import CASES, results
 
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+WITHOUT_XLA = ("decoder", "coverage", "location", "local-m", "local-p")
 
 
 def test_no_public_layer_is_missing():
@@ -65,6 +66,26 @@ def test_eager_graph_and_xla_agree(case):
     for jit_compile in (False, True):
         run = tf.function(lambda x: model(x), jit_compile=jit_compile, autograph=False)
         assert_close(run(data), model(data))
+
+
+@pytest.mark.parametrize(
+    "name", [name if name in ("decoder", "dnc") else slow(name) for name in CASES]
+)
+@pytest.mark.tensorflow
+def test_fit_gives_the_same_weights_under_xla(name):
+    """Keras compiles by default on a GPU. The last batch is short, so the batch's size is open."""
+    model, data = CASES[name].model(), CASES[name].data(3, 5)
+    start, found = model.get_weights(), []
+    targets = keras.tree.map_structure(np.zeros_like, model(data))
+    for jit_compile in (False, True):
+        model.set_weights(start)
+        model.compile(
+            "sgd", keras.tree.map_structure(lambda _: "mse", targets), jit_compile=jit_compile
+        )
+        assert model.jit_compile == jit_compile or name in WITHOUT_XLA
+        history = model.fit(data, targets, batch_size=2, shuffle=False, verbose=0).history
+        found.append([np.array(history["loss"]), *model.get_weights()])
+    assert_close(*found)
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import tensorflow as tf
 from keras import ops
 
+from keras_attnmem.ops.backend.tensorflow_graphs import is_under_xla
 from keras_attnmem.ops.types import BoundStep, Tensor, Tensors
 
 
@@ -17,9 +18,11 @@ def scan(step: BoundStep, state: Tensors, sequences: Tensors) -> tuple[Tensors, 
     outputs = [
         tf.TensorArray(y.dtype, size, element_shape=y.shape) for y in traced.structured_outputs[1]
     ]
+    # The gradient of a call gets its shapes from the forward loop, where XLA needs constants.
+    run = step if is_under_xla() else traced
 
     def body(t: Tensor, state: Tensors, outputs: Tensors) -> tuple[Tensor, Tensors, Tensors]:
-        new_state, ys = traced(state, [x.read(t) for x in inputs])
+        new_state, ys = run(state, [x.read(t) for x in inputs])
         state = [tf.ensure_shape(new, old.shape) for new, old in zip(new_state, state, strict=True)]
         return t + 1, state, [out.write(t, y) for out, y in zip(outputs, ys, strict=True)]
 
