@@ -29,6 +29,7 @@ def verify(version: Path, signatures: dict[str, Signature]) -> None:
                 f"The output {key!r} of {name!r} has not one row for each of the batch, so the "
                 "export was not published. Make its first axis the batch."
             )
+        reordered = []
         for key, expected in (signature.expected or signature.function(signature.inputs())).items():
             expected, found = np.asarray(expected), replies[name][key]
             if _agree(expected, found):
@@ -39,9 +40,11 @@ def verify(version: Path, signatures: dict[str, Signature]) -> None:
                     "the Keras model's, so the export was not published. Check the model for "
                     "NaN weights, and for layers that are random or stateful outside training."
                 )
+            reordered.append(key)
+        if reordered:
             warnings.append(
-                f"The output {key!r} of the signature {name!r} has the Keras model's values in "
-                "another order, as when rounding makes a DNC take another of equally free slots."
+                f"The signature {name!r} gives the Keras model's values in another order in "
+                f"{reordered}, as when rounding makes a DNC take another of equally free slots."
             )
     for warning in warnings:
         logging.getLogger(__name__).warning(warning)
