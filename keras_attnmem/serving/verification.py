@@ -38,7 +38,8 @@ def verify(version: Path, signatures: dict[str, Signature]) -> None:
                 raise InputError(
                     f"The output {key!r} of the signature {name!r} is not finite or differs from "
                     "the Keras model's, so the export was not published. Check the model for "
-                    "NaN weights, and for layers that are random or stateful outside training."
+                    "NaN weights, and for layers that are random or stateful outside training. "
+                    "In a DNC, rounding grows over a long sequence: try a shorter `sample`."
                 )
             reordered.append(key)
         if reordered:
