@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from keras_attnmem.tasks.respond.task import Responder
     from keras_attnmem.tasks.translate.task import Translator
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "DNC",

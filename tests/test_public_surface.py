@@ -1,18 +1,24 @@
-"""What was released stays callable in the same way. `python -m tests.test_public_surface` adds
+"""What the docs show stays callable in the same way. `python -m tests.test_public_surface` adds
 what is new to the fixture, and changes nothing that is there."""
 
 import dataclasses
 import inspect
 import json
+import re
 from types import ModuleType
 
 import pytest
 
 import keras_attnmem as ka
 from keras_attnmem.cli.parser import make_parser
-from tests.helpers import FIXTURES
+from tests.helpers import FIXTURES, ROOT
 
 FIXTURE = FIXTURES / "public-surface.json"
+PAGES = {ROOT / "README.md", *(ROOT / "docs").glob("*.md")}
+PAGES -= {ROOT / "docs" / name for name in ("architecture.md", "contributing.md")}
+CODE = re.findall(r"(?s)```.*?```|`[^`]+`", "".join(p.read_text("utf-8") for p in sorted(PAGES)))
+SHOWN = set(re.findall(r"\b[a-z]\w*", " ".join(CODE))) - {"build", "get_config", "from_config"}
+"""The words in the code of the users' pages. The last three are Keras's own."""
 
 
 def parameters(function):
@@ -38,10 +44,10 @@ def names(module):
         else:
             yield path, parameters(thing) if is_ours(thing.__init__) or is_tuple(thing) else []
             for member, method in inspect.getmembers(thing, inspect.isroutine):
-                if is_ours(method) and not member.startswith("_") and member not in FOR_KERAS:
+                if is_ours(method) and member in SHOWN:
                     yield f"{path}.{member}", parameters(method)
             for member, found in inspect.getmembers(thing, lambda x: isinstance(x, property)):
-                if is_ours(found.fget) and not member.startswith("_") and member not in FOR_KERAS:
+                if is_ours(found.fget) and member in SHOWN:
                     yield f"{path}.{member}", ["value="] * bool(found.fset)
             if hasattr(thing, "Settings"):
                 yield from keywords(path, thing)
@@ -49,17 +55,13 @@ def names(module):
 
 def keywords(path, task):
     """What a task takes as `**`."""
-    for place, options in {"": task.Settings, ".evaluate": task.EvaluationOptions}.items():
+    for place, options in {"": task.Settings, ".evaluate": task.Settings.EvaluationOptions}.items():
         yield f"{path}{place}(**)", [f"*, {f.name}=" for f in dataclasses.fields(options)]
-    yield f"{path}.fit(**)", [f"*, {name}=" for name in task.file_options]
+    yield f"{path}.fit(**)", [f"*, {name}=" for name in task.Settings.file_options]
 
 
 def is_tuple(thing):
     return issubclass(thing, tuple)
-
-
-FOR_KERAS = "build compute_mask compute_output_shape compute_output_spec inner_loop".split()
-FOR_KERAS += "get_config from_config on_epoch_begin on_train_end".split()
 
 
 def commands(parser):

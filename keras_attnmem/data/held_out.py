@@ -8,9 +8,6 @@ from typing import TypeVar
 
 import numpy as np
 
-SPLIT_VERSION = 2
-"""A run keeps the split that it began with. Version 1 held out single questions of `qa`, and drew
-the dialogs in another way."""
 MIN_ITEMS = 50
 """Fewer cannot spare any."""
 MAX_HELD_OUT_LINES = 3000

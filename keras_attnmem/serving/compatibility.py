@@ -93,7 +93,7 @@ def _graph_problems(graph: Any, release: str) -> Iterator[Problem]:
         for use in sorted(set(_uses_of_icu_data(nodes))):
             yield Problem(
                 f"The op {use} needs ICU's data, which TF Serving {release} is built without. "
-                f"Use tf.strings.lower and the form NFC, or TF Serving {WITH_ICU_DATA[-1]}.",
+                f"Use keras_attnmem.text.normalize, or TF Serving {WITH_ICU_DATA[-1]}.",
                 is_fatal=False,
             )
 

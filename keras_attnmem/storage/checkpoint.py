@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from keras_attnmem.storage import migrations
+
 FORMAT_VERSION = 2
 
 Weights = list[np.ndarray]
@@ -29,10 +31,10 @@ class Checkpoint(NamedTuple):
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Checkpoint":
-        """The inverse of `to_bytes`. A file of format 1 names no version."""
+        """The inverse of `to_bytes`."""
         groups: dict[str, Weights] = {}
         with np.load(io.BytesIO(data), allow_pickle=False) as stored:
             for key in stored.files:
                 groups.setdefault(key.split("/")[0], []).append(stored[key])
-        version = int(groups.pop("format_version")[0]) if "format_version" in groups else 1
+        version = int(groups.pop("format_version", migrations.UNNAMED_VERSION)[0])
         return cls(json.loads(groups.pop("progress")[0].item()), groups, version)

@@ -9,21 +9,27 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_attnmem.data.held_out import SPLIT_VERSION
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError, reason
 from keras_attnmem.storage import checkpoint as checkpoints
+from keras_attnmem.storage import migrations
 from keras_attnmem.storage.checkpoint import Checkpoint
 from keras_attnmem.storage.files import DRAFT_PREFIX, LOCK_FILE, locked, replacing
 
-FORMAT_VERSION = 1
-RECIPE_VERSION = 2
-"""A run keeps the defaults that it began with. docs/formats.md gives those of version 1."""
-_VERSIONS = {
-    "format_version": FORMAT_VERSION,
-    "split_version": SPLIT_VERSION,
-    "recipe_version": RECIPE_VERSION,
-}
+FORMAT_VERSION = 2
+_IDENTITY = (
+    "task",
+    "settings",
+    "seed",
+    "restarts",
+    "epochs",
+    "data",
+    "budget_minutes",
+    "start_from",
+)
+"""What tells one run from another."""
+RESUMED = ("recipe", "held_out", "keeps_network", "can_calibrate")
+"""The arguments of `fit` that a run stores, and resumes with."""
 TASK_FILE = "task.keras"
 SETTINGS_FILE = "settings.json"
 
@@ -31,8 +37,9 @@ SETTINGS_FILE = "settings.json"
 class RunFolder:
     """The files of one run. `open_run` gives it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, is_data_checked: bool = True) -> None:
         self.path, self.task_file = path, path / TASK_FILE
+        self.is_data_checked = is_data_checked
         self._checkpoint_file = path / "checkpoint.npz"
         self._events: Any = None
         self._num_rows_written = 0
@@ -84,22 +91,28 @@ class RunFolder:
 
 
 @contextlib.contextmanager
-def open_run(path: FilePath, settings: dict[str, Any]) -> Iterator[RunFolder]:
-    """Yields the folder of the run that `settings` describe, locked. It never takes another's."""
+def open_run(
+    path: FilePath, settings: dict[str, Any], is_same_data: bool = False
+) -> Iterator[RunFolder]:
+    """Yields the folder of the run that `settings` describe, locked. It never takes another's.
+    With `is_same_data`, the hashes of the data are not compared, and the settings stay."""
     path, file = Path(path), Path(path, SETTINGS_FILE)
     names = [p.name for p in path.glob("*") if not p.name.startswith((DRAFT_PREFIX, LOCK_FILE))]
     if path.is_file() or (names and file.name not in names):
         raise InputError(f"{path} exists and is not a run. Choose a new or empty folder.")
     settings = json.loads(json.dumps(settings))
-    _check_same(path, settings)
+    compared = {key: settings[key] for key in _IDENTITY if key != "data" or not is_same_data}
+    _check_same(path, compared)
     with locked(path):
-        _check_same(path, settings)  # Another command may have come first.
+        _check_same(path, compared)  # Another command may have come first.
         for left_by_a_crash in path.glob(f"{DRAFT_PREFIX}[0-9]*-*"):
             left_by_a_crash.unlink()
-        if not file.exists():
+        stored = {"format_version": FORMAT_VERSION} | settings
+        if read_settings(path) != stored and not is_same_data:
+            lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in stored.items())
             with replacing(file) as draft:
-                draft.write_text(json.dumps(_VERSIONS | settings, indent=2) + "\n")
-        with contextlib.closing(RunFolder(path)) as folder:
+                draft.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        with contextlib.closing(RunFolder(path, not is_same_data)) as folder:
             yield folder
 
 
@@ -109,11 +122,14 @@ def read_settings(path: FilePath) -> dict[str, Any] | None:
     if not file.exists():
         return None
     try:
-        stored = {"split_version": 1, "recipe_version": 1, **json.loads(file.read_bytes())}
-        is_newer = any(stored[name] > version for name, version in _VERSIONS.items())
+        stored = json.loads(file.read_bytes())
+        version = int(stored["format_version"])
+        stored = migrations.run(stored, version)
+        if version <= FORMAT_VERSION and not stored.keys() >= {*_IDENTITY, *RESUMED, "given"}:
+            raise KeyError
     except (OSError, ValueError, TypeError, KeyError):
         raise InputError(f"{file} is damaged, or not a run's. Choose another folder.") from None
-    if is_newer:
+    if version > FORMAT_VERSION:
         raise _newer_release(path)
     return stored
 

@@ -5,8 +5,9 @@ import copy
 import dataclasses
 import logging
 import os
+import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -21,10 +22,10 @@ from keras_attnmem.serving.grouping import grouped
 from keras_attnmem.serving.signature import Arrays, Signature, as_rows, described, first_instance
 from keras_attnmem.serving.versions import publish
 from keras_attnmem.storage.checkpoint import Checkpoint
-from keras_attnmem.storage.run_folder import RunFolder, open_run, read_settings, task_file_of
-from keras_attnmem.storage.task_file import Description, read_description, read_weights, write_task
-from keras_attnmem.tasks import summary
-from keras_attnmem.tasks.options import Options, TaskSettings
+from keras_attnmem.storage.run_folder import RunFolder, read_settings, task_file_of
+from keras_attnmem.storage.task_file import Description, open_task, write_task
+from keras_attnmem.tasks import runs, summary, verdicts
+from keras_attnmem.tasks.options import TaskSettings
 from keras_attnmem.tasks.registry import task_class
 from keras_attnmem.training.arguments import FitArguments
 from keras_attnmem.training.module import TrainingModule, fingerprint_of
@@ -47,13 +48,6 @@ class Task:
     output_name: ClassVar[str | None] = None
     """The output that can be right or wrong. In an example, the right one follows the inputs."""
     Settings: ClassVar[type[TaskSettings]] = TaskSettings
-    reads_data: ClassVar[bool]
-    file_options: ClassVar[dict[str, str]]
-    EvaluationOptions: ClassVar[type[Options]]
-
-    def __init_subclass__(cls) -> None:
-        cls.reads_data, cls.file_options = cls.Settings.reads_data, cls.Settings.file_options
-        cls.EvaluationOptions = cls.Settings.EvaluationOptions
 
     def __init__(self, **settings: Any) -> None:
         if keras.backend.backend() != "tensorflow":
@@ -130,10 +124,11 @@ class Task:
             **files: further data, which the task's own documentation names.
 
         Returns:
-            `best`, the metrics of the weights kept; `log`, a row of metrics for each epoch; and
-            `finished`, which is False if the time ran out.
+            `best`, the metrics of the weights kept; `log`, a row of metrics for each epoch;
+            `finished`, which is False if the time ran out; and `verdict`, a line on how good the
+            model is.
         """
-        if unknown := [name for name in files if name not in self.file_options]:
+        if unknown := [name for name in files if name not in self.Settings.file_options]:
             raise InputError(
                 f"`fit` has no argument `{unknown[0]}`. Settings go to the constructor."
             )
@@ -152,27 +147,34 @@ class Task:
             callbacks=callbacks or (),
             verbose=bool(verbose),
         )
+        result = self._fit_or_stay(arguments)
+        if verbose:
+            print(result["verdict"], file=sys.stderr)
+        return result
+
+    def _fit_or_stay(self, arguments: FitArguments) -> dict[str, Any]:
         before = dict(vars(self))
         try:
             with StopSignals() as signals:
-                return with_replicas(lambda replicas: self._fit(arguments, replicas, signals))
+                result = with_replicas(lambda replicas: self._fit(arguments, replicas, signals))
         except BaseException:
             if before["_model"] is not None or not self._has_kept_weights:
                 self.__dict__ = before
             raise
+        is_measured = arguments.held_out != [] and arguments.can_calibrate
+        return result | {"verdict": self._verdict(result["best"] if is_measured else {})}
 
     def _fit(
         self, arguments: FitArguments, replicas: Replicas, signals: StopSignals
     ) -> dict[str, Any]:
         """Settles what the training starts from, and trains."""
         has_folder = arguments.run_folder is not None and replicas.is_chief
-        earlier = read_settings(arguments.run_folder) if has_folder else None
-        for name in ("split_version", "recipe_version"):
-            setattr(arguments, name, replicas.agree((earlier or vars(arguments))[name]))
+        earlier = replicas.agree(read_settings(arguments.run_folder) if has_folder else None)
+        self.settings = self.Settings.of(self._given)
         if arguments.start_from is not None:
             arguments.start_from = self._trained_task(arguments.start_from)
             self.settings = arguments.start_from.settings.for_more_training(self._given)
-            if self.reads_data and arguments.validation_data is None:
+            if self.Settings.reads_data and arguments.validation_data is None:
                 logging.getLogger(__name__).warning(
                     "If the task to start from has trained on some of this data, the part that is "
                     "held out will flatter it. Give validation data that it has never seen."
@@ -182,6 +184,8 @@ class Task:
                 f"This {type(self).__name__} is trained, and `fit` starts again from nothing. To "
                 "go on from its weights and vocabulary, call `task.fit(..., start_from=task)`."
             )
+        if earlier and earlier["task"] == self.name:
+            self.settings = runs.resume(earlier, arguments, self.settings, self._given)
         self._training = {"data": summary.data_of(arguments)}
         return self._train(arguments, replicas, signals)
 
@@ -204,7 +208,8 @@ class Task:
     ) -> dict[str, Any]:
         source = arguments.start_from
         weights = source.model.get_weights() if source else None
-        module = self._prepare(arguments, source._metadata if source else None)
+        inherited = runs.own_metadata(arguments, replicas) or (source and source._metadata)
+        module = self._prepare(arguments, inherited)
         run = {
             "epochs": module.epochs,
             "data": module.fingerprint,
@@ -212,12 +217,19 @@ class Task:
             "start_from": fingerprint_of(*weights) if weights else None,
         }
 
+        def calibrate(deadline: float) -> None:
+            if arguments.can_calibrate:
+                module.calibrate(deadline)
+                self._calibrate(module.held_out)
+
         def save(path: Path) -> None:
             self._training["metrics"] = trainer.state.best_logs
             self.save(path)
 
         with self._open_run(run, arguments, replicas) as folder:
-            trainer = Trainer(module, arguments, replicas, signals, folder, save, weights)
+            trainer = Trainer(
+                module, arguments, replicas, signals, folder, save, calibrate, weights
+            )
             try:
                 return trainer.fit()
             finally:
@@ -235,37 +247,24 @@ class Task:
             folder.write(Checkpoint({"log": [row]}, {}))
         return {"best": row, "log": [row], "finished": True}
 
-    @contextlib.contextmanager
     def _open_run(
         self, run: dict[str, Any], arguments: FitArguments, replicas: Replicas
-    ) -> Iterator[RunFolder | None]:
+    ) -> contextlib.AbstractContextManager[RunFolder | None]:
         """The run folder, if this process keeps one. `run` tells this run from others."""
-        run = {
-            "task": self.name,
-            "settings": self.settings.given(),
-            "seed": arguments.seed,
-            "restarts": arguments.restarts,
-            **run,
-        }
-        own = [run, arguments.max_minutes]
-        if replicas.agree(own) != own:
-            raise InputError("This worker's data or options differ from the chief's.")
-        if arguments.run_folder is None or not replicas.is_chief:
-            yield None
-        else:
-            with open_run(arguments.run_folder, run) as folder:
-                yield folder
+        given = runs.checked(self.settings, self._given)
+        own = {"task": self.name, "settings": self.settings.given(), "given": given}
+        return runs.opened(own | run, self._training["data"], arguments, replicas)
 
     def evaluate(self, data: Any = None, *, encoding: str = "utf-8", **options: Any) -> Arrays:
         """The task's metrics on `data`, which is given as to `fit`."""
-        return self._evaluate(data, encoding, self.EvaluationOptions.of(options))
+        return self._evaluate(data, encoding, self.Settings.EvaluationOptions.of(options))
 
     def mistakes(self, data: Any, *, encoding: str = "utf-8", **options: Any) -> list[Arrays]:
         """The examples of `data` that it gets wrong: the inputs, what was `predicted`, what was
         `expected`, the `confidence` and the `status`. The arguments are those of `evaluate`."""
         if not self.output_name:
             raise InputError(f"The task {self.name!r} has no answers that are right or wrong.")
-        given, names = self.EvaluationOptions.of(options), self.input_names
+        given, names = self.Settings.EvaluationOptions.of(options), self.input_names
         examples = self._examples(data, encoding, given)
         replies = self._replies(list(zip(*examples, strict=True))[: len(names)], given)
         return [
@@ -285,7 +284,7 @@ class Task:
 
     def info(self) -> dict[str, Any]:
         """Its `task`, `settings`, `data`, `sizes`, `metrics` and `signatures`, and a `request` for
-        TF Serving. A task stored in format 1 has no record of its data or its metrics."""
+        TF Serving."""
         signatures, found = self._signatures(), {}
         for name, signature in signatures.items():
             outputs = _traced(signature).get_concrete_function().structured_outputs
@@ -297,7 +296,7 @@ class Task:
         sizes = summary.sizes_of(self._stored(), self._metadata)
         return {
             "task": self.name,
-            "settings": self.settings.given(),
+            "settings": self.settings.shown(),
             **self._training,
             "sizes": sizes,
         }
@@ -337,6 +336,13 @@ class Task:
         to start from, whose vocabulary and network are to be kept."""
         raise NotImplementedError
 
+    def _calibrate(self, held_out: Sequence[Any]) -> None:
+        """Fits the confidence of the final weights to the module's `held_out`."""
+
+    def _verdict(self, best: dict[str, float]) -> str:
+        """One line on how good it is, from the metrics on held-out data, if there are any."""
+        return verdicts.of_accuracy(best.get("val_accuracy"))
+
     def _examples(self, data: Any, encoding: str, options: Any) -> list[Any]:
         """The examples in `data`. The first fields of each are the task's inputs."""
         raise NotImplementedError
@@ -373,14 +379,17 @@ class Task:
 def load(path: FilePath) -> Any:
     """The task in a `.keras` file or a run folder."""
     file = task_file_of(path)
-    description = read_description(file)
-    try:
-        task = task_class(description.task)(**description.settings)
-        task._build(description.metadata)
-        task._training = dict(description.training)
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{file} is damaged or from a newer release: unknown {error}.") from error
-    read_weights(file, task._stored())
+    with open_task(file) as stored:
+        description = stored.description
+        try:
+            task = task_class(description.task)(**description.settings)
+            task._build(description.metadata)
+            task._training = dict(description.training)
+        except (KeyError, TypeError) as error:
+            raise InputError(
+                f"{file} is damaged or from a newer release: unknown {error}."
+            ) from error
+        stored.read_weights(task._stored())
     return task
 
 

@@ -25,6 +25,12 @@ def option(
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def threshold_option() -> Any:
+    """The field `threshold` of a task that declines."""
+    help = "decline below this confidence; 0 never does (default: chosen on validation)"
+    return option(float, help, below=1)
+
+
 @dataclasses.dataclass(frozen=True)
 class Options:
     """Base class of a set of options, which checks each against its declaration."""
@@ -74,6 +80,10 @@ class TaskSettings(Options):
     file_options: ClassVar[dict[str, str]] = {}
     """Further data that `fit` and `train` take, with a line of help for each."""
     EvaluationOptions: ClassVar[type[Options]] = Options
+
+    def shown(self) -> dict[str, Any]:
+        """Those that `info` and an export tell others."""
+        return self.given()
 
     def for_more_training(self, changes: dict[str, Any]) -> Self:
         """These settings of a trained task, with `changes` that its weights allow."""

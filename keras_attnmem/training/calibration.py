@@ -18,11 +18,14 @@ def platt_scaling(log_odds: np.ndarray, is_right: np.ndarray) -> list[float]:
     return [fitted[0] + (fitted[1] - LEAST_SLOPE) * mean, LEAST_SLOPE]
 
 
-def logistic_regression(x: np.ndarray, y: np.ndarray, prior: Any, pull: float) -> list[float]:
-    """The coefficients β, by Newton's method, with a penalty of `pull` × |β − prior|² / 2."""
+def logistic_regression(
+    x: np.ndarray, y: np.ndarray, prior: Any, pull: float, offset: Any = 0.0
+) -> list[float]:
+    """The coefficients β, by Newton's method, with a penalty of `pull` × |β − prior|² / 2.
+    `offset` is added to each row's log-odds."""
     coefficients = np.zeros(x.shape[1])
     for _ in range(30):
-        chances = 1 / (1 + np.exp(-x @ coefficients))
+        chances = 1 / (1 + np.exp(-x @ coefficients - offset))
         slope = x.T @ (chances - y) + pull * (coefficients - prior)
         curvature = x.T * (chances * (1 - chances)) @ x + pull * np.eye(x.shape[1])
         coefficients -= np.linalg.solve(curvature, slope)

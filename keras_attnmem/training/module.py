@@ -41,6 +41,8 @@ class TrainingModule:
     """Tells this run's data from any other; see `fingerprint_of`."""
     carried: Sequence[tf.Variable] = ()
     """What passes from batch to batch besides the weights. A checkpoint keeps it."""
+    held_out: Sequence[Any] = ()
+    """Examples that training never sees, for the task to set its threshold on."""
     can_be_kept: bool = True
     """False while the network is not yet the one that will be used, as in linear start."""
 

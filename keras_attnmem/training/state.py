@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 
 import keras
-import numpy as np
 
 from keras_attnmem.errors import InputError
+from keras_attnmem.storage import migrations
 from keras_attnmem.storage.checkpoint import Checkpoint, Weights
 from keras_attnmem.training.module import Logs, TrainingModule
 
@@ -51,12 +51,13 @@ def to_checkpoint(state: TrainerState, module: TrainingModule, best: Weights) ->
 def restore(checkpoint: Checkpoint, module: TrainingModule) -> tuple[TrainerState, Weights]:
     """Fills in the variables of `module`, and returns the state and the best weights."""
     try:
-        groups = checkpoint.groups
-        if checkpoint.format_version == 1:
-            groups = _from_format_1(groups, module)
-        for name, variables in _variables(module).items():
-            assign(variables, groups.get(name, []))
-        return TrainerState(**checkpoint.progress), groups.get("best", [])
+        variables = _variables(module)
+        progress, groups = migrations.checkpoint(*checkpoint, variables)
+        for name, group in variables.items():
+            assign(group, groups.get(name, []))
+        state = TrainerState(**progress)
+        state.step = min(state.step, module.steps_per_epoch)
+        return state, groups.get("best", [])
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(
             "The run's checkpoint.npz is of another network. Its task still loads; "
@@ -72,15 +73,6 @@ def _variables(module: TrainingModule) -> dict[str, Sequence[keras.Variable]]:
         "metrics": model.metrics_variables,
         "carried": module.carried,
     }
-
-
-def _from_format_1(groups: dict[str, Weights], module: TrainingModule) -> dict[str, Weights]:
-    """Format 1 lacks the epoch's running loss, and for some tasks the rate, which comes after
-    the optimiser's count of updates and is set anew at the next step."""
-    optimizer = list(groups["optimizer"])
-    if len(optimizer) == len(module.model.optimizer.variables) - 1:
-        optimizer.insert(1, np.zeros((), "float32"))
-    return groups | {"optimizer": optimizer, "metrics": values_of(module.model.metrics_variables)}
 
 
 def values_of(variables: Sequence[keras.Variable]) -> Weights:

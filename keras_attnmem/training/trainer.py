@@ -40,6 +40,7 @@ class Trainer:
 
     Args:
         save_task: writes the task, with the network's weights as they stand, to a path.
+        calibrate: fits what depends on the weights that are kept, by a deadline.
         start_weights: those of a trained network, for each restart to begin with.
     """
 
@@ -51,11 +52,13 @@ class Trainer:
         signals: StopSignals,
         folder: RunFolder | None,
         save_task: Callable[[Path], Any],
+        calibrate: Callable[[float], None],
         start_weights: Weights | None = None,
     ) -> None:
         self._module, self._model, self._arguments = module, module.model, arguments
         self._replicas, self._signals = replicas, signals
         self._folder, self._save_task, self._start_weights = folder, save_task, start_weights
+        self._calibrate = calibrate
         self._history = keras.callbacks.History()
         self._callbacks = keras.callbacks.CallbackList(
             [*checked_callbacks(arguments, module.schedule), self._history],
@@ -87,7 +90,7 @@ class Trainer:
                 if self._fit_restart() in _PAUSES or self._reason_to_pause():
                     break
         finally:
-            self._keep_best_weights(math.inf if was_finished else self._clock.deadline())
+            self._keep_best_weights(was_finished)
         if len(state.divergences) == restarts:
             kept = "The best weights before that were kept." if self.best_weights else ""
             raise InputError(
@@ -301,14 +304,15 @@ class Trainer:
         weights = self._model.get_weights()
         return weights if _are_finite(weights) else []
 
-    def _keep_best_weights(self, deadline: float) -> None:
-        """Puts them in place and stores them, after an interruption too."""
+    def _keep_best_weights(self, was_finished: bool) -> None:
+        """Puts them in place and stores them, after an interruption too. A finished task is not
+        replaced by one that may be of other data."""
         self.best_weights = self._weights_to_keep()
         if self.best_weights:
             self._model.set_weights(self.best_weights)
             self._module.on_train_end()
-            self._module.calibrate(deadline)
-            if self._folder:
+            self._calibrate(math.inf if was_finished else self._clock.deadline())
+            if self._folder and (self._folder.is_data_checked or not was_finished):
                 self._save_task(self._folder.task_file)
 
     # Checkpoints.

@@ -123,12 +123,13 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("settings.json", b'{"format_version": 2}', "newer release"),
+        ("settings.json", b'{"format_version": 99}', "newer release"),
+        ("settings.json", b'{"format_version": 2}', "settings.json is damaged"),
         ("settings.json", b"[", "settings.json is damaged"),
         ("checkpoint.npz", b"PK", "checkpoint.npz is damaged"),
         ("checkpoint.npz", Checkpoint({}, {"model": [np.ones(3)]}).to_bytes(), "another network"),
     ],
-    ids=["newer", "settings", "checkpoint", "foreign"],
+    ids=["newer", "incomplete", "settings", "checkpoint", "foreign"],
 )
 def test_a_damaged_or_newer_run_is_left_alone(command, tmp_path, name, content, message):
     train = "train", "qa", "--train", INPUTS / "stories-clean.txt", "--units", 4, "--epochs", 3

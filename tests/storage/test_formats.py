@@ -14,6 +14,7 @@ import tensorflow as tf
 import keras_attnmem as ka
 from keras_attnmem.layers.owners import all_layers
 from keras_attnmem.serving.session import run_in_session
+from keras_attnmem.storage.checkpoint import Checkpoint
 from tests.helpers import FIXTURES, assert_close, integration
 from tests.storage.unfinished_runs import RUNS, fit
 
@@ -33,9 +34,17 @@ def described(task):
     return found
 
 
+def without_threshold(path):
+    task = ka.load(path)
+    if hasattr(task, "threshold"):
+        assert task.threshold in (0.25, 0.5)  # What was stored as the default is today's.
+        task.threshold = 0
+    return task
+
+
 @pytest.mark.parametrize("name", ["run", "qa-dnc.keras", "qa-seq2seq.keras"])
 def test_question_answerers(name):
-    reply = ka.load(FORMAT_1 / name).predict("Zoë moved to the café.", "Where is Zoë?")
+    reply = without_threshold(FORMAT_1 / name).predict("Zoë moved to the café.", "Where is Zoë?")
     assert reply == pytest.approx(EXPECTED[name], abs=1e-4)
 
 
@@ -44,9 +53,9 @@ def test_algorithm_learners(name):
     assert_close(ka.load(FORMAT_1 / name).predict(INPUTS)["outputs"], np.array(EXPECTED[name]))
 
 
-@pytest.mark.parametrize("name", ["translate", "respond", "dialog", "lm-ngram", "lm-attention"])
+@pytest.mark.parametrize("name", ["translate", "dialog", "lm-ngram", "lm-attention"])
 def test_the_other_text_tasks(name):
-    task = ka.load(FORMAT_1 / f"{name}.keras")
+    task = without_threshold(FORMAT_1 / f"{name}.keras")
     reply = task.predict(*["The café opens."] * len(task.input_names))
     assert reply == pytest.approx(EXPECTED[f"{name}.keras"], abs=1e-3)
 
@@ -54,8 +63,6 @@ def test_the_other_text_tasks(name):
 @pytest.mark.parametrize(
     ("name", "inputs"),
     [
-        ("respond", ["Is the cafe open?"]),
-        ("respond-encoder", ["Is the cafe open?"]),
         ("qa-reader", ["Dr. Zoë took 1,200 rugs to Port Ellen by van.", "Where did ZOË go?"]),
         ("translate-copying", ["THE CAT SEES THE COW. The dog sees Жук."]),
         ("translate-characters", ["домz N;NOM;PL"]),
@@ -63,8 +70,39 @@ def test_the_other_text_tasks(name):
 )
 def test_tasks_of_format_2(name, inputs):
     expected = json.loads((FIXTURES / "format-2" / "expected.json").read_text("utf-8"))[name]
-    reply = ka.load(FIXTURES / "format-2" / f"{name}.keras").predict(*inputs)
+    reply = without_threshold(FIXTURES / "format-2" / f"{name}.keras").predict(*inputs)
     assert reply == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["qa", "translate", "respond", "dialog"])
+def test_tasks_of_format_3(name):
+    stored = json.loads((FIXTURES / "format-3" / "expected.json").read_text("utf-8"))[name]
+    task = ka.load(FIXTURES / "format-3" / f"{name}.keras")
+    assert task.predict(*stored["inputs"]) == pytest.approx(stored["reply"], abs=1e-3)
+
+
+def test_a_run_of_format_2_resumes_with_its_held_out_rows(tmp_path):
+    run = shutil.copytree(FIXTURES / "format-3" / "run", tmp_path / "run")
+    before = json.loads((run / "settings.json").read_text())
+    task, result = fit("qa", run_folder=run)
+    assert result["finished"] and task.info()["validation"]["num_examples"] > 0
+    assert json.loads((run / "settings.json").read_text())["held_out"] == before["held_out"]
+
+
+@pytest.mark.parametrize("name", ["1/respond", "2/respond", "2/respond-encoder"])
+def test_an_older_responder_keeps_its_pairs_and_weights_and_is_one_of_todays(name, tmp_path):
+    path = FIXTURES / f"format-{name}.keras"
+    responder = ka.load(path)
+    with zipfile.ZipFile(path) as archive, h5py.File(archive.open("model.weights.h5")) as file:
+        facts = json.loads(archive.read("config.json"))["config"]["description"]["facts"]
+        file.visit((keys := []).append)
+        stored = [file[key][()] for key in keys if isinstance(file[key], h5py.Dataset)]
+    assert list(map(list, responder.pairs)) == facts["pairs"]
+    for weight in responder.model.get_weights():
+        assert any(np.array_equal(weight, array) for array in stored)
+    responder.add([("Do you teach C?", "Yes."), ("Do you teach C#?", "No.")])
+    again = ka.load(responder.save(tmp_path / "again.keras"))
+    assert again.evaluate(again.pairs)["accuracy"] == 1 and again.threshold > 0
 
 
 @pytest.mark.parametrize(
@@ -130,19 +168,39 @@ def test_an_export():
 
 
 @pytest.mark.parametrize("name", [n if n == "lm" else integration(n) for n in RUNS])
-def test_each_tasks_unfinished_run_ends_as_it_did_in_the_release_that_began_it(name, tmp_path):
-    stored = FIXTURES / "unfinished-runs"
-    _, result = fit(name, run_folder=shutil.copytree(stored / name, tmp_path / name))
-    expected = json.loads((stored / "endings.json").read_text())[name]
-    names = expected.keys() - {"seconds", "val_bleu", "val_accuracy"}  # Ties make these jump.
-    assert {n: result["log"][-1][n] for n in names} == pytest.approx(
-        {n: expected[n] for n in names}, rel=1e-3
-    )
+def test_an_older_unfinished_run_goes_on_and_then_stays_finished(name, tmp_path):
+    run = shutil.copytree(FIXTURES / "unfinished-runs" / name, tmp_path / name)
+    task, result = fit(name, run_folder=run)
+    assert result["finished"] and np.isfinite(result["log"][-1]["loss"])
+    if name in ("qa", "dialog"):  # It may have trained on the rows that are held out today.
+        assert "validation" not in task.info() and "not known" in result["verdict"]
+    again, repeated = fit(name, run_folder=run)
+    assert repeated["log"] == result["log"]
+    assert_close(again.model.get_weights(), task.model.get_weights(), 0)
 
 
-def test_a_checkpoint_of_format_2_resumes(tmp_path):
+def test_other_data_does_not_replace_an_older_run(tmp_path):
+    run = shutil.copytree(FIXTURES / "unfinished-runs" / "dialog", tmp_path / "run")
+    task_class, settings, turns = RUNS["dialog"]
+    options = {"epochs": 2, "verbose": False, "run_folder": run}
+    before = (run / "task.keras").read_bytes()
+    with pytest.raises(ka.InputError, match="another run"):
+        task_class(**settings).fit([(*turn[:2], "No.") for turn in turns], **options)
+    assert (run / "task.keras").read_bytes() == before
+    fit("dialog", run_folder=run)
+    finished = {file: file.read_bytes() for file in (run / "task.keras", run / "settings.json")}
+    assert task_class(**settings).fit(turns[::-1], **options)["finished"]
+    assert all(file.read_bytes() == content for file, content in finished.items())
+
+
+def test_a_checkpoint_of_format_2_goes_on_from_its_own_weights(tmp_path):
     run = shutil.copytree(FIXTURES / "checkpoint-2", tmp_path / "run")
     (stored,) = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
-    log = fit("lm", run_folder=run)[1]["log"]
-    expected = json.loads((FIXTURES / "unfinished-runs" / "endings.json").read_text())["lm"]
-    assert log[0] == stored and log[-1]["val_loss"] == pytest.approx(expected["val_loss"], 1e-3)
+    began, seen = Checkpoint.from_bytes((run / "checkpoint.npz").read_bytes()), []
+    watch = keras.callbacks.LambdaCallback(
+        on_train_begin=lambda logs: seen.extend(watch.model.get_weights())
+    )
+    log = fit("lm", run_folder=run, callbacks=[watch])[1]["log"]
+    assert log[0] == stored and log[-1]["epoch"] == 2
+    arrays = [array for group in began.groups.values() for array in group]
+    assert seen and all(any(np.array_equal(x, array) for array in arrays) for x in seen)

@@ -1,10 +1,7 @@
 """A tiny run of each task, which holds out its own validation data. `python -m
-tests.storage.unfinished_runs FOLDER` stores each after its first step, and how each then ended."""
+tests.storage.unfinished_runs FOLDER` stores each after its first step."""
 
-import json
-import shutil
 import sys
-import tempfile
 from pathlib import Path
 
 import keras_attnmem as ka
@@ -44,10 +41,5 @@ def fit(name, **options):
 
 
 if __name__ == "__main__":
-    folder, endings = Path(sys.argv[1]), {}
     for name in sys.argv[2:] or RUNS:
-        fit(name, run_folder=folder / name, max_minutes=1e-6)
-        with tempfile.TemporaryDirectory() as scratch:
-            copy = shutil.copytree(folder / name, Path(scratch, name))
-            endings[name] = fit(name, run_folder=copy)[1]["log"][-1]
-    (folder / "endings.json").write_text(json.dumps(endings, indent=1) + "\n")
+        fit(name, run_folder=Path(sys.argv[1], name), max_minutes=1e-6)

@@ -41,7 +41,7 @@ def test_an_interrupted_run_resumes_to_the_very_same_weights(tmp_path, monkeypat
 
     with pytest.raises(KeyboardInterrupt):
         fit(restarts=2, run_folder=tmp_path, callbacks=at_epoch_end(interrupt))
-    assert ka.load(tmp_path).predict("", "")["answer"]
+    assert ka.load(tmp_path).predict("", "")["confidence"] > 0
     fit(restarts=2, run_folder=tmp_path, callbacks=at_epoch_end(interrupt))
     assert calls == [*range(6)] * 2
     assert_close(ka.load(tmp_path).model.get_weights(), whole.model.get_weights(), 0)
@@ -61,7 +61,11 @@ def test_restarts_differ_and_the_best_on_held_out_data_is_kept():
     task, result = fit(restarts=3, validation_data=held_out)
     assert len({row["loss"] for row in result["log"] if row["epoch"] == 1}) == 3
     best = max(row["val_accuracy"] for row in result["log"] if row["epoch"] > 1)
-    assert task.evaluate(held_out)["accuracy"] == result["best"]["val_accuracy"] == best
+    assert (
+        task.evaluate(held_out)["accuracy_without_threshold"]
+        == result["best"]["val_accuracy"]
+        == best
+    )
 
 
 @pytest.mark.parametrize(("recipe", "restarts"), [("default", {1}), ("paper", {1, 2})])

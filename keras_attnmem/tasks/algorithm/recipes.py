@@ -69,16 +69,3 @@ RECIPES = {
         hinted_share=0.15,
     ),
 }
-FIRST_RECIPES = RECIPES | {
-    "copy": Recipe(48, dnc={"memory_size": 24}),
-    "graph": Recipe(
-        44,
-        word_size=64,
-        controller_units=128,
-        learning_rate=0.005,
-        epochs=1000,
-        dnc={"use_links": False, "use_link_sharpening": False, "use_deallocation": False},
-        memory_grows=False,
-    ),
-}
-"""What a run that began with recipe version 1 goes on with."""

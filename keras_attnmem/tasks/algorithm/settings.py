@@ -6,7 +6,7 @@ from typing import Any
 
 from keras_attnmem.constants import CONTROLLERS, MAX_ALGORITHM_LENGTH, SEQUENCE_CELLS
 from keras_attnmem.errors import InputError
-from keras_attnmem.tasks.algorithm.recipes import DNC_OPTIONS, FIRST_RECIPES, RECIPES, Recipe
+from keras_attnmem.tasks.algorithm.recipes import DNC_OPTIONS, RECIPES, Recipe
 from keras_attnmem.tasks.options import Options, TaskSettings, option
 
 _LSTM_LEARNING_RATE = 0.002
@@ -52,9 +52,9 @@ class Settings(TaskSettings):
         if self.cell == "lstm" and (given := [n for n in _MEMORY_OPTIONS if getattr(self, n)]):
             raise InputError(f"The cell 'lstm' has no memory, and so no `{given[0]}`. Omit it.")
 
-    def to_recipe(self, epochs: int | None, recipe_version: int) -> Recipe:
+    def to_recipe(self, epochs: int | None) -> Recipe:
         """The task's recipe, changed by the settings that were given."""
-        recipe = (FIRST_RECIPES if recipe_version == 1 else RECIPES)[self.task]
+        recipe = RECIPES[self.task]
         if self.cell == "lstm":
             recipe = dataclasses.replace(recipe, learning_rate=_LSTM_LEARNING_RATE)
         return self.applied_to(recipe, epochs)

@@ -9,6 +9,7 @@ from keras_attnmem import checks, models
 from keras_attnmem.data.algorithm_batches import ALGORITHMS
 from keras_attnmem.errors import InputError
 from keras_attnmem.serving.signature import Arrays, Signature
+from keras_attnmem.tasks import verdicts
 from keras_attnmem.tasks.algorithm.inference import scorer, signatures
 from keras_attnmem.tasks.algorithm.settings import EvaluationOptions, Settings
 from keras_attnmem.tasks.algorithm.training import TEST, AlgorithmModule
@@ -92,8 +93,8 @@ class AlgorithmLearner(Task):
     def _prepare(self, arguments: FitArguments, inherited: Metadata | None) -> AlgorithmModule:
         _refuse_data(arguments.data, arguments.validation_data)
         settings, algorithm = self.settings, ALGORITHMS[self.settings.task]
-        recipe = settings.to_recipe(arguments.epochs, arguments.recipe_version)
-        if inherited:
+        recipe = arguments.resolve(settings.to_recipe(arguments.epochs))
+        if arguments.start_from:
             recipe = dataclasses.replace(recipe, hinted_share=0)
         sizes = {"input_size": algorithm.input_size, "output_size": algorithm.output_size}
         network = dict(inherited["network"]) if inherited else sizes | settings.network(recipe)
@@ -101,6 +102,9 @@ class AlgorithmLearner(Task):
             network["memory_size"] = settings.memory_size
         self._build({"network": network})
         return AlgorithmModule(settings, self.model, network, recipe, arguments.seed)
+
+    def _verdict(self, best: dict[str, float]) -> str:
+        return verdicts.of_accuracy(best.get("val_accuracy"), "sequences")
 
     def _build(self, metadata: Metadata) -> None:
         super()._build(metadata)

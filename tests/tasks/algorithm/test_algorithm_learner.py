@@ -58,25 +58,19 @@ def test_bit_errors_are_counted_per_sequence_on_answer_steps_only():
     assert (scores["bit_errors"], scores["accuracy"]) == (5, 0)
 
 
-@pytest.mark.parametrize(("version", "longest", "share"), [(1, 3, 0.9), (2, 20, 0.2)])
-def test_lessons_advance_when_passed_and_mix_in_other_lengths(version, longest, share):
-    task = ka.AlgorithmLearner(task="graph", batch_size=1)
-    module = task._prepare(FitArguments(recipe_version=version), None)
+def test_lessons_advance_when_passed_and_mix_in_other_lengths():
+    module = ka.AlgorithmLearner(task="graph", batch_size=1)._prepare(FitArguments(), None)
     module.on_epoch_begin(5, [{"val_accuracy": a} for a in (0.5, 0.96, 0.8, 0.99, 0.2)])
     lengths = [np.argmin(due[0, ::-1]) for *_, due in module.batches(0, 0).take(300)]
-    assert set(lengths) == set(range(1, longest + 1))
-    assert np.mean(np.equal(lengths, 3)) == pytest.approx(share, abs=0.06)
+    assert set(lengths) == set(range(1, 21))
+    assert np.mean(np.equal(lengths, 3)) == pytest.approx(0.2, abs=0.06)
 
 
-@pytest.mark.parametrize("task", ["copy", "graph"])
-def test_a_run_of_the_first_release_keeps_its_recipe(task):
-    learner = ka.AlgorithmLearner(task=task)
-    module = learner._prepare(FitArguments(recipe_version=1), None)
-    cell, is_copy = learner.model.get_layer("memory").cell, task == "copy"
-    assert cell.use_links == cell.use_link_sharpening == cell.use_deallocation == is_copy
-    assert (module.epochs, cell.memory_size) == ((40, 24) if is_copy else (1000, 44))
-    assert type(module.model.optimizer) is keras.optimizers.Adam
-    assert bool(module.early_stop([{"val_bit_errors": 0, "val_accuracy": 1}] * 3)) == is_copy
+def test_a_run_goes_on_with_the_recipe_that_it_stored():
+    learner, stored = ka.AlgorithmLearner(task="copy"), {"optimizer": "adam", "epochs": 7}
+    module = learner._prepare(arguments := FitArguments(recipe=stored), None)
+    assert module.epochs == 7 and type(module.model.optimizer) is keras.optimizers.Adam
+    assert stored.items() < arguments.recipe.items()
 
 
 @pytest.mark.parametrize(("cell", "noise"), [("dnc", 0.15), ("ntm", 0)])
