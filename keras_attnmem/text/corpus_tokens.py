@@ -9,6 +9,12 @@ from keras_attnmem.text.vocabulary import Vocabulary, by_frequency
 from keras_attnmem.text.words import repair, split_words, tensorflow_text
 
 
+def split_lines(text: tf.Tensor) -> tf.RaggedTensor:
+    """`[batch, (lines)]`. The marks `<s>` and `</s>` end a line, as a line break does."""
+    marks = r"(?:^|\s)(?:</?s>(?:\s+|$))+"
+    return tf.strings.split(tf.strings.regex_replace(repair(text), marks, "\n"), "\n")
+
+
 def split_tokens(lines: tf.Tensor, tokens: str) -> tf.RaggedTensor:
     """`[lines, (tokens)]`: what stands between spaces, or the words of `split_words`."""
     if tokens == "words":
@@ -17,7 +23,7 @@ def split_tokens(lines: tf.Tensor, tokens: str) -> tf.RaggedTensor:
 
 
 class CorpusTokens:
-    """Numbers `words` after the `CORPUS_SYMBOLS`. In text, each of those is the unknown word."""
+    """Numbers `words` after the `CORPUS_SYMBOLS`."""
 
     def __init__(self, words: Sequence[str], tokens: str) -> None:
         self.names, self._tokens = [*CORPUS_SYMBOLS, *words], tokens
@@ -39,7 +45,7 @@ class CorpusTokens:
 
     def __call__(self, text: tf.Tensor) -> tf.RaggedTensor:
         """`[batch, (ids)]`. Each line that has a token is followed by the end, as is empty text."""
-        lines = tf.strings.split(repair(text), "\n")
+        lines = split_lines(text)
         tokens = split_tokens(lines.values, self._tokens)
         is_first = (
             lines.value_rowids() != tf.pad(lines.value_rowids(), [[1, 0]], constant_values=-1)[:-1]

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from keras_attnmem.text.status import status_of
 from keras_attnmem.text.vocabulary import Vocabulary
-from keras_attnmem.text.words import split_words, within_limit
+from keras_attnmem.text.words import split_words, within_limit, words_or_signs
 
 USER, BOT, RESULT = range(3)
 MAX_CHARACTERS = 200_000
@@ -25,7 +24,9 @@ class Slots(NamedTuple):
     """`[batch, (slots), (features)]`."""
     entities: tf.RaggedTensor
     """`[batch, (slots), (mentions)]`, numbered from 1."""
-    status: tf.Tensor
+    is_unknown: tf.Tensor
+    """Whether the message has words, and none that is known."""
+    notes: dict[str, tf.Tensor]
 
 
 class DialogFeatures:
@@ -64,7 +65,7 @@ class DialogFeatures:
 
     def of_candidates(self, texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
         """The words and types `[candidates, (features)]` of responses, and their entities."""
-        words = split_words(texts)[:, :MAX_SENTENCE_WORDS]
+        words = words_or_signs(texts)[:, :MAX_SENTENCE_WORDS]
         entities = _known(self.entities(words))
         types = tf.gather(self.types, entities) + len(self.words)
         return tf.concat([_known(self.words(words)), types], axis=1), entities
@@ -75,7 +76,7 @@ class DialogFeatures:
         everything, speakers = self._parts(history, message)
         texts, speakers = everything[:, -max_slots:], speakers[:, -max_slots:]
         distinct, places = tf.unique(texts.values)
-        words = split_words(distinct)
+        words = words_or_signs(distinct)
         is_wordy = tf.reduce_any(
             texts.with_values(tf.gather(words.row_lengths(), places) > MAX_SENTENCE_WORDS), 1
         )
@@ -106,7 +107,12 @@ class DialogFeatures:
             f"utterance cut to its first {MAX_SENTENCE_WORDS} words": is_wordy,
         }
         bags = texts.with_values(tf.concat(features, axis=1))
-        return Slots(texts, bags, texts.with_values(entities), status_of(notes))
+        last = texts.row_limits() - 1
+        num_known = tf.gather(ids.row_lengths() + entities.row_lengths(), last)
+        is_unknown = (num_known == 0) & (
+            tf.gather(words.row_lengths(), tf.gather(places, last)) > 0
+        )
+        return Slots(texts, bags, texts.with_values(entities), is_unknown, notes)
 
     def _parts(
         self, history: tf.Tensor, message: tf.Tensor

@@ -1,4 +1,4 @@
-"""Ids for the characters of a sentence that its vocabulary lacks, so that they can be copied."""
+"""Ids for a sentence's literals and unknown characters, so that they can be copied whole."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.constants import NUM_EXTRA_IDS, UNKNOWN_ID
-from keras_attnmem.text.subwords import Subwords, tidy
+from keras_attnmem.text.literals import Literals
+from keras_attnmem.text.subwords import Subwords
 
 
 class ExtraIds(NamedTuple):
@@ -14,12 +15,12 @@ class ExtraIds(NamedTuple):
 
     subwords: Subwords
     runs: tf.Tensor
-    """`[batch, NUM_EXTRA_IDS]`: each source's runs of unknown characters, and then empty strings.
-    Run k has the id `len(subwords) + k`."""
+    """`[batch, NUM_EXTRA_IDS]`: each source's runs of literals and unknown characters, and then
+    empty strings. Run k has the id `len(subwords) + k`."""
 
     @classmethod
-    def of(cls, subwords: Subwords, sources: tf.Tensor) -> "ExtraIds":
-        """Those of `[batch]` strings."""
+    def of(cls, subwords: Subwords, sources: Literals) -> "ExtraIds":
+        """Those of a batch."""
         ids, places, runs = _unknown_runs(subwords, sources)
         rows = tf.gather(ids.value_rowids(), places)
         distinct, index = tf.unique(tf.strings.as_string(rows) + " " + runs)
@@ -29,7 +30,7 @@ class ExtraIds(NamedTuple):
         )
         return cls(subwords, by_row.to_tensor(shape=[None, NUM_EXTRA_IDS]))
 
-    def __call__(self, text: tf.Tensor) -> tf.RaggedTensor:
+    def __call__(self, text: Literals) -> tf.RaggedTensor:
         """The ids of the sources, or of a target for each."""
         ids, places, runs = _unknown_runs(self.subwords, text)
         is_same = tf.gather(self.runs, tf.gather(ids.value_rowids(), places)) == runs[:, None]
@@ -46,13 +47,12 @@ class ExtraIds(NamedTuple):
 
 
 def _unknown_runs(
-    subwords: Subwords, text: tf.Tensor
+    subwords: Subwords, text: Literals
 ) -> tuple[tf.RaggedTensor, tf.Tensor, tf.Tensor]:
     """The ids of `text`, the places of the unknown among their flat values, and the text there."""
-    text = tidy(text)
-    ids, starts, ends = subwords.tokenizer.tokenize_with_offsets(text)
+    ids, starts, ends = subwords.tokenizer.tokenize_with_offsets(text.masked())
     places = tf.where(ids.values == UNKNOWN_ID)[:, 0]
     rows, starts, ends = (
         tf.gather(x, places) for x in (ids.value_rowids(), starts.values, ends.values)
     )
-    return ids, places, tf.strings.substr(tf.gather(text, rows), starts, ends - starts)
+    return ids, places, tf.strings.substr(tf.gather(text.text(), rows), starts, ends - starts)

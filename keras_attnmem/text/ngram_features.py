@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from keras_attnmem.text.words import repair, split_words, split_words_and_signs, without_accents
+from keras_attnmem.text.words import repair, split_words_and_signs, without_accents, words_or_signs
 
 MAX_CHARACTERS = 2000
 """Only so much of a text is read."""
@@ -15,6 +15,7 @@ SPARE_IDS = 1024
 """The n-grams outside the vocabulary share these ids, by their hash."""
 _CHARACTER_WIDTHS = [2, 3, 4, 5]
 _HASHES = 2**40
+_CONTRACTION = r"(?i)\b(do|does|did|is|are|was|were|has|have|had|would|could|should)n['’]?t\b"
 
 
 class Bags(NamedTuple):
@@ -37,13 +38,16 @@ def readable(text: tf.Tensor) -> tf.Tensor:
     return tf.strings.substr(repair(text), 0, MAX_CHARACTERS, unit="UTF8_CHAR")
 
 
-def words_of(text: tf.Tensor, keeps_signs: bool = False) -> tf.RaggedTensor:
-    """The words of `[batch]` strings. One without any, such as `:)`, is split at its spaces."""
+def words_of(text: tf.Tensor) -> tf.RaggedTensor:
+    """The words and signs of `[batch]` strings, with their accents."""
     text = readable(text)
-    words = split_words_and_signs(text) if keeps_signs else split_words(text)
-    return tf.concat(
-        [words, tf.strings.split(tf.where(words.row_lengths() == 0, text, ""))], axis=1
-    )
+    spelled_out = tf.strings.regex_replace(text, _CONTRACTION, r"\1 not")
+    return words_or_signs(text, split_words_and_signs(spelled_out))
+
+
+def plain(words: tf.RaggedTensor) -> tf.RaggedTensor:
+    """`words` as their n-grams are made."""
+    return tf.ragged.map_flat_values(without_accents, words)
 
 
 def counted_ngrams(words: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
@@ -64,10 +68,6 @@ def _hashed(ngrams: tf.Tensor, is_word: bool) -> tf.Tensor:
     return 2 * tf.strings.to_hash_bucket_fast(ngrams, _HASHES // 2) + int(is_word)
 
 
-def _plain(words: tf.Tensor, version: int) -> tf.Tensor:
-    return tf.ragged.map_flat_values(without_accents, words) if version > 1 else words
-
-
 class NgramFeatures:
     """Numbers n-grams, and weighs them by their rarity.
 
@@ -75,13 +75,9 @@ class NgramFeatures:
         hashes: those of the vocabulary.
         counts: for each, in how many texts it occurs.
         num_texts: the number of those texts.
-        version: 1 drops all punctuation and keeps accents. 2 keeps signs and drops accents.
     """
 
-    def __init__(
-        self, hashes: Sequence[int], counts: Sequence[int], num_texts: int, version: int = 1
-    ) -> None:
-        self.version = version
+    def __init__(self, hashes: Sequence[int], counts: Sequence[int], num_texts: int) -> None:
         self.size = len(hashes) + SPARE_IDS
         # The table may not be empty, and no hash is negative.
         keys, ids = tf.constant([-1, *hashes], tf.int64), tf.range(-1, len(hashes), dtype=tf.int64)
@@ -90,10 +86,10 @@ class NgramFeatures:
         self._rarities = (1 + np.log((1 + num_texts) / (1 + occurrences))).astype("float32")
 
     @staticmethod
-    def count(batches: Iterable[Sequence[str]], version: int) -> dict:
+    def count(batches: Iterable[Sequence[str]]) -> dict:
         """The constructor's arguments, for the commonest n-grams that occur in two texts."""
         read = tf.function(
-            lambda text: counted_ngrams(_plain(words_of(text, version > 1), version))[0],
+            lambda text: counted_ngrams(plain(words_of(text)))[0],
             autograph=False,
         ).get_concrete_function(tf.TensorSpec([None], tf.string))
         parts = [read(tf.constant(texts)) for texts in batches]
@@ -104,25 +100,21 @@ class NgramFeatures:
             "hashes": hashes[kept].tolist(),
             "counts": counts[kept].tolist(),
             "num_texts": num_texts,
-            "version": version,
         }
 
     def known_words(self, words: Sequence[str]) -> list[str]:
         """Those of `words` that the vocabulary holds."""
-        plain = _plain(tf.constant(words, tf.string), self.version)
-        ids = self.table.lookup(_hashed(plain, is_word=True))
+        ids = self.table.lookup(_hashed(plain(tf.constant(words, tf.string)), is_word=True))
         return [word for word, found in zip(words, ids.numpy(), strict=True) if found >= 0]
 
-    def words(self, text: tf.Tensor) -> tf.RaggedTensor:
-        """Two messages are the same if these are. They keep their accents."""
-        return words_of(text, keeps_signs=self.version > 1)
+    def rarities(self, words: tf.Tensor) -> tf.Tensor:
+        """The inverse document frequencies of `plain` words."""
+        ids = self.table.lookup(_hashed(words, is_word=True))
+        return tf.gather(self._rarities, ids % self.size)  # An unknown word gets a spare id.
 
-    def plain(self, words: tf.RaggedTensor) -> tf.RaggedTensor:
-        """`words` as their n-grams are made."""
-        return _plain(words, self.version)
-
-    def __call__(self, plain: tf.RaggedTensor) -> Bags:
-        hashes, counts = counted_ngrams(plain)
+    def __call__(self, words: tf.RaggedTensor) -> Bags:
+        """The bags of `plain` words."""
+        hashes, counts = counted_ngrams(words)
         ids = self.table.lookup(hashes.values)
         ids = tf.where(ids < 0, self.size - 1 - hashes.values // 2 % SPARE_IDS, ids)
         weights = (1 + tf.math.log(tf.cast(counts, tf.float32))) * tf.gather(self._rarities, ids)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from keras_attnmem.text.casing import lower
 from keras_attnmem.text.words import tensorflow_text
 
 _DROPPED = r"[^\P{C}\t\n\r]|\x{FFFD}"
@@ -50,7 +51,7 @@ class WordPieces:
         if self._strips_accents:
             text = replace(tensorflow_text().normalize_utf8(text, "NFD"), r"\p{Mn}", "")
         if self._lowers:  # BERT lowers letter by letter, so it writes no final sigma.
-            text = tf.strings.lower(replace(text, "Σ", "σ"), "utf-8")
+            text = lower(replace(text, "Σ", "σ"))
         words = tf.strings.split(replace(text, _PUNCTUATION, r" \1 "))
         is_long = tf.strings.length(words.values, unit="UTF8_CHAR") > _MAX_WORD_CHARACTERS
         pieces = self._tokenizer.tokenize(tf.where(is_long, self._unknown, words.values))

@@ -21,6 +21,11 @@ class StoryTokens(NamedTuple):
     """`[batch, (words)]`."""
 
 
+def cut_note(max_sentences: int) -> str:
+    """What a status says of a longer story."""
+    return f"story cut to its last {max_sentences} sentences"
+
+
 def within_limits(
     story: tf.Tensor, question: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor, dict[str, tf.Tensor]]:
@@ -47,9 +52,7 @@ def tokenize_story(
     words, asked = split_words(sentences), split_words(question)
     longest = tf.maximum(tf.reduce_max(words.row_lengths(axis=2), axis=1), asked.row_lengths())
     notes |= {
-        f"story cut to its last {max_sentences} sentences": (
-            every_sentence.row_lengths() > max_sentences
-        ),
+        cut_note(max_sentences): every_sentence.row_lengths() > max_sentences,
         f"sentence or question cut to its first {MAX_SENTENCE_WORDS} words": longest
         > MAX_SENTENCE_WORDS,
     }

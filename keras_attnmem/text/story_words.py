@@ -5,13 +5,17 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from keras_attnmem.text.prose import split_prose
-from keras_attnmem.text.story_tokens import within_limits
-from keras_attnmem.text.words import UNSPACED_SCRIPTS
+from keras_attnmem.text.story_tokens import cut_note, within_limits
+from keras_attnmem.text.words import UNSPACED_SCRIPTS, normalize
 
 _SYMBOLS = r"[\p{S}%#&@/]"
 _LETTER = rf"(?:[^\p{{P}}\p{{Z}}\p{{C}}\p{{S}}{UNSPACED_SCRIPTS}]|_)"
-_JOINT = rf"(?:-{_LETTER}|['’]\p{{Lu}}|[.,:–]\pN)"  # Jean-Luc, O'Brien, 1,200.50
-_NUMBER_START = r"[-−–]?\.?\pN|\(\pN+\) ?\pN"  # -5, .5, (555) 123
+_HYPHENS = r"[-\x{2010}\x{2011}]"
+_INVISIBLE = r"[\x{AD}\x{200C}\x{200D}\x{2060}]"  # A soft hyphen, and the joiners.
+_JOINT = rf"(?:(?:{_HYPHENS}|{_INVISIBLE}+){_LETTER}|['’]\p{{Lu}}|[.,:–]\pN)"
+"""As in Jean-Luc, O'Brien and 1,200.50."""
+_THOUSANDS = r"[-−–]?[0-9]{1,3}(?:[\p{Zs}'’][0-9]{3}\b)+"  # 1 250, 1'250
+_NUMBER_START = rf"{_THOUSANDS}|[-−–]?\.?\pN|\(\pN+\) ?\pN"  # -5, .5, (555) 123
 WORD = (
     rf"[{UNSPACED_SCRIPTS}]\pM*|(?:{_NUMBER_START}|{_LETTER})(?:{_LETTER}|{_JOINT})*"
     rf"|[-−–]\p{{Sc}}|{_SYMBOLS}\pM*"
@@ -35,9 +39,9 @@ def split_story(
 ) -> tuple[StoryWords, dict[str, tf.Tensor]]:
     """Splits `[batch]` strings, keeping the end of a long story, and gives notes for a status."""
     story, question, notes = within_limits(story, question)
-    parts = split_prose(story, at_line_breaks=True)
+    parts = split_prose(story)
     parts = tf.ragged.boolean_mask(parts, tf.strings.regex_full_match(parts, f"(?s).*(?:{WORD}).*"))
-    notes[f"story cut to its last {max_sentences} sentences"] = parts.row_lengths() > max_sentences
+    notes[cut_note(max_sentences)] = parts.row_lengths() > max_sentences
     sentences = parts[:, -max_sentences:]
     words = sentences.with_values(typed_words(sentences.values))
     return StoryWords(tf.strings.strip(sentences), words, typed_words(question)), notes
@@ -52,6 +56,17 @@ def typed_words(text: tf.Tensor) -> tf.RaggedTensor:
 def bare(words: tf.Tensor) -> tf.Tensor:
     """Typed words, without what follows them."""
     return tf.strings.regex_replace(words, f"(?s)^({WORD}).*", r"\1")
+
+
+def as_read(text: tf.Tensor) -> tf.Tensor:
+    """`text` without what only lays it out: soft hyphens, and the breaks of wrapped lines."""
+    text = tf.strings.regex_replace(text, r"\x{AD}", "")
+    return tf.strings.regex_replace(text, r"\s*\n\s*", " ")
+
+
+def key_of(text: tf.Tensor) -> tf.Tensor:
+    """`text` as it is compared: normalised, and with one kind of hyphen."""
+    return tf.strings.regex_replace(normalize(as_read(text)), _HYPHENS, "-")
 
 
 def shape_of(words: tf.Tensor) -> tf.Tensor:

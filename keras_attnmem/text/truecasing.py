@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import regex
 import tensorflow as tf
 
+from keras_attnmem.text.casing import lower, upper
 from keras_attnmem.text.subwords import tidy
 
 MAX_WORDS = 50_000
@@ -47,8 +48,8 @@ class Truecaser:
         parts = tf.strings.split(marked, "\t")
         is_word = tf.strings.regex_full_match(parts.values, _WORD)
         forms = self.table.lookup(parts.values)
-        lower = tf.strings.lower(tf.strings.regex_replace(parts.values, "(.)İ", r"\1I"), "utf-8")
-        others = tf.where(is_word, _capitalized(lower), parts.values)
+        small = lower(tf.strings.regex_replace(parts.values, "(.)İ", r"\1I"))
+        others = tf.where(is_word, _capitalized(small), parts.values)
         words = parts.with_values(tf.where(forms == "", others, forms))
         votes = parts.with_values(tf.where(forms == "", -tf.cast(is_word, tf.int32), 1))
         joined = _capitalized(tf.strings.reduce_join(words, axis=1))
@@ -59,4 +60,4 @@ def _capitalized(text: tf.Tensor) -> tf.Tensor:
     """`text`, with its first letter or digit as a capital."""
     start = r"^([^\pL\pN]*[\pL\pN]?)"
     first = tf.strings.regex_replace(text, f"{start}.*", r"\1")
-    return tf.strings.upper(first, "utf-8") + tf.strings.regex_replace(text, start, "", False)
+    return upper(first) + tf.strings.regex_replace(text, start, "", False)

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.errors import InputError
+from keras_attnmem.text.casing import Table, replace_characters
 
 _SEPARATORS = r"[^\P{P}_]|[\p{Z}\p{Cc}]"
 UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -28,6 +29,19 @@ _SIGNS = (
     (r"(\pN)[.,:](\pN)", r"\1 ∙ \2"),
     (r"([#*/%&@\\+=<>])", r" \1 "),
 )
+_PLAIN_LETTERS = {"đ": "d", "ı": "i", "ł": "l", "ø": "o", "œ": "oe", "æ": "ae"}
+_PLAIN_LETTERS |= {r"[\x{6CC}\x{649}]": "\u064a", r"\x{6A9}": "\u0643"}
+SPELLED_NUMBERS = dict(
+    zip(
+        "two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
+        "sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty "
+        "ninety".split(),
+        [*range(2, 20), *range(20, 100, 10)],
+        strict=True,
+    )
+)
+"""Without "one", which is seldom a number."""
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 
 def repair(text: tf.Tensor) -> tf.Tensor:
@@ -69,19 +83,12 @@ def normalize(text: tf.Tensor) -> tf.Tensor:
 # As a function, it puts its table into an export once, however often it is called.
 @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
 def _fold(text: tf.Tensor) -> tf.Tensor:
-    changed, folded = map(tf.constant, _foldings())
-    codes = tf.strings.unicode_decode(repair(text), "UTF-8")
-    places = tf.searchsorted(changed, codes.values)
-    is_changed = tf.gather(changed, places) == codes.values
-    kept = tf.strings.unicode_encode(codes.values[:, None], "UTF-8")
-    characters = tf.where(is_changed, tf.gather(folded, places), kept)
-    joined = tf.strings.unsorted_segment_join(characters, codes.value_rowids(), codes.nrows())
+    joined = replace_characters(repair(text), _foldings())
     return tensorflow_text().normalize_utf8(joined, "NFC")
 
 
 @functools.cache
-def _foldings() -> tuple[np.ndarray, np.ndarray]:
-    """The code points that folding changes, in order, and what each becomes. The last is none."""
+def _foldings() -> Table:
     codes = np.r_[:0xD800, 0xE000:0x20000, 0x2F800:0x30000, 0xE0000:0xE1000].astype("int32")
     with tf.init_scope():
         characters = tf.strings.unicode_encode(codes[:, None], "UTF-8").numpy()
@@ -101,6 +108,13 @@ def split_words(text: tf.Tensor) -> tf.RaggedTensor:
     return _split(tf.strings.regex_replace(normalize(text), _SEPARATORS, " "))
 
 
+def words_or_signs(text: tf.Tensor, words: tf.RaggedTensor | None = None) -> tf.RaggedTensor:
+    """The `words` of `[batch]` strings. One without any, such as `:)`, is split at its spaces."""
+    words = split_words(text) if words is None else words
+    signs = tf.strings.split(tf.where(words.row_lengths() == 0, text, ""))
+    return tf.concat([words, signs], axis=1)
+
+
 def split_words_and_signs(text: tf.Tensor) -> tf.RaggedTensor:
     """As `split_words`, but punctuation that changes a meaning is kept, as a word of its own:
     that of `C#`, `6*2`, `-20`, `A-`, `2.5` and `9:30`."""
@@ -112,10 +126,11 @@ def split_words_and_signs(text: tf.Tensor) -> tf.RaggedTensor:
 
 def without_accents(text: tf.Tensor) -> tf.Tensor:
     """Lower-case text without the accents of Latin, Greek and Cyrillic letters, or the optional
-    vowel marks of Hebrew and Arabic."""
-    marks = r"[\x{300}-\x{36F}\x{5B0}-\x{5C7}\x{64B}-\x{652}]"
+    vowel marks of Hebrew and Arabic. Letters that the Arabic and the Persian keyboard give in
+    different forms get one."""
+    marks = r"[\x{300}-\x{36F}\x{5B0}-\x{5C7}\x{64B}-\x{652}\x{640}]"
     text = tf.strings.regex_replace(tensorflow_text().normalize_utf8(text, "NFD"), marks, "")
-    for letter, plain in {"đ": "d", "ı": "i", "ł": "l", "ø": "o", "œ": "oe", "æ": "ae"}.items():
+    for letter, plain in _PLAIN_LETTERS.items():
         text = tf.strings.regex_replace(text, letter, plain)
     return tensorflow_text().normalize_utf8(text, "NFC")
 

@@ -6,7 +6,7 @@ Real pairs seldom show it: their names are few, and none of their characters is 
 import itertools
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import regex
 
@@ -14,6 +14,8 @@ from keras_attnmem.data.pairs import Pair
 
 UNKNOWN = "\ue000\ue001\ue002"
 """Characters of Unicode's private use area, which a vocabulary lacks."""
+_LITERALS = "\ue003\ue004\ue005"
+"""To the network, a literal is one more unknown character."""
 _SAMPLE_PAIRS = 10_000
 _WORD = regex.compile(r"[\pL\pM\pN]+")
 
@@ -52,7 +54,27 @@ class MadeUpWords:
         self._makers += [self._number] * 3 if target_digits >= source_digits / 2 else []
 
     def __call__(self, pair: Pair, rng: random.Random) -> Pair:
-        new = rng.choice(self._makers)(rng)
+        pair = self._insert(rng.choice(self._makers)(rng), pair, rng)
+        for symbol in _LITERALS[: rng.choice([0, 0, 0, 1, 1, 2, 3])]:
+            change = rng.choice([self._insert, self._replace, self._enclose])
+            pair = change(symbol, pair, rng)
+        return pair
+
+    def _replace(self, new: str, pair: Pair, rng: random.Random) -> Pair:
+        """As a placeholder stands for a word."""
+        return self._rewrite(lambda word: new, pair, rng)
+
+    def _enclose(self, new: str, pair: Pair, rng: random.Random) -> Pair:
+        """As tags stand around a word."""
+        return self._rewrite(lambda word: f"{new} {word} {new}{UNKNOWN[0]}", pair, rng)
+
+    def _rewrite(self, change: Callable[[str], str], pair: Pair, rng: random.Random) -> Pair:
+        if not (anchors := self._anchors(pair)):
+            return pair
+        words = rng.choice(anchors)
+        return Pair(*(w.string[: w.start()] + change(w[0]) + w.string[w.end() :] for w in words))
+
+    def _insert(self, new: str, pair: Pair, rng: random.Random) -> Pair:
         anchors = self._anchors(pair)
         if anchors and rng.random() < 0.8:
             words = rng.choice(anchors)

@@ -10,16 +10,15 @@ from keras_attnmem.models import EncoderDecoder
 from keras_attnmem.search.hypotheses import IMPOSSIBLE
 from keras_attnmem.serving.grouping import in_groups
 from keras_attnmem.serving.signature import Arrays
-from keras_attnmem.tasks.translate import names, paragraphs
-from keras_attnmem.text.extra_ids import ExtraIds
-from keras_attnmem.text.prose import split_prose
+from keras_attnmem.tasks.translate import kept, paragraphs
+from keras_attnmem.tasks.translate.familiarity import Familiarity
+from keras_attnmem.tasks.translate.tokenizer import MAX_BYTES, Sentences, Tokenizer, without_huge
+from keras_attnmem.text.literals import PATTERNS
 from keras_attnmem.text.status import status_of
 from keras_attnmem.text.subwords import (
     END_ID,
     MAX_SUBWORDS,
     PAD_ID,
-    Subwords,
-    join_subwords,
     previous_ids,
     with_end,
 )
@@ -27,42 +26,9 @@ from keras_attnmem.text.truecasing import Truecaser
 from keras_attnmem.text.words import repair
 from keras_attnmem.training.losses import target_losses
 
-MAX_BYTES = 20_000
-"""Text past this is refused before it is tokenised."""
 MAX_OUTPUT_SUBWORDS = 4 * MAX_SUBWORDS
 REFUSAL = f"refused: over {MAX_SUBWORDS} subwords"
 _INVALID = "invalid UTF-8 replaced"
-
-
-class Sentences(NamedTuple):
-    """A batch as ids. A row that is too long has none."""
-
-    ids: tf.RaggedTensor
-    is_long: tf.Tensor
-    vocabulary: Subwords | ExtraIds
-
-
-class Tokenizer(NamedTuple):
-    """The subwords of both sides. A model that copies has the same for each."""
-
-    source: Subwords
-    target: Subwords
-    is_copying: bool
-
-    def read_source(self, text: tf.Tensor) -> Sentences:
-        """Tokenises `[batch]` strings, within the limits."""
-        if not self.is_copying:
-            return _sentences(self.source, text)
-        return _sentences(ExtraIds.of(self.source, _without_huge(text)[0]), text)
-
-    def read_pairs(self, source: tf.Tensor, target: tf.Tensor) -> tuple[Sentences, Sentences]:
-        """As `read_source`, for both sides."""
-        read = self.read_source(source)
-        return read, _sentences(self.target_vocabulary(read), target)
-
-    def target_vocabulary(self, source: Sentences) -> Subwords | ExtraIds:
-        """What the translations of `source` are spelled with."""
-        return source.vocabulary if self.is_copying else self.target
 
 
 class TranslationGraph(NamedTuple):
@@ -73,10 +39,12 @@ class TranslationGraph(NamedTuple):
     length_ratio: float
     """A translation may have this many subwords for each of its source's, and 10 more."""
     length_penalty: float
-    splits_paragraphs: bool
+    parts: str
+    """What it translates at a time: "sentences", "blocks" or whole "texts"."""
     truecaser: Truecaser | None
     kinds_kept: list[str]
-    """Whether "names" and "numbers" should come through unchanged."""
+    """Those of `kept.kinds_kept` that should come through unchanged."""
+    familiarity: Familiarity | None
 
     def translate(self, text: tf.Tensor, beam_width: int, explain: bool = False) -> Arrays:
         """The signatures `serving_default` and `explain`."""
@@ -84,22 +52,31 @@ class TranslationGraph(NamedTuple):
         def search_each(inputs: Arrays) -> Arrays:
             return self._search(inputs["text"], beam_width, explain)
 
-        kept, is_huge = _without_huge(text)
-        if self.splits_paragraphs:
-            sentences = split_prose(kept)
-            found = paragraphs.joined(in_groups(search_each, {"text": sentences.values}), sentences)
+        text, is_huge = without_huge(text)
+        if self.parts == "texts":
+            found = search_each({"text": text})
         else:
-            found = search_each({"text": kept})
+            parts = paragraphs.split(text, self.parts, self.kinds_kept)
+            found = paragraphs.joined(in_groups(search_each, {"text": parts.texts.values}), parts)
+            if "numbers" in self.kinds_kept:
+                has_no_word = tf.strings.regex_full_match(text, r"\PL*[^\pL\s]\PL*")
+                is_number = tf.strings.regex_full_match(text, PATTERNS["numbers"])
+                found["is_unlike"] |= has_no_word & ~is_number
         is_long = found.pop("is_long") | is_huge
         notes = {
-            REFUSAL: is_long,
-            _INVALID: repair(kept) != kept,
+            _INVALID: repair(text) != text,
+            "source unlike the training text": found.pop("is_unlike"),
+            "empty translation": found.pop("is_empty"),
             "translation cut at its length limit": found.pop("is_cut"),
             "unknown characters left out": found.pop("has_lost"),
             "a name or number is not in the translation": found.pop("lacks_name"),
+            "a placeholder, address or tag is not in the translation": found.pop("lacks_markup"),
         }
-        translation = tf.where(is_long, "", found["translation"])
-        return found | {"translation": translation, "status": status_of(notes)}
+        status = tf.where(is_long, REFUSAL, status_of(notes))
+        return found | {
+            "translation": tf.where(is_long, "", found["translation"]),
+            "status": status,
+        }
 
     def _search(self, text: tf.Tensor, beam_width: int, explain: bool) -> Arrays:
         text = self._in_ordinary_case(text)
@@ -118,23 +95,28 @@ class TranslationGraph(NamedTuple):
             record=(lambda state: state[0]) if explain else None,
         )
         vocabulary = self.tokenizer.target_vocabulary(read)
-        candidates = join_subwords(vocabulary.spell(found.ids))
-        missing = self._count_missing_names(text, candidates)
-        missing = tf.where(found.log_probs > IMPOSSIBLE, missing, MAX_BYTES)
-        order = tf.math.top_k(-missing, beam_width).indices  # Equals keep their order.
+        candidates = self.tokenizer.join(vocabulary.spell(found.ids))
+        is_copied = tf.reduce_any(source[:, None, :, None] == found.ids[:, :, None], axis=3)
+        is_lost = (self.network.without_extra_ids(source) == UNKNOWN_ID)[:, None] & ~is_copied
+        num_lost = tf.reduce_sum(tf.cast(is_lost, tf.int32), axis=2)
+        missing = [*self._count_missing(text, candidates), num_lost]
+        faults = tf.add_n([*missing, tf.cast(candidates == "", tf.int32)])
+        faults = tf.where(found.log_probs > IMPOSSIBLE, faults, MAX_BYTES)
+        order = tf.math.top_k(-faults, beam_width).indices  # Equals keep their order.
         found, candidates, missing = tf.nest.map_structure(
             lambda x: tf.gather(x, order, batch_dims=1), (found, candidates, missing)
         )
         best = found.ids[:, 0]
-        is_copied = tf.reduce_any(source[:, :, None] == best[:, None], axis=2)
-        is_unknown = self.network.without_extra_ids(source) == UNKNOWN_ID
         outputs = {
             "translation": candidates[:, 0],
             "score": found.log_probs[:, 0],
             "is_long": read.is_long,
             "is_cut": found.lengths[:, 0] >= limit,
-            "has_lost": tf.reduce_any(is_unknown & ~is_copied, axis=1),
-            "lacks_name": (missing[:, 0] > 0) & ~read.is_long,
+            "has_lost": missing[2][:, 0] > 0,
+            "is_empty": (candidates[:, 0] == "") & (count > 0),
+            "is_unlike": self._is_unlike(text),
+            "lacks_name": missing[0][:, 0] > 0,
+            "lacks_markup": missing[1][:, 0] > 0,
         }
         if explain:
             outputs |= {
@@ -146,10 +128,19 @@ class TranslationGraph(NamedTuple):
             }
         return outputs
 
-    def _count_missing_names(self, text: tf.Tensor, candidates: tf.Tensor) -> tf.Tensor:
-        if not (self.kinds_kept and self.truecaser):
-            return tf.zeros(tf.shape(candidates), tf.int32)
-        return names.count_missing(text, candidates, self.kinds_kept, self.truecaser.table)
+    def _count_missing(self, text: tf.Tensor, candidates: tf.Tensor) -> list[tf.Tensor]:
+        """`[batch, beams]` of names and numbers, and the same of markup."""
+        kinds, tokenizer = self.kinds_kept, self.tokenizer
+        literals = kept.with_marks(tokenizer.literals(text, kinds), tokenizer.number_marks)
+        numbers, markup = kept.count_changed_literals(literals, candidates, kinds)
+        if "names" in kinds and self.truecaser:
+            numbers += kept.count_missing_names(literals.others(), candidates, self.truecaser.table)
+        return [numbers, markup]
+
+    def _is_unlike(self, text: tf.Tensor) -> tf.Tensor:
+        if self.familiarity is None:
+            return tf.zeros(tf.shape(text), tf.bool)
+        return self.familiarity.is_unlike(text)
 
     def score(self, source: tf.Tensor, target: tf.Tensor) -> Arrays:
         """The signature `score`: log p(target | source), and the tokens that it sums over."""
@@ -183,16 +174,3 @@ class TranslationGraph(NamedTuple):
 
     def _in_ordinary_case(self, text: tf.Tensor) -> tf.Tensor:
         return self.truecaser(text) if self.truecaser else text
-
-
-def _without_huge(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    is_huge = tf.strings.length(text) > MAX_BYTES
-    return tf.where(is_huge, "", text), is_huge
-
-
-def _sentences(vocabulary: Subwords | ExtraIds, text: tf.Tensor) -> Sentences:
-    text, is_huge = _without_huge(text)
-    ids = vocabulary(text)
-    is_long = is_huge | (ids.row_lengths() > MAX_SUBWORDS)
-    kept = tf.ragged.boolean_mask(ids, ids.with_values(tf.gather(~is_long, ids.value_rowids())))
-    return Sentences(kept, is_long, vocabulary)

@@ -1,23 +1,57 @@
-"""Joining the translations of a paragraph's sentences."""
+"""Cutting a text into what is translated at a time, and joining the translations."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from keras_attnmem.search.hypotheses import IMPOSSIBLE
 from keras_attnmem.serving.signature import Arrays
+from keras_attnmem.text.literals import TAG, Literals
+from keras_attnmem.text.prose import DASH, LIST_MARK, split_blocks, split_prose
+from keras_attnmem.text.subwords import tidy
 
 
-def joined(found: Arrays, sentences: tf.RaggedTensor) -> Arrays:
-    """What the search `found` for each of `sentences`, as one row for each paragraph.
+class Parts(NamedTuple):
+    """`texts` `[batch, (parts)]` to translate, and for each of the flat values what stands `before`
+    and `after` it unchanged: the marks of a list, outer tags, and spaces."""
 
-    Scores add up, a flag holds if it does for any sentence, and the k-th candidate is made of the
-    k-th of each sentence. Line breaks between sentences are kept.
+    texts: tf.RaggedTensor
+    before: tf.Tensor
+    after: tf.Tensor
+
+
+def split(text: tf.Tensor, unit: str, kinds_kept: Sequence[str]) -> Parts:
+    """The "sentences" or "blocks" of `[batch]` strings. One without words stays as it is."""
+    parts = (split_prose if unit == "sentences" else split_blocks)(text, keeps_short_lines=True)
+    tag = TAG if "markup" in kinds_kept else r"\s"
+    pattern = rf"(?s)^((?:{LIST_MARK}|{tag}|\s)*)(.*?)((?:{tag}|\s)*)$"
+    before, texts, after = (
+        tf.strings.regex_replace(parts.values, pattern, rf"\{group}") for group in (1, 2, 3)
+    )
+    before += tf.strings.regex_replace(texts, rf"(?s)^({DASH})\pL.*|.*", r"\1")
+    texts = tf.strings.regex_replace(texts, rf"^{DASH}(\pL)", r"\1")
+    others = Literals.of(tidy(texts), kinds_kept).others()
+    has_words = tf.strings.regex_full_match(others, r".*[\pL\pN].*")
+    return Parts(
+        parts.with_values(tf.where(has_words, texts, "")),
+        tf.where(has_words, before, before + texts),
+        tf.where(tf.strings.regex_full_match(parts.values, r"(?s).*[\s>]"), after, " "),
+    )
+
+
+def joined(found: Arrays, parts: Parts) -> Arrays:
+    """What the search `found` for each of the `parts`, as one row for each text.
+
+    Scores add up, a flag holds if it does for any part, and the k-th candidate is made of the k-th
+    of each part.
     """
+    sentences = parts.texts
     rows, count = sentences.value_rowids(), sentences.nrows()
-    breaks = tf.strings.regex_replace(sentences.values, r"(?s)^.*\S|[^\n]", "")
-    gaps = tf.where(breaks == "", " ", breaks)
 
-    def text(parts: tf.Tensor, gaps: tf.Tensor) -> tf.Tensor:
-        whole = tf.strings.unsorted_segment_join(parts + gaps, rows, count)
+    def text(translations: tf.Tensor) -> tf.Tensor:
+        framed = parts.before[:, None] + translations + parts.after[:, None]
+        whole = tf.strings.unsorted_segment_join(framed, rows, count)
         return tf.strings.strip(tf.strings.regex_replace(whole, "([。｡！？]) ", r"\1"))
 
     def total(scores: tf.Tensor) -> tf.Tensor:
@@ -28,10 +62,11 @@ def joined(found: Arrays, sentences: tf.RaggedTensor) -> Arrays:
         for name, flags in found.items()
         if flags.dtype == tf.bool
     }
-    outputs |= {"translation": text(found["translation"], gaps), "score": total(found["score"])}
+    outputs["translation"] = text(found["translation"][:, None])[:, 0]
+    outputs["score"] = total(found["score"])
     if "attention" in found:
         outputs |= {
-            "candidates": text(found["candidates"], gaps[:, None]),
+            "candidates": text(found["candidates"]),
             "candidate_scores": total(found["candidate_scores"]),
             **_attention(found, sentences),
         }

@@ -11,14 +11,14 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.data.columns import Columns
-from keras_attnmem.data.held_out import hold_out, validation_set
+from keras_attnmem.data.held_out import validation_set
 from keras_attnmem.data.pairs import PlacedPair, as_pairs
 from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.errors import InputError
 from keras_attnmem.tasks.translate.augmentation import MadeUpWords, with_unknown_character
-from keras_attnmem.tasks.translate.inference import Tokenizer
 from keras_attnmem.tasks.translate.recipes import MAX_VOCABULARY, Sides
 from keras_attnmem.tasks.translate.settings import Settings
+from keras_attnmem.tasks.translate.tokenizer import Tokenizer
 from keras_attnmem.tasks.translate.training import Ids
 from keras_attnmem.text.more_subwords import extended
 from keras_attnmem.text.subwords import MAX_SUBWORDS, Subwords, tidy
@@ -36,7 +36,7 @@ def split(arguments: FitArguments, columns: Columns) -> tuple[list[PlacedPair], 
     if arguments.validation_data is not None:
         given = arguments.validation_data, arguments.encoding, "validation_data"
         return pairs, as_pairs(*given, columns=columns)
-    train, held = hold_out(range(len(pairs)), arguments.seed, limit=MAX_HELD_OUT)
+    train, held = arguments.hold_out(range(len(pairs)), limit=MAX_HELD_OUT)
     valid = validation_set(train, held)
     return [pairs[i] for i in sorted(train)], [pairs[i] for i in sorted(valid)]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_attnmem.tasks.translate.names import kinds_kept
+from keras_attnmem.tasks.translate.kept import kinds_kept, number_marks
 from keras_attnmem.tasks.translate.settings import Settings
 from keras_attnmem.text.prose import split_prose
 from keras_attnmem.text.subwords import WORD_START, Subwords, character_units
@@ -30,18 +30,16 @@ Sides = Sequence[list[str]]
 """The sources and the targets."""
 
 
-def completed(settings: Settings, texts: Sides, recipe_version: int) -> Settings:
+def completed(settings: Settings, texts: Sides) -> Settings:
     """`settings`, with the recipe's values for those that are not given."""
-    defaults: dict[str, Any] = RECIPES["sentences"] | {"vocabulary_size": MAX_VOCABULARY}
-    if recipe_version > 1:
-        name = settings.recipe or _recipe_for(texts, bool(settings.vocabulary_size))
-        copying = "on" if settings.model == "default" else "off"
-        defaults |= RECIPES[name] | {"recipe": name, "copying": copying}
-        if name == "few-sentences":
-            size = sum(len(text) for side in texts for text in side) // CHARACTERS_PER_SUBWORD
-            defaults["vocabulary_size"] = min(max(size, 200), MAX_VOCABULARY)
-        elif name == "characters":
-            del defaults["vocabulary_size"]
+    name = settings.recipe or _recipe_for(texts, bool(settings.vocabulary_size))
+    copying = "on" if settings.model == "default" else "off"
+    defaults: dict[str, Any] = RECIPES[name] | {"recipe": name, "copying": copying}
+    if name == "sentences":
+        defaults["vocabulary_size"] = MAX_VOCABULARY
+    elif name == "few-sentences":
+        size = sum(len(text) for side in texts for text in side) // CHARACTERS_PER_SUBWORD
+        defaults["vocabulary_size"] = min(max(size, 200), MAX_VOCABULARY)
     return dataclasses.replace(settings, **defaults | settings.given())
 
 
@@ -88,7 +86,7 @@ def _tags(texts: Sides) -> list[str]:
 
 def with_more_words(reading: dict[str, Any], sources: list[str]) -> dict[str, Any]:
     """A trained translator's `reading`, which if it restores case learns that of the new words."""
-    if not (forms := reading.get("usual_forms")):
+    if not (forms := reading["usual_forms"]):
         return reading
     known = {word.upper() for word in forms}
     more = [word for word in usual_forms(sources) if word.upper() not in known]
@@ -96,17 +94,28 @@ def with_more_words(reading: dict[str, Any], sources: list[str]) -> dict[str, An
 
 
 def new_reading(settings: Settings, texts: Sides) -> dict[str, Any]:
-    """How to read what these pairs lack: a paragraph, a sentence in capitals, or a new name."""
-    if settings.recipe in (None, "characters"):
-        return {}
+    """How to read what these pairs lack: a paragraph, a sentence in capitals, a new name or a
+    literal."""
+    reading: dict[str, Any] = {
+        "usual_forms": [],
+        "kinds_kept": [],
+        "kinds_masked": [],
+        "number_marks": {},
+    }
+    if settings.recipe == "characters":
+        return reading | {"parts": "texts"}
     sources = texts[0]
     sample = _sample(sources)
     num_paragraphs = sum(split_prose(tf.constant(sample)).row_lengths().numpy() > 1)
     is_ordinary_case = sum(map(str.isupper, sample)) < len(sample) / 50
+    kinds = kinds_kept(*texts)
+    literals = [kind for kind in kinds if kind != "names"]
     return {
-        "splits_paragraphs": bool(num_paragraphs < len(sample) / 4),
+        "parts": "sentences" if num_paragraphs < len(sample) / 4 else "blocks",
         "usual_forms": usual_forms(sources) if is_ordinary_case else [],
-        "kinds_kept": kinds_kept(*texts) if settings.is_copying and is_ordinary_case else [],
+        "kinds_kept": kinds if settings.is_copying and is_ordinary_case else literals,
+        "kinds_masked": literals if settings.is_copying else [],
+        "number_marks": number_marks(*texts) if "numbers" in kinds else {},
     }
 
 

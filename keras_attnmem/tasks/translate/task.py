@@ -15,11 +15,14 @@ from keras_attnmem.errors import InputError
 from keras_attnmem.models import EncoderDecoder
 from keras_attnmem.search.hypotheses import IMPOSSIBLE
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
+from keras_attnmem.tasks import verdicts
 from keras_attnmem.tasks.base import Metadata, Task
 from keras_attnmem.tasks.translate import preparation, recipes
-from keras_attnmem.tasks.translate.inference import REFUSAL, Tokenizer, TranslationGraph
+from keras_attnmem.tasks.translate.familiarity import Familiarity
+from keras_attnmem.tasks.translate.inference import REFUSAL, TranslationGraph
 from keras_attnmem.tasks.translate.metrics import bleu_metric, corpus_metrics, translation_metrics
 from keras_attnmem.tasks.translate.settings import WIDEST_BEAM, EvaluationOptions, Settings
+from keras_attnmem.tasks.translate.tokenizer import Tokenizer
 from keras_attnmem.tasks.translate.training import TranslationModule
 from keras_attnmem.text.alignment import by_word
 from keras_attnmem.text.more_subwords import parts_of_new
@@ -27,6 +30,9 @@ from keras_attnmem.text.subwords import MAX_SUBWORDS, Subwords
 from keras_attnmem.text.truecasing import Truecaser
 from keras_attnmem.training.arguments import FitArguments
 from keras_attnmem.training.module import Logs, fingerprint_of
+
+POOR_CHRF = 35
+_SAMPLE = ["A dog runs on the grass.", ""]
 
 
 class Translator(Task):
@@ -119,7 +125,7 @@ class Translator(Task):
 
     def _searching(self, width: int, explain: bool) -> Signature:
         graph = self._graph
-        sample = {"text": [self._sample, ""]}
+        sample = {"text": _SAMPLE}
         return Signature(
             lambda inputs: graph.translate(inputs["text"], width, explain),
             text_specs("text"),
@@ -127,7 +133,7 @@ class Translator(Task):
         )
 
     def _signatures(self) -> dict[str, Signature]:
-        graph, sample = self._graph, dict.fromkeys(["source", "target"], [self._sample, ""])
+        graph, sample = self._graph, dict.fromkeys(["source", "target"], _SAMPLE)
         return {
             "serving_default": self._searching(self.settings.beam_width, False),
             "explain": self._searching(self.settings.beam_width, True),
@@ -136,12 +142,17 @@ class Translator(Task):
 
     @property
     def _graph(self) -> TranslationGraph:
-        model = self.model
-        ratio, penalty = self._metadata["length_ratio"], self.settings.length_penalty
-        splits = self._metadata.get("splits_paragraphs", False)
-        kinds = self._metadata.get("kinds_kept", [])
+        model, metadata = self.model, self._metadata
+        familiarity = metadata["familiarity"] and Familiarity(**metadata["familiarity"])
         return TranslationGraph(
-            model, self._tokenizer, ratio, penalty, splits, self._truecaser, kinds
+            model,
+            self._tokenizer,
+            metadata["length_ratio"],
+            self.settings.length_penalty,
+            metadata["parts"],
+            self._truecaser,
+            metadata["kinds_kept"],
+            familiarity,
         )
 
     def _tables(self) -> list[Any]:
@@ -150,12 +161,14 @@ class Translator(Task):
 
     def _build(self, metadata: Metadata) -> None:
         super()._build(metadata)
-        source, target = _subwords_of(metadata)
-        self._tokenizer = Tokenizer(source, target, self.settings.is_copying)
-        forms = metadata.get("usual_forms")
+        self._tokenizer = self._tokenizer_of(_subwords_of(metadata), metadata)
+        forms = metadata["usual_forms"]
         self._truecaser = Truecaser(forms) if forms else None
-        self._sample = source.join(np.arange(3, len(source))[:12]).numpy().decode()
         self._model = EncoderDecoder(**metadata["network"])
+
+    def _tokenizer_of(self, subwords: list[Subwords], reading: Metadata) -> Tokenizer:
+        literals = reading["kinds_masked"], reading["number_marks"]
+        return Tokenizer(subwords[0], subwords[1], self.settings.is_copying, *literals)
 
     def _examples(self, data: Any, encoding: str, options: EvaluationOptions) -> list[Any]:
         columns = options.columns if any(options.columns) else self.settings.columns
@@ -180,25 +193,25 @@ class Translator(Task):
         train, valid = preparation.split(arguments, self.settings.columns)
         texts = [[pair[side] for pair in train] for side in (0, 1)]
         if inherited:
-            before = _subwords_of(inherited)
-            subwords = preparation.subwords_for_new_text(before, texts, self.settings)
+            subwords = before = _subwords_of(inherited)
+            if not arguments.keeps_network:
+                subwords = preparation.subwords_for_new_text(before, texts, self.settings)
+            reading = recipes.with_more_words(inherited, texts[0])
         else:
-            given = Settings.of(self._given)
-            self.settings = recipes.completed(given, texts, arguments.recipe_version)
+            self.settings = recipes.completed(self.settings, texts)
             subwords = recipes.new_subwords(self.settings, texts)
-        tokenizer = Tokenizer(subwords[0], subwords[1], self.settings.is_copying)
+            reading = recipes.new_reading(self.settings, texts)
+        tokenizer = self._tokenizer_of(subwords, reading)
         ids, kept = preparation.short_enough(tokenizer, train)
         valid = preparation.short_enough(tokenizer, valid)[1]
         ratios = (ids[1].row_lengths() / tf.maximum(ids[0].row_lengths(), 1)).numpy()
         least_ratio = inherited["length_ratio"] if inherited else 2.0
-        if inherited:
-            reading = recipes.with_more_words(inherited, texts[0])
-        else:
-            reading = recipes.new_reading(self.settings, texts)
+        familiarity = Familiarity.fit(texts[0], [pair.source for pair in valid])
         sizes = {"source_size": len(subwords[0]), "target_size": len(subwords[1])}
         self._build(
             {
                 **reading,
+                "familiarity": familiarity._asdict(),
                 "subwords": [base64.b64encode(side.model).decode() for side in subwords],
                 "length_ratio": max(float(np.quantile(ratios, 0.99)), least_ratio),
                 "network": sizes | self.settings.network(),
@@ -221,6 +234,14 @@ class Translator(Task):
             module.added_subwords = list(map(parts_of_new, before, subwords))
         module.fingerprint = fingerprint_of([pair[:2] for pair in [*train, *valid]])
         return module
+
+    def _verdict(self, best: dict[str, float]) -> str:
+        if "val_exact_match" not in best:
+            return verdicts.UNMEASURED
+        if self.settings.recipe == "characters":
+            return verdicts.of_accuracy(best["val_exact_match"])
+        finding = f"its BLEU is {best['val_bleu']:.1f} and its chrF {best['val_chrf']:.1f}, of 100"
+        return verdicts.verdict(finding, best["val_chrf"] < POOR_CHRF)
 
     def _validation(self, pairs: list[PlacedPair]) -> Callable[[], Logs]:
         sources, references, _ = zip(*pairs, strict=True)

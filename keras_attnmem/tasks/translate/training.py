@@ -54,10 +54,9 @@ class TranslationModule(AveragedModule):
         self._made_up_share = 0.05 if settings.recipe == "characters" else 0.2
         self._lengths = np.array([side.row_lengths().numpy() + 1 for side in train[::-1]])
         self._num_made_up, self._num_real = num_made_up, self._lengths.shape[1] - num_made_up
-        self._monitor = "val_chrf" if settings.recipe else "val_bleu"
         num_batches = len(list(self.sample(np.random.default_rng(seed))))
         least_steps = MIN_STEPS_PER_EPOCH
-        if settings.recipe not in (None, "sentences") and not epochs:
+        if settings.recipe != "sentences" and not epochs:
             least_steps = min(LONG_EPOCH_STEPS, 10 * num_batches + MIN_STEPS_PER_EPOCH)
         super().__init__(network, num_batches, epochs or DEFAULT_EPOCHS, seed, True, least_steps)
         options = {"beta_2": 0.98, "global_clipnorm": 1.0, "weight_decay": 0.1}
@@ -93,8 +92,8 @@ class TranslationModule(AveragedModule):
         return self._validate()
 
     def score(self, logs: Logs, is_last: bool) -> list[float] | None:
-        return [-logs[self._monitor], logs["val_loss"]]
+        return [-logs["val_chrf"], logs["val_loss"]]
 
     def early_stop(self, log: Sequence[Logs]) -> Stop | None:
-        waited = epochs_since_best(log, self._monitor, "max"), epochs_since_best(log, "val_loss")
+        waited = epochs_since_best(log, "val_chrf", "max"), epochs_since_best(log, "val_loss")
         return Stop.ENDED if min(waited) >= PATIENCE else None

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import keras_attnmem as ka
 from keras_attnmem.data import Pair, generate_pairs
-from keras_attnmem.tasks.translate import names, recipes
+from keras_attnmem.tasks.translate import kept, recipes
 from keras_attnmem.tasks.translate.augmentation import MadeUpWords
 from keras_attnmem.tasks.translate.metrics import translation_metrics
 from keras_attnmem.tasks.translate.settings import Settings
@@ -49,35 +49,29 @@ def sides(pairs):
     ],
 )
 def test_the_recipe_suits_the_data_and_keeps_what_is_given(pairs, given, recipe):
-    settings = recipes.completed(Settings(dropout=0, **given), sides(pairs), 2)
+    settings = recipes.completed(Settings(dropout=0, **given), sides(pairs))
     assert (settings.recipe, settings.dropout, settings.is_copying) == (recipe, 0, True)
-
-
-def test_a_run_that_format_1_began_keeps_its_defaults():
-    settings = recipes.completed(Settings(), sides(inflections(300)), 1)
-    assert (settings.units, settings.vocabulary_size, settings.copying) == (256, 4000, None)
-    assert recipes.new_reading(settings, [["A b."]] * 2) == {}
 
 
 def test_stems_are_spelled_out_and_tags_are_whole():
     texts = sides(inflections(300))
-    subwords, _ = recipes.new_subwords(recipes.completed(Settings(), texts, 2), texts)
+    subwords, _ = recipes.new_subwords(recipes.completed(Settings(), texts), texts)
     spelled = subwords.spell(subwords(["дом N;NOM;PL"])).to_list()[0]
     assert [piece.decode() for piece in spelled] == ["▁", *"дом", "▁N", ";NOM", ";PL"]
 
 
 def test_training_on_paragraphs_or_capitals_keeps_them():
     sources, settings = sides(SENTENCES)[0], Settings(recipe="sentences", copying="on")
-    assert all(recipes.new_reading(settings, [sources] * 2).values())
-    assert not any(
-        recipes.new_reading(settings, [[f"{s} {s}".upper() for s in sources]] * 2).values()
-    )
+    plain = recipes.new_reading(settings, [sources] * 2)
+    loud = recipes.new_reading(settings, [[f"{s} {s}".upper() for s in sources]] * 2)
+    assert plain["parts"] == "sentences" and plain["usual_forms"]
+    assert loud["parts"] == "blocks" and not loud["usual_forms"]
 
 
 def test_training_on_adds_to_the_words_that_are_known():
-    inherited = {"usual_forms": ["in"], "splits_paragraphs": False}
+    inherited = {"usual_forms": ["in"], "parts": "blocks"}
     found = recipes.with_more_words(inherited, ["In London"])
-    assert found == {"usual_forms": ["in", "London"], "splits_paragraphs": False}
+    assert found == {"usual_forms": ["in", "London"], "parts": "blocks"}
 
 
 @pytest.mark.parametrize(
@@ -89,16 +83,14 @@ def test_training_on_adds_to_the_words_that_are_known():
     ],
 )
 def test_the_data_says_whether_names_and_numbers_are_kept(target, kinds):
-    assert names.kinds_kept(["Now Zoë is 17."], [target]) == kinds
+    assert kept.kinds_kept(["Now Zoë is 17."], [target]) == [*kinds, "markup"]
 
 
-def test_missing_names_and_numbers_are_counted():
-    sources = tf.constant(["The Thames has 215 miles, Zoë.", "", "The 2 cats"])
-    translations = tf.constant([["215 (Zoë)", "2150, Zoëa"], ["", ""], ["Deux chats", ""]])
-    known = Truecaser(["the", "Thames"]).table
-    found = names.count_missing(sources, translations, ["names", "numbers"], known)
-    assert found.numpy().tolist() == [[0, 2], [0, 0], [0, 0]]
-    assert not names.count_missing(sources[1:], translations[1:], ["names"], known).numpy().any()
+def test_missing_names_are_counted():
+    sources = tf.constant(["The Thames is long, Zoë.", "", "The cats"])
+    translations = tf.constant([["(Zoë)", "Zoëa"], ["", ""], ["Les chats", ""]])
+    found = kept.count_missing_names(sources, translations, Truecaser(["the", "Thames"]).table)
+    assert found.numpy().tolist() == [[0, 1], [0, 0], [0, 0]]
 
 
 def test_a_made_up_word_never_lands_inside_a_real_one():

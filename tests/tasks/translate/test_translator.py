@@ -213,3 +213,25 @@ def test_a_time_limit_cuts_an_epoch_and_the_same_command_finishes_it(tmp_path, c
     assert "alignment" not in ka.load(tmp_path / "cut").explain("One line.")
     with pytest.raises(ka.InputError, match="own schedule"):
         ka.Translator().fit([("a", "b")], callbacks=[keras.callbacks.ReduceLROnPlateau()])
+
+
+@pytest.mark.parametrize("literal", ["{{user.city}}", "https://a.org/b?c=1", "-1.5", "%(n)d"])
+def test_a_literal_comes_through_or_a_stored_translator_reports_it(literal, translator):
+    source = f"The red cat sees the {literal}."
+    reply = translator.predict(source)
+    assert literal in reply["translation"] and reply["status"] == "ok"
+    stored = ka.load(FIXTURES / "format-1" / "translate.keras").predict(source)
+    assert "is not in the translation" in stored["status"]
+
+
+def test_lists_and_headings_keep_their_lines(translator):
+    form = "# {}\n- {}\n- <b>{}</b>\n\n1. {}"
+    sources = [source.rstrip(".") for source in SOURCES[:4]]
+    assert translator.translate(form.format(*sources)) == form.format(
+        *translator.translate(sources)
+    )
+
+
+def test_another_language_is_not_ok(translator):
+    for reply in translator.predict([*TARGETS[:5], "xqzv jjkw"]):
+        assert "unlike the training text" in reply["status"]
