@@ -76,7 +76,8 @@ def main():
     tasks = [task for task in args.tasks if training[task]]
 
     errors, seconds = [], 0.0
-    print("| Task | Error % | Held out | Restarts | With new words |\n|---|---|---|---|---|")
+    print("| Task | Error % | Held out | Restarts | Right but declined % | With new words |")
+    print("|---|---|---|---|---|---|")
     for group in [tasks] if args.kind in ("joint", "dnc") else [[task] for task in tasks]:
         keras.backend.clear_session()
         answerer = QuestionAnswerer(
@@ -92,13 +93,17 @@ def main():
         seconds += result["log"][-1]["seconds"]
         for task in group:
             (test,) = files(args.data, task, "test")
-            errors.append(100 - 100 * answerer.evaluate(test)["accuracy"])
+            found = answerer.evaluate(test)
+            errors.append(100 - 100 * found["accuracy_without_threshold"])
+            declined = 100 - 100 * found["accuracy"] / found["accuracy_without_threshold"]
             cells = [task, f"{errors[-1]:.1f}", f"{100 - 100 * result['best']['val_accuracy']:.1f}"]
-            cells += [result["log"][-1]["restart"], ""]
+            cells += [result["log"][-1]["restart"], f"{declined:.1f}", ""]
             if task in RENAMED_TASKS and args.kind != "dnc":
                 rng = random.Random(0)
                 new = [renamed(example, rng) for example in read_stories(test)]
-                cells[-1] = f"{100 - 100 * answerer.evaluate(new)['accuracy']:.1f}"
+                cells[-1] = (
+                    f"{100 - 100 * answerer.evaluate(new)['accuracy_without_threshold']:.1f}"
+                )
             if args.export:
                 stories, questions, *_ = zip(*read_stories(test), strict=True)
                 cells += [agreement(answerer, {"story": stories, "question": questions}, "answer")]

@@ -40,7 +40,9 @@ for task in args.tasks:
     )["log"][-1]
     tests = [file for file in (files["tst"], files["tst-OOV"]) if file]
     cells = [
-        "{accuracy:.1%} ({dialog_accuracy:.1%})".format(**agent.evaluate(file)) for file in tests
+        "{accuracy_without_threshold:.1%} ({dialog_accuracy_without_threshold:.1%}), "
+        "{accuracy:.1%} by default".format(**agent.evaluate(file))
+        for file in tests
     ]
     cells += [same_from_export(agent, tests)] if args.export else []
     print(

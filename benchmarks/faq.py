@@ -9,13 +9,13 @@ DATA is the folder that holds `faq` and `banking77`. Recipes are chosen on `dev`
 
 import argparse
 import collections
+import csv
 import logging
 import time
 import warnings
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_union
 from sklearn.svm import LinearSVC
@@ -26,8 +26,10 @@ from keras_attnmem.tasks.respond.memory import messages_per_response
 from keras_attnmem.training.calibration import logistic_regression
 
 WRITTEN = Path(__file__).with_name("data")
-"""Model-written and model-labelled: a gym's table with one wording for each of its 36 answers, and
-messages as people type them in a chat, for that table and for `sofmattress`."""
+"""Model-written and model-labelled: five tables with one wording for each answer, and messages as
+people type them in a chat, for those and for `sofmattress` and `powerplay11`."""
+PROBED = ("hotel", "clinic", "software", "phone")
+"""Their messages are of five kinds: paraphrase, near miss, negation, off-topic and gibberish."""
 
 
 def read(path):
@@ -51,9 +53,40 @@ def with_unanswerable(train, asked):
     return [pair for pair in train if pair.response not in gone], asked[:300]
 
 
+def probes(name):
+    """The table, and each message with its response and its kind."""
+    train = read(WRITTEN / f"{name}-train.csv")
+    with open(WRITTEN / f"{name}-dev.csv", encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    responses = {str(number): pair.response for number, pair in enumerate(train, 1)} | {"": ""}
+    asked = [(row["message"], responses[row["row"]], row["kind"]) for row in rows]
+    rng = np.random.default_rng(0)
+    return train, asked + [(retyped(message, rng), said, "retyped") for message, said in train]
+
+
+def retyped(message, rng):
+    """`message` with a slip in its longest word, between courtesies, or without its start."""
+    words = message.rstrip("?").split()
+    longest = max(words, key=len)
+    place = rng.integers(1, len(longest) - 1)
+    slip = longest[:place] + longest[place + 1] + longest[place] + longest[place + 2 :]
+    forms = [
+        message.replace(longest, slip),
+        message.replace(longest, longest[:place] + longest[place + 1 :]),
+        f"{rng.choice(['Hi,', 'Sorry to bother you.', 'Quick question:'])} {message} Thanks",
+        " ".join(words[-max(len(words) // 2, 2) :]).lower(),
+    ]
+    return forms[rng.integers(len(forms))]
+
+
 def dev_sets(data):
+    """The name, the table, and the messages to ask."""
+    for name in PROBED:
+        train, asked = probes(name)
+        yield name, train, [row[:2] for row in asked]
     yield "gym", read(WRITTEN / "gym-train.csv"), read(WRITTEN / "gym-dev.csv")
-    yield "chat", read(data / "faq/sofmattress-train.csv"), read(WRITTEN / "sofmattress-dev.csv")
+    for name in ("sofmattress", "powerplay11"):
+        yield name, read(data / "faq" / f"{name}-train.csv"), read(WRITTEN / f"{name}-dev.csv")
     for name, counts in (("sofmattress", (2, 10)), ("powerplay11", (1, 6))):
         pairs = read(data / "faq" / f"{name}-train.csv")
         for count in counts:
@@ -92,7 +125,7 @@ def trained(pairs, encoder):
 
 
 def table(sets, args):
-    print("| Set | Seconds | Accuracy | SVM | AUROC | Overall: best threshold | At 0.5 |")
+    print("| Set | Seconds | At threshold 0 | SVM | By default | AUROC | Overall | At best |")
     for name, train, asked in sets:
         if args.sets and name not in args.sets:
             continue
@@ -100,29 +133,35 @@ def table(sets, args):
         responder = trained(train, args.encoder)
         cells = [name, f"{time.perf_counter() - started:.0f}"]
         found = responder.evaluate(asked, empty_responses="decline")
-        cells += [f"{100 * x:.1f}" for x in (found["accuracy"], linear_svm(train, asked))]
+        scores = found["accuracy_without_threshold"], linear_svm(train, asked), found["accuracy"]
+        cells += [f"{100 * x:.1f}" for x in scores]
         if "auroc" in found:
             overall = {t: 100 * row["overall_accuracy"] for t, row in found["thresholds"].items()}
             best = max(overall.keys() - {"0.0"}, key=overall.get)
-            cells += [f"{found['auroc']:.3f}", f"{overall[best]:.1f} ({best})"]
-            cells += [f"{overall['0.5']:.1f}"]
+            cells += [f"{found['auroc']:.3f}"]
+            cells += [f"{100 * found['overall_accuracy']:.1f} ({found['threshold']})"]
+            cells += [f"{overall[best]:.1f} ({best})"]
         print("|", " | ".join(cells), "|", flush=True)
 
 
 def calibrate(args):
-    """The two model-written sets count three times, as they are most like real use."""
+    """Model-written messages count three times, as they are most like real use. Near misses and
+    negations count three times that, since they are few and an answer to them misleads most."""
     rows = {False: [], True: []}
     for name, train, asked in dev_sets(args.data):
-        messages, expected = zip(*asked, strict=True)
-        found = trained(train, args.encoder)._graph().evidence(tf.constant(messages))
-        is_right = found["response"].numpy() == [text.encode() for text in expected]
-        own = list(zip(found["evidence"].numpy(), map(bool, expected), is_right, strict=True))
-        rows[messages_per_response(train) > 1] += own * (3 if name in ("gym", "chat") else 1)
+        kinds = [row[2] for row in probes(name)[1]] if name in PROBED else [None] * len(asked)
+        replies = trained(train, args.encoder)._without_threshold(asked)
+        for reply, (_, expected), kind in zip(replies, asked, kinds, strict=True):
+            weight = (1 if "," in name else 3) * (3 if kind in ("near miss", "negation") else 1)
+            if reply["confidence"] > 0:
+                row = reply["evidence"], bool(expected), reply["response"] == expected
+                rows[messages_per_response(train) > 1] += [row] * weight
     for has_several, own in rows.items():
         x, is_answerable, is_right = map(np.array, zip(*own, strict=True))
-        problems = (x, is_answerable), (x[is_answerable], is_right[is_answerable])
-        fitted = [logistic_regression(*problem, np.zeros(3), 0.3) for problem in problems]
-        print(f"Several messages for a response: {has_several}.", np.round(fitted, 2).tolist())
+        answerable = logistic_regression(x, is_answerable, 0, 0.3)
+        right = logistic_regression(x[is_answerable, :3], is_right[is_answerable], 0, 0.3)
+        fitted = [np.round(part, 2).tolist() for part in (answerable[:3], right, answerable[3:])]
+        print(f"Several messages for a response: {has_several}.", *fitted)
 
 
 if __name__ == "__main__":

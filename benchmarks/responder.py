@@ -24,6 +24,7 @@ from keras_attnmem.tasks.respond.settings import RECOMMENDED_ENCODER
 def trained(pairs, **settings):
     started, responder = time.perf_counter(), Responder(**settings)
     responder.fit(pairs, verbose=False)
+    responder.threshold = 0
     print(f"Trained on {len(pairs):,} pairs in {time.perf_counter() - started:.0f} s")
     return responder
 

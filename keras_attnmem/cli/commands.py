@@ -34,6 +34,7 @@ from keras_attnmem.tasks.base import load
 from keras_attnmem.tasks.options import Options
 from keras_attnmem.tasks.respond.settings import MAX_CANDIDATES, TableOptions
 from keras_attnmem.tasks.translate.settings import ColumnOptions
+from keras_attnmem.training.arguments import FitArguments
 
 
 def demo(args: Namespace) -> None:
@@ -45,16 +46,18 @@ def train(args: Namespace) -> None:
     task_class = registry.task_class(args.task_name)
     task = task_class(**_given(args, task_class.Settings))
     data, valid = args.train, args.valid
-    files = {name: file for name in task.file_options if (file := getattr(args, name))}
+    file_options = task.Settings.file_options
+    files = {name: file for name in file_options if (file := getattr(args, name))}
     if splits := _dataset(args, data):
         data, valid = splits["train"], valid or splits.get("validation")
-        files = {k: v for k, v in splits.files.items() if k in task.file_options} | files
-    elif task.reads_data and not (data or "source" in task.file_options):
+        files = {k: v for k, v in splits.files.items() if k in file_options} | files
+    elif task.Settings.reads_data and not (data or "source" in file_options):
         raise InputError("There is nothing to learn from. Add --train FILE or --dataset NAME.")
     with strategy.scope():
-        result = task.fit(
+        arguments = FitArguments(
             data,
             valid,
+            files,
             epochs=args.epochs,
             restarts=args.restarts,
             seed=args.seed,
@@ -63,16 +66,17 @@ def train(args: Namespace) -> None:
             start_from=args.start_from,
             run_folder=args.out,
             encoding=args.encoding,
-            **files,
         )
+        result = task._fit_or_stay(arguments)
     if not result["finished"]:
         print("The time ran out. The same command trains on from here.", file=sys.stderr)
     print_metrics({"run": args.out, **result["best"]})
+    print(result["verdict"])
 
 
 def evaluate(args: Namespace) -> None:
-    task, data = load(args.run), _examples(args)
-    if task.reads_data and data is None:
+    task, data = _with_threshold(args), _examples(args)
+    if task.Settings.reads_data and data is None:
         raise InputError(f"The task {task.name!r} needs examples. Add --data FILE or --dataset.")
     options = {"encoding": args.encoding, **_evaluation_options(args, task)}
     if args.mistakes:
@@ -261,7 +265,7 @@ def _dataset(args: Namespace, files: Any) -> Any:
 def _evaluation_options(args: Namespace, task: Any) -> dict[str, Any]:
     """Those of every task that were given, so that `task` can refuse what it does not know."""
     given = _given(args, *(registry.settings_class(n).EvaluationOptions for n in registry.TASKS))
-    for field in dataclasses.fields(task.EvaluationOptions):
+    for field in dataclasses.fields(task.Settings.EvaluationOptions):
         if field.name in given:
             with contextlib.suppress(ValueError):  # The task then names what it expects.
                 given[field.name] = field.metadata["kind"](given[field.name])

@@ -50,6 +50,7 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument(
         "--mistakes", metavar="FILE", help="write the wrong examples to a .xlsx, .csv or .tsv file"
     )
+    _add_threshold(sub)
     _add_evaluation_options(sub)
 
     summary = "answer JSON Lines on standard input, or ask at a prompt on a terminal"
@@ -155,7 +156,7 @@ def _add_dataset(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_threshold(parser: argparse.ArgumentParser) -> None:
-    help = "decline below this confidence, in place of the run's threshold"
+    help = "decline below this confidence, in place of the run's threshold; 0 never does"
     parser.add_argument("--threshold", type=float, metavar="X", help=help)
 
 

@@ -48,12 +48,13 @@ def explain(
     table = {"message_column": message_column, "response_column": response_column}
     table |= {"headings": headings, "empty_responses": empty_responses}
     table |= {"source_column": source_column, "target_column": target_column}
-    options = task.EvaluationOptions.of({k: v for k, v in table.items() if v is not None})
+    options = task.Settings.EvaluationOptions.of({k: v for k, v in table.items() if v is not None})
     checks.integer("limit", limit, high=MAX_EXAMPLES)
-    if task.reads_data != (data is not None):
-        needs = "needs examples to draw: add" if task.reads_data else "makes its own examples: omit"
+    reads_data = task.Settings.reads_data
+    if reads_data != (data is not None):
+        needs = "needs examples to draw: add" if reads_data else "makes its own examples: omit"
         raise InputError(f"The task {task.name!r} {needs} `data`.")
-    if not task.reads_data:
+    if not reads_data:
         return Report([_algorithm(task, seed) for seed in range(min(limit, _GENERATED_EXAMPLES))])
     if task.name not in _VIEWS:
         raise InputError(f"The task {task.name!r} has no picture of its attention.")

@@ -29,7 +29,7 @@ def rows_of(out):
 @pytest.mark.parametrize("model", [NGRAMS, EXPORTED / "lm", EXPORTED / "lm" / "1"])
 def test_a_bad_line_gets_an_error_row_and_other_fields_pass_through(command, model):
     asked = [
-        {"id": 1, "text": "a", "status": "mine"},
+        {"id": 1, "text": "", "status": "mine"},
         {"id": 2, "text": 5},
         {"id": 3},
         {"text": ""},

@@ -1,11 +1,14 @@
 """From a raw history and message to a response, in TensorFlow ops."""
 
+from collections.abc import Sequence
+
 import tensorflow as tf
 
 from keras_attnmem.models.dialog_network import DialogNetwork
 from keras_attnmem.serving.signature import Arrays
+from keras_attnmem.tasks.declining import calibrated, reply
+from keras_attnmem.tasks.dialog.values import ValueCheck
 from keras_attnmem.text.dialog_features import DialogFeatures, Slots
-from keras_attnmem.text.labels import most_probable
 
 
 class DialogGraph:
@@ -16,9 +19,11 @@ class DialogGraph:
         network: DialogNetwork,
         features: DialogFeatures,
         candidates: list[str],
+        values: list[list[str]],
         max_history: int,
     ) -> None:
         self._network, self._features = network, features
+        self.value_check = ValueCheck(values)
         self._candidates, self._max_slots = candidates, max_history + 1
         self._candidate_features, self.candidate_entities = features.of_candidates(
             tf.constant(candidates)
@@ -44,12 +49,19 @@ class DialogGraph:
             "entity_types": types,
         }
 
-    def respond(self, history: tf.Tensor, message: tf.Tensor, explain: bool = False) -> Arrays:
+    def respond(
+        self, inputs: Arrays, threshold: float, calibration: Sequence[float], explain: bool = False
+    ) -> Arrays:
         """The signatures `serving_default` and `explain`."""
-        slots = self.slots(history, message)
+        slots = self.slots(inputs["history"], inputs["message"])
         logits, attention = self._network(self.inputs(slots.features, slots.entities))
-        text, confidence = most_probable(logits, self._candidates)
-        outputs = {"response": text, "confidence": confidence, "status": slots.status}
+        chances = tf.nn.softmax(tf.cast(logits, tf.float32))
+        chances = tf.where(self.value_check(slots.texts), chances, -1.0)
+        text, chance = tf.gather(self._candidates, tf.argmax(chances, 1)), tf.reduce_max(chances, 1)
+        confidence = tf.where(slots.is_unknown | (chance < 0), 0.0, calibrated(chance, calibration))
+        reasons = {"every reply has details of another conversation": chance < 0}
+        notes = {"the message has no known word": slots.is_unknown} | slots.notes
+        outputs = reply("response", text, confidence, threshold, reasons, notes)
         if explain:
             counts = slots.texts.row_lengths()
             outputs |= {

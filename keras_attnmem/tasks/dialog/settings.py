@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from keras_attnmem.tasks.options import TaskSettings, option
+from keras_attnmem.tasks.options import TaskSettings, option, threshold_option
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,3 +22,4 @@ class Settings(TaskSettings):
     dropout: float = option(float, "the share of the query dropped", 0.1, below=1)
     learning_rate: float = option(float, "Adam's highest learning rate", 0.002)
     batch_size: int = option(int, "turns of average length in a batch", 64, high=4096)
+    threshold: float | None = threshold_option()

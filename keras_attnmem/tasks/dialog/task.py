@@ -9,18 +9,21 @@ import tensorflow as tf
 
 from keras_attnmem.data.dialogs import Fact, Turn, as_candidates, as_facts, as_turns
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
-from keras_attnmem.data.held_out import hold_out, validation_set
+from keras_attnmem.data.held_out import validation_set
 from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.errors import InputError
 from keras_attnmem.models.dialog_network import DialogNetwork
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
-from keras_attnmem.tasks.base import Metadata, Task
+from keras_attnmem.tasks.base import Metadata
+from keras_attnmem.tasks.declining import DecliningTask
 from keras_attnmem.tasks.dialog.inference import DialogGraph
 from keras_attnmem.tasks.dialog.settings import Settings
 from keras_attnmem.tasks.dialog.training import DialogModule, Encoded
+from keras_attnmem.tasks.dialog.values import private_values
 from keras_attnmem.text import split_words
 from keras_attnmem.text.dialog_features import DialogFeatures
 from keras_attnmem.text.vocabulary import count_words, report_coverage
+from keras_attnmem.text.words import words_or_signs
 from keras_attnmem.training.arguments import FitArguments
 from keras_attnmem.training.module import fingerprint_of
 
@@ -29,18 +32,23 @@ MAX_TYPES = 256
 _ENCODE_BATCH_SIZE = 1024
 
 
-class DialogAgent(Task):
+class DialogAgent(DecliningTask):
     """Chooses the next response in a dialog from a list of candidates.
 
     Data is a file in the format of dialog bAbI, or `(history, message, response)` triples. `fit`
     also takes `candidates=`, a file or list of further responses, and `kb=`, a file or list of
     `(subject, relation, value)` facts. Entities of the knowledge base need not occur in training.
 
+    A reply of training that holds a name, a number or an address is given only in a conversation
+    that holds it too, unless the knowledge base does, or it is a listed candidate or a stock reply.
+
     A history is one string. Each turn is a line `user<TAB>bot`, and any other line is an API
     result. In a history without tabs, the user and the bot take turns by line, the bot last.
 
     Args:
         max_history: how many of the last utterances and API results count.
+        threshold: decline below this confidence. By default it is chosen on validation, and 0
+            never declines. It can be changed after training.
         units, num_hops, dropout, learning_rate, batch_size: changes to the training.
     """
 
@@ -51,7 +59,7 @@ class DialogAgent(Task):
     Settings = Settings
 
     def predict(self, history: Texts, message: Texts) -> Any:
-        """The `response`, its probability as `confidence`, and a `status` of `ok` or what was cut.
+        """The `response`, its `confidence`, and a `status`. A declined response is empty.
 
         Two strings give one dict. Lists give a list of dicts; a string beside a list is repeated.
         """
@@ -72,18 +80,21 @@ class DialogAgent(Task):
         return as_turns(data, encoding)
 
     def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
-        histories, messages, responses, opens = zip(*as_turns(data, encoding), strict=True)
-        rows = self.predict(histories, messages)
-        right = np.array(
-            [row["response"] == text for row, text in zip(rows, responses, strict=True)]
-        )
-        dialogs = np.split(right, np.flatnonzero(opens[1:]) + 1)
-        return {
-            "accuracy": float(right.mean()),
-            "dialog_accuracy": float(np.mean([dialog.all() for dialog in dialogs])),
-            "num_examples": len(rows),
-            "num_cut": sum(row["status"] != "ok" for row in rows),
+        turns = as_turns(data, encoding)
+        outcomes = self._outcomes(turns)
+        starts = np.flatnonzero([turn.opens_dialog for turn in turns[1:]]) + 1
+        metrics: Arrays = {}
+        for suffix, threshold in (("", self.threshold), ("_without_threshold", 0.0)):
+            right = outcomes.right(threshold)
+            whole = [dialog.all() for dialog in np.split(right, starts)]
+            metrics[f"accuracy{suffix}"] = float(right.mean())
+            metrics[f"dialog_accuracy{suffix}"] = float(np.mean(whole))
+        metrics |= {
+            "num_examples": len(turns),
+            "num_cut": int(outcomes.is_cut.sum()),
+            "num_declined": int(np.sum(~outcomes.answered(self.threshold))),
         }
+        return metrics | self._threshold_metrics(outcomes)
 
     def _prepare(self, arguments: FitArguments, inherited: Metadata | None) -> DialogModule:
         encoding = arguments.encoding
@@ -92,12 +103,14 @@ class DialogAgent(Task):
             train, valid = _split(turns, arguments)
         else:
             valid = as_turns(arguments.validation_data, encoding, "validation_data")
-        responses = [
-            *(turn.response for turn in turns),
-            *as_candidates(arguments.files.get("candidates", []), encoding),
-            *(inherited["candidates"] if inherited else []),
-        ]
-        candidates = list(dict.fromkeys(responses))
+        listed = as_candidates(arguments.files.get("candidates", []), encoding)
+        said = list(dict.fromkeys(turn.response for turn in turns))
+        candidates = list(dict.fromkeys([*said, *listed, *(inherited or {}).get("candidates", [])]))
+        if inherited and arguments.keeps_network and len(candidates) > len(inherited["candidates"]):
+            raise InputError(
+                f"{arguments.run_folder} holds another run, which differs in: data. Choose another "
+                "folder, or repeat that run's command to resume it."
+            )
         if len(candidates) > MAX_CANDIDATES:
             raise InputError(
                 f"There are {len(candidates):,} candidates, of at most {MAX_CANDIDATES:,}."
@@ -108,7 +121,20 @@ class DialogAgent(Task):
             report_coverage(counts, [*features["words"], *features["entities"]])
         else:
             features = _new_features(counts, kb)
-        self._build({"features": features, "candidates": candidates})
+        values = (
+            dict(zip(inherited["candidates"], inherited["values"], strict=True))
+            if inherited
+            else {}
+        )
+        found = private_values(turns, said, set(features["entities"]))
+        values |= dict(zip(said, found, strict=True)) | {text: [] for text in listed}
+        self._build(
+            {
+                "features": features,
+                "candidates": candidates,
+                "values": [values[text] for text in candidates],
+            }
+        )
 
         named = set(self._features.entities(tf.constant(list(counts), tf.string)).numpy())
         rows = self._graph.candidate_entities.to_list()
@@ -116,13 +142,14 @@ class DialogAgent(Task):
             self.model,
             self._graph.inputs,
             self._encode(train),
-            self._encode(valid),
+            self._encode(validation_set(train, valid)),
             np.array([named.issuperset(row) for row in rows]),
             self.settings,
             arguments.epochs,
             arguments.seed,
         )
-        module.fingerprint = fingerprint_of(self._metadata, train, valid)
+        module.fingerprint = fingerprint_of(turns, valid, listed, kb)
+        module.held_out = valid
         return module
 
     def _encode(self, turns: Sequence[Turn]) -> Encoded:
@@ -145,42 +172,38 @@ class DialogAgent(Task):
         self._features = features = DialogFeatures(**metadata["features"])
         counts = features.size, features.num_types, len(candidates), features.num_seen_entities
         self._model = DialogNetwork(*counts, settings.units, settings.num_hops, settings.dropout)
-        self._graph = DialogGraph(self._model, features, candidates, settings.max_history)
+        values, most = metadata["values"], settings.max_history
+        self._graph = DialogGraph(self._model, features, candidates, values, most)
 
     def _tables(self) -> list[Any]:
-        return [self._features.words.table, self._features.entities.table]
+        features, values = self._features, self._graph.value_check.vocabulary
+        return [features.words.table, features.entities.table, values.table]
+
+    def _answer(self, inputs: Arrays, threshold: float, explain: bool = False) -> Arrays:
+        self._stored()
+        return self._graph.respond(inputs, threshold, self._calibration, explain)
 
     def _signatures(self) -> dict[str, Signature]:
         self._stored()
-        graph = self._graph
-        specs, said = (
-            text_specs(*self.input_names),
-            " ".join(self._metadata["features"]["words"][-5:]),
-        )
-        sample = {"history": [f"{said}\t{said}".encode(), b""], "message": [said.encode(), b""]}
+        specs = text_specs(*self.input_names)
+        sample = {"history": ["hi\thello", ""], "message": ["can you book a table", ""]}
         return {
-            "serving_default": Signature(lambda x: graph.respond(**x), specs, sample),
-            "explain": Signature(lambda x: graph.respond(**x, explain=True), specs, sample),
+            "serving_default": Signature(lambda x: self._answer(x, self.threshold), specs, sample),
+            "explain": Signature(lambda x: self._answer(x, self.threshold, True), specs, sample),
         }
 
 
 def _split(turns: list[Turn], arguments: FitArguments) -> tuple[list[Turn], list[Turn]]:
     """The turns to train on, and those of the whole dialogs to validate on."""
     dialogs = np.cumsum([turn.opens_dialog for turn in turns]).tolist()
-    if arguments.split_version > 1:
-        held = set(hold_out(dialogs, arguments.seed, groups=dialogs)[1])
-    else:
-        order = np.random.default_rng(arguments.seed).permutation(dialogs[-1] + 1)
-        held = set(np.flatnonzero(order % 10 == 0).tolist()) if dialogs[-1] >= 20 else set()
-    train = [turn for turn, dialog in zip(turns, dialogs, strict=True) if dialog not in held]
-    valid = [turn for turn, dialog in zip(turns, dialogs, strict=True) if dialog in held]
-    return train, validation_set(train, valid)
+    train, valid = arguments.hold_out(range(len(turns)), groups=dialogs)
+    return [turns[row] for row in sorted(train)], [turns[row] for row in sorted(valid)]
 
 
 def _count_words(turns: Sequence[Turn]) -> Counter[str]:
     """Of the distinct lines, since each history repeats the turns before it."""
     lines = {line for turn in turns for text in turn[:3] for line in text.split("\n")}
-    return count_words([split_words(tf.constant(sorted(lines), tf.string))])
+    return count_words([words_or_signs(tf.constant(sorted(lines), tf.string))])
 
 
 def _new_features(counts: Counter[str], kb: Sequence[Fact]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ MAX_TOKENS = 1000
 """In one text given to `predict`, `score` or an export. `evaluate` has no limit."""
 REFUSAL = f"refused: over {MAX_TOKENS} tokens"
 ZERO = "zero probability"
+UNKNOWN = "most words are unknown"
 MAX_BYTES = 200_000
 
 
@@ -25,6 +26,15 @@ def is_zero(log_probs: Any) -> Any:
     """Where `log_probs` are the floor that stands for a probability of 0. Below it is the unknown
     word of an ARPA file that lists none."""
     return (log_probs < LOG_FLOOR + 1) & (log_probs > LOG_FLOOR - 0.01)
+
+
+def mostly_unknown(ids: tf.RaggedTensor) -> tf.Tensor:
+    """For each row. Its score is then that of `<unk>`, and says little of the text."""
+    unknown, words = (
+        tf.reduce_sum(tf.cast(flags, tf.int32), axis=1)
+        for flags in (ids == UNKNOWN_WORD, ids != SENTENCE_END)
+    )
+    return 2 * unknown > words
 
 
 def score_rows(
@@ -44,6 +54,7 @@ def score_rows(
     notes = {
         REFUSAL: is_long,
         "invalid UTF-8 replaced": repair(text) != text,
+        UNKNOWN: mostly_unknown(ragged) & ~is_long,
         ZERO: tf.reduce_any(is_zero(log_probs), axis=1),
     }
     outputs = {

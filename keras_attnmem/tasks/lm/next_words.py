@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from keras_attnmem.constants import SENTENCE_END, SENTENCE_START
 from keras_attnmem.serving.signature import Arrays
-from keras_attnmem.tasks.lm.inference import MAX_BYTES, MAX_TOKENS, REFUSAL
+from keras_attnmem.tasks.lm.inference import MAX_BYTES, MAX_TOKENS, REFUSAL, UNKNOWN, mostly_unknown
 from keras_attnmem.tasks.lm.mixture import LanguageMixture
 from keras_attnmem.text.corpus_tokens import CorpusTokens
 from keras_attnmem.text.status import status_of
@@ -35,8 +35,13 @@ def next_words(mixture: LanguageMixture, tokens: CorpusTokens, text: tf.Tensor) 
     specs = tf.TensorSpec([count]), tf.TensorSpec([count], tf.int32)
     rows = tf.range(ids.nrows())
     chances, words = tf.map_fn(best, rows, fn_output_signature=specs, parallel_iterations=1)
+    notes = {
+        REFUSAL: is_long,
+        "invalid UTF-8 replaced": repair(text) != text,
+        UNKNOWN: mostly_unknown(ids) & ~is_long,
+    }
     return {
         "words": tf.where(is_long[:, None], "", tf.gather(tokens.names, words)),
         "probabilities": tf.where(is_long[:, None], 0.0, chances),
-        "status": status_of({REFUSAL: is_long, "invalid UTF-8 replaced": repair(text) != text}),
+        "status": status_of(notes),
     }

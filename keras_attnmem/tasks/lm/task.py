@@ -24,6 +24,7 @@ from keras_attnmem.models.ngram_counts import Level, estimate
 from keras_attnmem.models.ngram_model import NgramModel
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
 from keras_attnmem.storage.files import replacing
+from keras_attnmem.tasks import verdicts
 from keras_attnmem.tasks.base import Metadata, Task
 from keras_attnmem.tasks.lm.inference import (
     MAX_TOKENS,
@@ -37,7 +38,7 @@ from keras_attnmem.tasks.lm.mixture import LanguageMixture
 from keras_attnmem.tasks.lm.next_words import next_words
 from keras_attnmem.tasks.lm.settings import LARGEST_VOCABULARY, NEURAL_VOCABULARY, Settings
 from keras_attnmem.tasks.lm.training import LanguageModule
-from keras_attnmem.text.corpus_tokens import CorpusTokens, split_tokens
+from keras_attnmem.text.corpus_tokens import CorpusTokens, split_lines, split_tokens
 from keras_attnmem.text.vocabulary import count_words, report_coverage
 from keras_attnmem.training.arguments import FitArguments
 from keras_attnmem.training.module import fingerprint_of
@@ -187,7 +188,9 @@ class LanguageModel(Task):
 
     def _split(self, lines: Sequence[str]) -> list[tf.RaggedTensor]:
         parts = in_batches(lines, _LINES_AT_ONCE)
-        return [split_tokens(tf.constant(part), self.settings.tokens) for part in parts]
+        return [
+            split_tokens(split_lines(tf.constant(p)).values, self.settings.tokens) for p in parts
+        ]
 
     def _stream(
         self, parts: list[tf.RaggedTensor], tokens: CorpusTokens | None = None
@@ -205,9 +208,11 @@ class LanguageModel(Task):
         lines, valid = _training_lines(arguments), _validation_lines(arguments)
         if not valid:
             lines, valid = hold_out_text(lines)
+            arguments.held_out = [*range(len(lines), len(lines) + len(valid))]
         words, ids = self._encode(lines, inherited)
         del lines
-        recipe, size = settings.to_recipe(arguments.epochs), len(words) + len(CORPUS_SYMBOLS)
+        recipe = arguments.resolve(settings.to_recipe(arguments.epochs))
+        size = len(words) + len(CORPUS_SYMBOLS)
         if inherited:
             network = inherited["network"] | {"dropout": recipe.dropout}
         else:
@@ -265,7 +270,9 @@ class LanguageModel(Task):
             if names := sorted(self.settings.given().keys() - {"model", "tokens"}):
                 raise InputError(f"{path} holds a finished model, with no use for `{names[0]}`.")
             levels, names = read_arpa(path, CORPUS_SYMBOLS, arguments.encoding)
-            return names[len(CORPUS_SYMBOLS) :], levels
+            words = names[len(CORPUS_SYMBOLS) :]
+            _check_tokens(path, words, self.settings.tokens)
+            return words, levels
         words, ids = self._encode(_training_lines(arguments), None)
         return words, self._estimate(ids, len(words) + len(CORPUS_SYMBOLS))
 
@@ -297,6 +304,17 @@ class LanguageModel(Task):
         ngram = NgramModel(metadata["ngrams"]) if metadata["ngrams"] else None
         self._model = LanguageMixture(network, ngram, self.settings.cache or 0)
 
+    def _verdict(self, best: dict[str, float]) -> str:
+        if count := best.get("val_num_zero_probability"):
+            return verdicts.verdict(f"{count:,} tokens have no probability at all", is_poor=True)
+        if "val_perplexity" not in best:
+            return verdicts.UNMEASURED
+        perplexity, size = best["val_perplexity"], len(self._tokens.names)
+        finding = (
+            f"its perplexity is {perplexity:,.1f}, where guessing among its words has {size:,}"
+        )
+        return verdicts.verdict(finding, perplexity > size / 2)
+
     def _tables(self) -> list[Any]:
         return [self._tokens.table]
 
@@ -306,10 +324,7 @@ class LanguageModel(Task):
         def score(inputs: Arrays, explain: bool) -> Arrays:
             return score_rows(mixture, self._tokens, inputs["text"], explain)
 
-        specs, sample = (
-            text_specs("text"),
-            {"text": [" ".join(self._metadata["words"][:6]).encode(), b""]},
-        )
+        specs, sample = text_specs("text"), {"text": ["the dog runs on the grass", ""]}
         return {
             "serving_default": Signature(lambda inputs: score(inputs, False), specs, sample),
             "explain": Signature(lambda inputs: score(inputs, True), specs, sample),
@@ -317,6 +332,17 @@ class LanguageModel(Task):
                 lambda x: next_words(mixture, self._tokens, **x), specs, sample
             ),
         }
+
+
+def _check_tokens(path: Any, words: list[str], tokens: str) -> None:
+    """Refuses a way of splitting text that could not give most of the model's `words`."""
+    found = split_tokens(tf.constant(words, tf.string), tokens).to_list()
+    lost = [word for word, parts in zip(words, found, strict=True) if parts != [word.encode()]]
+    if tokens == "words" and len(lost) > len(words) / 2:
+        raise InputError(
+            f"tokens='words' folds case and drops punctuation, so no text would match most words "
+            f"of {path}, such as {lost[0]!r:.40}. Omit it, and type words as the file has them."
+        )
 
 
 def _training_lines(arguments: FitArguments) -> list[str]:

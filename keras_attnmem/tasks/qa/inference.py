@@ -7,13 +7,13 @@ import keras
 import tensorflow as tf
 
 from keras_attnmem.serving.signature import Arrays
+from keras_attnmem.tasks.declining import calibrated, reply
 from keras_attnmem.tasks.qa import spans
 from keras_attnmem.tasks.qa.networks import QANetwork
 from keras_attnmem.text import Vocabulary, normalize
 from keras_attnmem.text.labels import most_probable
-from keras_attnmem.text.status import status_of
 from keras_attnmem.text.story_tokens import tokenize_story
-from keras_attnmem.text.story_words import WORD, StoryWords, bare, split_story
+from keras_attnmem.text.story_words import WORD, StoryWords, as_read, bare, key_of, split_story
 
 
 class AnswerGraph(NamedTuple):
@@ -24,6 +24,7 @@ class AnswerGraph(NamedTuple):
     answers: list[str]
     max_sentences: int
     threshold: float
+    calibration: Sequence[float]
 
     def answer(self, story: tf.Tensor, question: tf.Tensor, explain: bool = False) -> Arrays:
         """The signatures `serving_default` and `explain`."""
@@ -31,7 +32,8 @@ class AnswerGraph(NamedTuple):
         ids = self.vocabulary(tokens.story), self.vocabulary(tokens.question)
         logits = self.network.model(self.network.inputs(*ids))
         notes["unknown word dropped from the question"] = tf.reduce_any(ids[1] == 0, axis=1)
-        outputs = _reply(*most_probable(logits, self.answers), self.threshold, notes)
+        answer, chance = most_probable(logits, self.answers)
+        outputs = _reply(answer, calibrated(chance, self.calibration), self.threshold, notes)
         if explain:
             sentences = tokens.sentences.to_tensor()
             outputs |= {
@@ -51,9 +53,8 @@ class SpanGraph(NamedTuple):
     answers: list[str]
     max_sentences: int
     threshold: float
-    max_span: int
     calibration: Sequence[float]
-    """a and b of the confidence σ(a + b × the log-odds of the answer)."""
+    max_span: int
 
     def read(self, passages: spans.Passages) -> tuple[Arrays, spans.Chances, spans.Choice]:
         """The network's inputs and outputs, the chances, and the choice."""
@@ -71,8 +72,8 @@ class SpanGraph(NamedTuple):
         notes["a word of the question is in neither the story nor the vocabulary"] = tf.reduce_any(
             passages.keys.with_values(is_lone), axis=1
         )
-        confidence = tf.sigmoid(self.calibration[0] + self.calibration[1] * log_odds(choice.chance))
-        outputs = _reply(choice.answer, confidence, self.threshold, notes)
+        confidence = calibrated(choice.chance, self.calibration)
+        outputs = _reply(as_read(choice.answer), confidence, self.threshold, notes)
         if explain:
             story_tokens, question_tokens = (
                 normalize(x.with_flat_values(bare(x.flat_values))).to_tensor() for x in words[1:]
@@ -89,19 +90,8 @@ class SpanGraph(NamedTuple):
 
 
 def _reply(answer: tf.Tensor, confidence: tf.Tensor, threshold: float, notes: Arrays) -> Arrays:
-    is_unsure = (confidence < threshold) & (answer != "")
-    declined = {
-        "declined: the story does not say": answer == "",
-        f"declined: confidence under {threshold}": is_unsure,
-    }
-    status = status_of(declined | notes)
-    return {"answer": tf.where(is_unsure, "", answer), "confidence": confidence, "status": status}
-
-
-def log_odds(chance: tf.Tensor) -> tf.Tensor:
-    """log(p / (1 - p)), kept finite."""
-    chance = tf.clip_by_value(chance, 1e-4, 1 - 1e-4)
-    return tf.math.log(chance / (1 - chance))
+    reasons = {"the story does not say": answer == ""}
+    return reply("answer", answer, confidence, threshold, reasons, notes)
 
 
 def _by_sentence(attention: tf.Tensor, is_story: tf.Tensor, words: StoryWords) -> tf.Tensor:
@@ -134,9 +124,7 @@ def _span(
 def is_same_answer(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
     """But for case, quotation marks, a last full stop, and spaces after commas."""
     ignored = r"""^["'“‘«]+|[.!。"'”’»]+$|(,) +"""
-    first, second = (
-        tf.strings.regex_replace(normalize(x), ignored, r"\1") for x in (first, second)
-    )
+    first, second = (tf.strings.regex_replace(key_of(x), ignored, r"\1") for x in (first, second))
     return first == second
 
 

@@ -14,8 +14,8 @@ from keras_attnmem.errors import InputError
 from keras_attnmem.tasks.qa.inference import answer_keys
 from keras_attnmem.tasks.qa.reader_training import Labelled
 from keras_attnmem.tasks.qa.spans import Labels, Passages, as_passages
-from keras_attnmem.text import normalize
-from keras_attnmem.text.story_words import bare, split_story, typed_words
+from keras_attnmem.text.story_tokens import MAX_CHARACTERS, cut_note
+from keras_attnmem.text.story_words import bare, key_of, split_story, typed_words
 from keras_attnmem.text.vocabulary import by_frequency
 
 MAX_SPAN_WORDS = 30
@@ -29,6 +29,8 @@ class Located(NamedTuple):
     passages: Passages
     is_start: tf.RaggedTensor
     lengths: np.ndarray
+    is_cut: np.ndarray
+    """Whether a story has more sentences than are read."""
 
     def is_quoted(self, max_span: int = MAX_SPAN_WORDS) -> np.ndarray:
         """Whether each answer is a span of its story."""
@@ -48,14 +50,15 @@ class Located(NamedTuple):
 
 def locate(examples: Sequence[Example], max_sentences: int) -> Located:
     """Splits `examples` into words, and looks for each answer."""
-    parts = []
+    parts, is_cut = [], []
     for batch in in_batches(examples, _BATCH_SIZE):
         stories, questions, *_ = zip(*batch, strict=True)
-        words, _ = split_story(tf.constant(stories), tf.constant(questions), max_sentences)
+        words, notes = split_story(tf.constant(stories), tf.constant(questions), max_sentences)
         parts.append(as_passages(words))
+        is_cut += notes[cut_note(max_sentences)].numpy().tolist()
     passages = Passages(*(tf.concat(column, axis=0) for column in zip(*parts, strict=True)))
     answers = typed_words(tf.constant([example.answer for example in examples]))
-    answers = answers.with_values(normalize(bare(answers.values))).to_list()
+    answers = answers.with_values(key_of(bare(answers.values))).to_list()
     story_words = np.where(passages.sentences.values >= 0, passages.keys.values.numpy(), b"")
     is_start = []
     for row, answer in zip(
@@ -67,7 +70,42 @@ def locate(examples: Sequence[Example], max_sentences: int) -> Located:
             for i, word in enumerate(story)
         ]
     lengths = np.array(list(map(len, answers)))
-    return Located(examples, passages, passages.keys.with_values(is_start), lengths)
+    return Located(
+        examples, passages, passages.keys.with_values(is_start), lengths, np.array(is_cut)
+    )
+
+
+def without_lost_answers(found: Located, max_sentences: int) -> Located:
+    """Skips the examples whose answer is a span of the part of their story that is not read. They
+    would teach the network to give that text from memory."""
+    is_unquoted = ~found.is_quoted()
+    is_lost = found.is_cut & is_unquoted
+    if is_lost.any():
+        whole = locate(list(itertools.compress(found.examples, is_lost)), MAX_CHARACTERS)
+        is_lost[is_lost] = whole.is_quoted()
+        keys = np.array(answer_keys([example.answer for example in found.examples]), object)
+        listed = set(keys[is_unquoted & ~is_lost])
+        is_lost &= np.array([key not in listed for key in keys])
+    if is_lost.all():
+        raise InputError(
+            f"Every answer is before its story's last {max_sentences} sentences, which are all "
+            "that is read. Raise `max_sentences`."
+        )
+    warn_of_cut(found.is_cut, max_sentences, int(is_lost.sum()))
+    if not is_lost.any():
+        return found
+    return locate(list(itertools.compress(found.examples, ~is_lost)), max_sentences)
+
+
+def warn_of_cut(is_cut: np.ndarray, max_sentences: int, num_skipped: int = 0) -> None:
+    """Says so if training reads only the end of some stories."""
+    if is_cut.any():
+        skipped = f", and {num_skipped:,} are skipped, whose answers are before that"
+        logging.getLogger(__name__).warning(
+            f"The stories of {is_cut.sum():,} of the {len(is_cut):,} questions are cut to their "
+            f"last {max_sentences} sentences{skipped if num_skipped else ''}. To read more, raise "
+            "`max_sentences`."
+        )
 
 
 def new_metadata(train: Located, network: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """How the mention reader is trained."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -10,11 +10,10 @@ import tensorflow as tf
 
 from keras_attnmem.data.pipelines import in_batches, take
 from keras_attnmem.tasks.qa import spans
-from keras_attnmem.tasks.qa.inference import SpanGraph, is_same_answer, log_odds
+from keras_attnmem.tasks.qa.inference import SpanGraph, is_same_answer
 from keras_attnmem.tasks.qa.settings import Recipe, Settings
 from keras_attnmem.tasks.qa.spans import Labels, Passages
 from keras_attnmem.training.averaged import AveragedModule
-from keras_attnmem.training.calibration import platt_scaling
 from keras_attnmem.training.module import Logs, Stop, fingerprint_of
 
 SOLVED_LOSS, SOLVED_EPOCHS = 0.005, 6
@@ -40,10 +39,7 @@ class Labelled(NamedTuple):
 
 
 class ReaderModule(AveragedModule):
-    """Shuffled batches, in which half of the stories have their names made unknown.
-
-    `keep_calibration` is given the coefficients of `SpanGraph.calibration`, once they are fitted.
-    """
+    """Shuffled batches, in which half of the stories have their names made unknown."""
 
     def __init__(
         self,
@@ -52,11 +48,10 @@ class ReaderModule(AveragedModule):
         recipe: Recipe,
         train: Labelled,
         valid: Labelled,
-        keep_calibration: Callable[[list[float]], None],
         seed: int,
     ) -> None:
         self._graph, self._train, self._valid = graph, train, valid
-        self._select, self._keep_calibration = settings.select, keep_calibration
+        self._select = settings.select
         self._num_batches = math.ceil(len(train.answers) / recipe.batch_size)
         self._renaming = None if settings.renaming == "off" else self._chances_of_renaming()
         super().__init__(graph.network, self._num_batches, recipe.epochs, seed)
@@ -103,11 +98,11 @@ class ReaderModule(AveragedModule):
         chances = spans.chances_of(scores, batch.passages, self._graph.max_span)
         return spans.answer_losses(chances, batch.labels)
 
-    def _measured(self, batch: Labelled) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """Each row's loss, whether it is answered rightly, and the log-odds of the answer."""
+    def _measured(self, batch: Labelled) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each row's loss, and whether it is answered rightly."""
         _, chances, choice = self._graph.read(batch.passages)
         is_right = is_same_answer(choice.answer, batch.answers)
-        return spans.answer_losses(chances, batch.labels), is_right, log_odds(choice.chance)
+        return spans.answer_losses(chances, batch.labels), is_right
 
     def _measure(self, examples: Labelled) -> list[np.ndarray]:
         parts = in_batches(np.arange(len(examples.answers)), _VALIDATION_BATCH_SIZE)
@@ -115,7 +110,7 @@ class ReaderModule(AveragedModule):
         return list(map(np.concatenate, zip(*found, strict=True)))
 
     def _logs(self, examples: Labelled) -> Logs:
-        losses, is_right, _ = self._measure(examples)
+        losses, is_right = self._measure(examples)
         return {"val_loss": float(losses.mean()), "val_accuracy": float(is_right.mean())}
 
     def validate(self) -> Logs:
@@ -131,11 +126,6 @@ class ReaderModule(AveragedModule):
     def early_stop(self, log: Sequence[Logs]) -> Stop | None:
         is_solved = [row["val_loss"] < SOLVED_LOSS and row["val_accuracy"] > 0.99 for row in log]
         return Stop.SOLVED if sum(is_solved[-SOLVED_EPOCHS:]) == SOLVED_EPOCHS else None
-
-    def calibrate(self, deadline: float) -> None:
-        if self._valid is not self._train:
-            _, is_right, odds = self._measure(self._valid)
-            self._keep_calibration(platt_scaling(odds, is_right))
 
 
 def _with_any_rows(x: Any) -> tf.TypeSpec:

@@ -5,7 +5,7 @@ from typing import Any
 
 from keras_attnmem.constants import HOP_ACTIVATIONS, TYINGS
 from keras_attnmem.errors import InputError
-from keras_attnmem.tasks.options import TaskSettings, option
+from keras_attnmem.tasks.options import TaskSettings, option, threshold_option
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Settings(TaskSettings):
     renaming: str | None = option(
         str, "of words in the reader's training (default: on)", None, ("on", "off")
     )
-    threshold: float | None = option(float, "decline below this confidence (default: 0)", below=1)
+    threshold: float | None = threshold_option()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -119,12 +119,12 @@ class Settings(TaskSettings):
             if model not in owners and getattr(self, name):
                 raise InputError(f"`{name}` belongs to the model {owners[0]!r}. Omit it.")
 
-    def network_name(self, recipe_version: int = 2) -> str:
+    def network_name(self) -> str:
         """`model`, or its default."""
         if self.recipe == "joint":
             return self.model or "dnc"
         is_classic = self.recipe != "default" or self.tying or self.hop or self.activation
-        return self.model or ("memn2n" if is_classic or recipe_version == 1 else "reader")
+        return self.model or ("memn2n" if is_classic else "reader")
 
     def to_recipe(self, epochs: int | None) -> Recipe:
         """The named recipe, changed by the settings that were given."""

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_attnmem.serving.signature import Arrays
 from keras_attnmem.text import Vocabulary, normalize
-from keras_attnmem.text.story_words import StoryWords, bare, shape_of
+from keras_attnmem.text.story_words import StoryWords, bare, key_of, shape_of
 
 NUM_CANDIDATES = 24
 """So many of the best spans, and of the best listed answers, add up their chances by text."""
@@ -42,7 +42,7 @@ def as_passages(words: StoryWords) -> Passages:
     has_mark = tf.strings.strip(distinct) != spelled
     keys, shapes, has_mark = (
         typed.with_values(tf.gather(x, index))
-        for x in (normalize(spelled), shape_of(spelled), has_mark)
+        for x in (key_of(spelled), shape_of(spelled), has_mark)
     )
     return Passages(typed, keys, shapes, sentences, has_mark)
 

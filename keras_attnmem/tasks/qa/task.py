@@ -9,12 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
-from keras_attnmem.data.held_out import hold_out, validation_set
+from keras_attnmem.data.held_out import validation_set
 from keras_attnmem.data.pipelines import in_batches, take
 from keras_attnmem.data.stories import Example, as_examples, story_groups
 from keras_attnmem.models.mention_reader import MentionReader
 from keras_attnmem.serving.signature import Arrays, Signature, text_specs
-from keras_attnmem.tasks.base import Metadata, Task
+from keras_attnmem.tasks.base import Metadata
+from keras_attnmem.tasks.declining import DecliningTask, without_calibration
 from keras_attnmem.tasks.qa import reader_data
 from keras_attnmem.tasks.qa.inference import (
     AnswerGraph,
@@ -26,10 +27,10 @@ from keras_attnmem.tasks.qa.inference import (
 from keras_attnmem.tasks.qa.joint_training import MAX_HELD_OUT, JointModule
 from keras_attnmem.tasks.qa.networks import NETWORKS, Size, WordByWord
 from keras_attnmem.tasks.qa.reader_training import ReaderModule
-from keras_attnmem.tasks.qa.settings import Settings
+from keras_attnmem.tasks.qa.settings import Recipe, Settings
 from keras_attnmem.tasks.qa.training import Encoded, QAModule
 from keras_attnmem.text import Vocabulary
-from keras_attnmem.text.story_tokens import StoryTokens, tokenize_story
+from keras_attnmem.text.story_tokens import StoryTokens, cut_note, tokenize_story
 from keras_attnmem.text.vocabulary import count_words, report_coverage
 from keras_attnmem.training.arguments import FitArguments
 from keras_attnmem.training.module import TrainingModule
@@ -37,7 +38,7 @@ from keras_attnmem.training.module import TrainingModule
 _TOKENIZE_BATCH_SIZE = 2048
 
 
-class QuestionAnswerer(Task):
+class QuestionAnswerer(DecliningTask):
     """Reads a story and answers a question about it: with a span of the story, with an answer
     that training saw, such as `yes`, or by declining.
 
@@ -49,7 +50,8 @@ class QuestionAnswerer(Task):
         model: `"reader"`; or one that gives only the answers seen in training: `"memn2n"`, `"dnc"`
             to read word by word, or `"seq2seq"`, an LSTM baseline. A paper's `recipe`, or `hop`,
             `tying` or `activation`, makes the default `"memn2n"`.
-        threshold: decline below this confidence. It can be changed after training.
+        threshold: decline below this confidence. By default it is chosen on validation, and 0
+            never declines. It can be changed after training.
         renaming: `"off"` to train the reader without making words unknown at random.
         recipe: `"default"`, `"paper"` (Sukhbaatar et al., one task), `"paper-joint"`, or `"joint"`
             for a larger DNC that learns many kinds of question at once.
@@ -65,15 +67,6 @@ class QuestionAnswerer(Task):
     output_name = "answer"
     settings: Settings
     Settings = Settings
-
-    @property
-    def threshold(self) -> float:
-        """The confidence below which it declines. `save` and `export` keep it."""
-        return self.settings.threshold or 0.0
-
-    @threshold.setter
-    def threshold(self, value: float) -> None:
-        self._change_setting("threshold", value)
 
     def predict(self, story: Texts, question: Texts) -> Any:
         """The `answer`, its `confidence`, and a `status` of `ok` or what was wrong. If it
@@ -99,94 +92,105 @@ class QuestionAnswerer(Task):
     def _is_same(self, predicted: str, expected: str) -> bool:
         return predicted == expected or bool(is_same_answer(predicted, expected))
 
+    def _are_same(self, given: Sequence[str], expected: Sequence[str]) -> np.ndarray:
+        return is_same_answer(given, expected).numpy()
+
     def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
-        stories, questions, answers, _ = zip(*as_examples(data, encoding), strict=True)
-        rows = self.predict(stories, questions)
-        right = is_same_answer([row["answer"] for row in rows], answers).numpy()
-        is_declined = np.array([not row["answer"] for row in rows])
-        has_answer = np.array(list(map(bool, answers)))
+        outcomes = self._outcomes(as_examples(data, encoding))
+        right, has_answer = outcomes.right(self.threshold), outcomes.has_answer
+        is_declined = ~outcomes.answered(self.threshold)
         metrics = {
             "accuracy": float(right.mean()),
-            "num_examples": len(rows),
-            "num_cut": sum(" cut " in row["status"] or "UTF-8" in row["status"] for row in rows),
+            "accuracy_without_threshold": float(outcomes.is_right.mean()),
+            "num_examples": len(right),
+            "num_cut": int(outcomes.is_cut.sum()),
             "num_declined": int(is_declined.sum()),
-            "mean_confidence": float(np.mean([row["confidence"] for row in rows])),
+            "mean_confidence": float(outcomes.confidence.mean()),
         }
         if has_answer.any() and not has_answer.all():
             metrics["answerable_accuracy"] = float(right[has_answer].mean())
             metrics["unanswerable_declined"] = float(is_declined[~has_answer].mean())
-        return metrics
+        return metrics | self._threshold_metrics(outcomes)
 
     def _prepare(self, arguments: FitArguments, inherited: Metadata | None) -> TrainingModule:
         examples = as_examples(arguments.data, arguments.encoding)
-        if not inherited:
-            model = Settings.of(self._given).network_name(arguments.recipe_version)
-            self.settings = dataclasses.replace(self.settings, model=model)
+        self.settings = dataclasses.replace(self.settings, model=self.settings.network_name())
+        recipe = arguments.resolve(self.settings.to_recipe(arguments.epochs))
+        if inherited and not arguments.keeps_network:
+            inherited = without_calibration(inherited)
         prepare = self._prepare_reader if self.settings.model == "reader" else self._prepare_chooser
-        return prepare(examples, arguments, inherited)
+        return prepare(examples, recipe, arguments, inherited)
 
     def _prepare_reader(
-        self, examples: list[Example], arguments: FitArguments, inherited: Metadata | None
+        self,
+        examples: list[Example],
+        recipe: Recipe,
+        arguments: FitArguments,
+        inherited: Metadata | None,
     ) -> ReaderModule:
-        recipe, most = self.settings.to_recipe(arguments.epochs), self.settings.max_sentences
-        if inherited:
+        most = self.settings.max_sentences
+        if inherited and not arguments.keeps_network:
             found = reader_data.locate(examples, most)
             report_coverage(count_words([found.passages.keys]), inherited["words"])
             is_quoted = found.is_quoted(inherited["max_span"])
             examples = reader_data.with_known_answers(examples, inherited["answers"], is_quoted)
         if arguments.validation_data is None:
-            examples, held = hold_out(examples, arguments.seed, groups=story_groups(examples))
+            examples, held = arguments.hold_out(examples, groups=story_groups(examples))
         else:
             held = as_examples(arguments.validation_data, arguments.encoding, "validation_data")
-        found = reader_data.locate(examples, most)
+        found = reader_data.without_lost_answers(reader_data.locate(examples, most), most)
         network = {"units": recipe.units, "num_hops": self.settings.num_hops or 3}
-        self._build(
-            {**(inherited or reader_data.new_metadata(found, network)), "calibration": [0, 1]}
-        )
+        self._build(inherited or reader_data.new_metadata(found, network))
         known = self._metadata["answers"], self._metadata["max_span"]
         train = found.labelled(*known)
         is_held_out = validation_set(examples, held) is held
         valid = reader_data.locate(held, most).labelled(*known) if is_held_out else train
         reader_data.warn_of_impossible(valid)
-
-        def keep_calibration(coefficients: list[float]) -> None:
-            self._metadata["calibration"], self._functions = coefficients, {}
-
-        graph, seed = self._span_graph(), arguments.seed
-        return ReaderModule(graph, self.settings, recipe, train, valid, keep_calibration, seed)
+        graph = cast(SpanGraph, self._graph(0.0))
+        module = ReaderModule(graph, self.settings, recipe, train, valid, arguments.seed)
+        module.held_out = held
+        return module
 
     def _prepare_chooser(
-        self, examples: list[Example], arguments: FitArguments, inherited: Metadata | None
+        self,
+        examples: list[Example],
+        recipe: Recipe,
+        arguments: FitArguments,
+        inherited: Metadata | None,
     ) -> TrainingModule:
         """For a network that chooses among the answers of training."""
-        recipe = self.settings.to_recipe(arguments.epochs)
         if inherited:
             examples = reader_data.with_known_answers(examples, inherited["answers"])
+        if arguments.start_from:
             recipe = dataclasses.replace(recipe, linear_share=0)
-        tokens = self._tokenize(examples)
+        tokens, is_cut = self._tokenize(examples)
+        reader_data.warn_of_cut(is_cut, self.settings.max_sentences)
         _, slots, width = tokens.story.bounding_shape().numpy().tolist()
         size = max(slots, 1), max(width, int(tokens.question.bounding_shape(1)), 1)
-        if inherited:
+        if inherited and not arguments.keeps_network:
             report_coverage(count_words([tokens.story, tokens.question]), inherited["words"])
             _warn_if_longer(size, inherited["network"])
         self._build(inherited or self._new_metadata(examples, tokens, size))
 
         train, is_joint = self._encode(tokens, examples), self.settings.recipe == "joint"
         if arguments.validation_data is None:
-            groups = story_groups(examples) if arguments.split_version > 1 else None
-            limit = MAX_HELD_OUT if is_joint else None
-            rows, held = hold_out(range(len(examples)), arguments.seed, groups=groups, limit=limit)
+            groups, limit = story_groups(examples), MAX_HELD_OUT if is_joint else None
+            rows, held = arguments.hold_out(range(len(examples)), groups=groups, limit=limit)
             rows = rows if held else sorted(rows)
             train, valid = take(train, rows), take(train, validation_set(rows, held))
+            held_out = [examples[row] for row in held]
         else:
-            given = as_examples(arguments.validation_data, arguments.encoding, "validation_data")
-            valid = self._encode(self._tokenize(given), given)
+            held_out = as_examples(arguments.validation_data, arguments.encoding, "validation_data")
+            valid = self._encode(self._tokenize(held_out)[0], held_out)
         network, select, seed = self._network, self.settings.select, arguments.seed
+        module: TrainingModule
         if is_joint:
-            return JointModule(cast(WordByWord, network), recipe, train, valid, select, seed)
-        return QAModule(
-            network, self._metadata["network"], recipe, train, valid, size, select, seed
-        )
+            module = JointModule(cast(WordByWord, network), recipe, train, valid, select, seed)
+        else:
+            sizes = self._metadata["network"]
+            module = QAModule(network, sizes, recipe, train, valid, size, select, seed)
+        module.held_out = held_out
+        return module
 
     def _new_metadata(self, examples: list[Example], tokens: StoryTokens, size: Size) -> Metadata:
         # The answers take the first ids, so that an answer and its word share an embedding.
@@ -202,13 +206,16 @@ class QuestionAnswerer(Task):
         }
         return {"words": words, "answers": list(spellings.values()), "network": network}
 
-    def _tokenize(self, examples: Sequence[Example]) -> StoryTokens:
-        parts = []
+    def _tokenize(self, examples: Sequence[Example]) -> tuple[StoryTokens, np.ndarray]:
+        """Their words, and which stories were cut."""
+        parts, is_cut, most = [], [], self.settings.max_sentences
         for batch in in_batches(examples, _TOKENIZE_BATCH_SIZE):
             stories, questions, *_ = zip(*batch, strict=True)
-            texts = tf.constant(stories), tf.constant(questions)
-            parts.append(tokenize_story(*texts, self.settings.max_sentences)[0])
-        return StoryTokens(*(tf.concat(column, axis=0) for column in zip(*parts, strict=True)))
+            tokens, notes = tokenize_story(tf.constant(stories), tf.constant(questions), most)
+            parts.append(tokens)
+            is_cut.append(notes[cut_note(most)])
+        columns = (tf.concat(column, axis=0) for column in zip(*parts, strict=True))
+        return StoryTokens(*columns), np.concatenate(is_cut)
 
     def _encode(self, tokens: StoryTokens, examples: Sequence[Example]) -> Encoded:
         ids = self._vocabulary(tf.constant(answer_keys([example.answer for example in examples])))
@@ -227,25 +234,22 @@ class QuestionAnswerer(Task):
     def _tables(self) -> list[Any]:
         return [self._vocabulary.table]
 
-    def _graph_arguments(self) -> tuple[Vocabulary, list[str], int, float]:
-        answers, most = self._metadata["answers"], self.settings.max_sentences
-        return self._vocabulary, answers, most, self.threshold
+    def _graph(self, threshold: float) -> AnswerGraph | SpanGraph:
+        model, metadata = self.model, self._metadata
+        shared = self._vocabulary, metadata["answers"], self.settings.max_sentences, threshold
+        if self.settings.model == "reader":
+            return SpanGraph(model, *shared, self._calibration, metadata["max_span"])
+        return AnswerGraph(self._network, *shared, self._calibration)
 
-    def _span_graph(self) -> SpanGraph:
-        own = self._metadata["max_span"], self._metadata["calibration"]
-        return SpanGraph(self.model, *self._graph_arguments(), *own)
+    def _answer(self, inputs: Arrays, threshold: float) -> Arrays:
+        return self._graph(threshold).answer(**inputs)
 
     def _signatures(self) -> dict[str, Signature]:
-        self._stored()
-        is_reader = self.settings.model == "reader"
-        graph = (
-            self._span_graph()
-            if is_reader
-            else AnswerGraph(self._network, *self._graph_arguments())
-        )
-        specs = text_specs(*self.input_names)
-        words = self._metadata["words"][-12:]
-        sample = {"story": [". ".join(words), ""], "question": [" ".join(words[:3]), "?"]}
+        graph, specs = self._graph(self.threshold), text_specs(*self.input_names)
+        sample = {
+            "story": ["Mary went to the garden. John went to the kitchen.", ""],
+            "question": ["Where is Mary?", "?"],
+        }
         return {
             "serving_default": Signature(lambda x: graph.answer(**x), specs, sample),
             "explain": Signature(lambda x: graph.answer(**x, explain=True), specs, sample),

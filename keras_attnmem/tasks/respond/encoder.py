@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.models.bert_encoder import BertEncoder
+from keras_attnmem.text.casing import lower
 from keras_attnmem.text.ngram_features import readable
 from keras_attnmem.text.pretrained_tokens import UnigramPieces, WordPieces
 
@@ -45,13 +46,13 @@ class TextEncoder:
         self.description, self.max_tokens = description, description["max_tokens"]
         self.tokenizer = _TOKENIZERS[description["kind"]](**description["tokenizer"])
         self.network = BertEncoder(**description["network"])
-        self.width = description["network"]["width"]
+        self.width = description["width"]
 
     def tokenize(self, text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         """The ids of `[batch]` strings, between the start and the end, and which rows were cut."""
-        text = readable(text)
+        text = self.description["prompt"] + readable(text)
         if self.description["lowers"]:
-            text = tf.strings.lower(text, "utf-8")
+            text = lower(text)
         ids, most = self.tokenizer(text), self.max_tokens - 2
         start, end = (tf.fill([ids.nrows(), 1], i) for i in self.description["ends"])
         return tf.concat([start, ids[:, :most], end], axis=1), ids.row_lengths() > most
@@ -61,7 +62,7 @@ class TextEncoder:
         shape = tf.maximum(ids.bounding_shape(), [0, 1])
         padded = ids.to_tensor(shape=shape)
         vectors = self.network(padded, tf.sequence_mask(ids.row_lengths(), shape[1]))
-        return tf.ensure_shape(vectors, [None, self.width])
+        return tf.ensure_shape(vectors[:, : self.width], [None, self.width])
 
     def meanings(self, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Unit vectors, without what those of all texts share, and which rows were cut. A vector

@@ -8,12 +8,21 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
+from keras_attnmem.tasks.respond import opposites
 from keras_attnmem.tasks.respond.encoder import TextEncoder
-from keras_attnmem.text.ngram_features import NgramFeatures
+from keras_attnmem.text.casing import lower
+from keras_attnmem.text.ngram_features import MAX_CHARACTERS, NgramFeatures, plain, words_of
+from keras_attnmem.text.words import tensorflow_text
 
 BUCKETS = 2**16
 """Two bags are compared by the hashes of their n-grams, modulo this."""
 _CHARACTERS_PER_BATCH = 8000
+_NOT_WORDING = (
+    (r"[\s\p{Z}]+", " "),
+    (r"[¿¡]", ""),
+    (r"(\pL)’(\pL)", r"\1'\2"),
+    (r"([\pL\pM\pN]) ?(?:[?!.,…؟،।]+(?: |$)|[。？！、，]+ ?)", r"\1 "),
+)
 
 
 class Encodings(NamedTuple):
@@ -24,11 +33,23 @@ class Encodings(NamedTuple):
     buckets: tf.RaggedTensor
     weights: tf.RaggedTensor
     wordings: tf.Tensor
-    """`[texts, 2]`: a hash of the words with their accents, and one without."""
+    """`[texts, 3]`: hashes of the `exact_wording`, of the words, and of those without accents."""
+    is_negated: tf.Tensor
     meanings: tf.Tensor
     """`[texts, width]`: the sentence encoder's vector. With none, the width is 0."""
     is_cut: tf.Tensor
     """Whether the sentence encoder read only the start."""
+
+
+def exact_wording(text: tf.Tensor) -> tf.Tensor:
+    """Two messages are the same if this is. It lacks only their case, their spacing and the
+    punctuation that ends a clause."""
+    start = tf.strings.substr(text, 0, MAX_CHARACTERS, unit="UTF8_CHAR")
+    rest = tf.strings.substr(text, tf.strings.length(start), tf.strings.length(text))
+    start = tensorflow_text().normalize_utf8(lower(start), "NFC")
+    for pattern, replacement in _NOT_WORDING:
+        start = tf.strings.regex_replace(start, pattern, replacement)
+    return tf.strings.strip(start) + rest
 
 
 class Reader:
@@ -41,7 +62,7 @@ class Reader:
     def __init__(
         self, features: NgramFeatures, encoder: TextEncoder | None, num_characters: int
     ) -> None:
-        self._features, self._encoder, self._num_characters = features, encoder, num_characters
+        self.features, self._encoder, self._num_characters = features, encoder, num_characters
 
     @functools.cached_property
     def traced(self) -> Any:
@@ -51,16 +72,18 @@ class Reader:
 
     def __call__(self, text: tf.Tensor) -> Encodings:
         start = tf.strings.substr(text, 0, self._num_characters, unit="UTF8_CHAR")
-        words = self._features.words(start)
-        plain = self._features.plain(words)
-        bags = self._features(plain)
-        joined = [tf.strings.reduce_join(x, axis=1, separator=" ") for x in (words, plain)]
-        wordings = tf.strings.to_hash_bucket_fast(tf.stack(joined, axis=1), 2**62)
+        words = words_of(start)
+        plain_words = plain(words)
+        bags = self.features(plain_words)
+        joined = [tf.strings.reduce_join(x, axis=1, separator=" ") for x in (words, plain_words)]
+        forms = tf.stack([exact_wording(text), *joined], axis=1)
+        wordings = tf.strings.to_hash_bucket_fast(forms, 2**62)
+        is_negated = opposites.is_negated(opposites.with_negations(joined[1]))
         meanings, is_cut = tf.zeros([tf.size(text), 0]), tf.zeros(tf.shape(text), tf.bool)
         if self._encoder:
             meanings, is_cut = self._encoder.meanings(text)
         buckets = tf.cast(bags.hashes % BUCKETS, tf.int32)
-        return Encodings(bags.ids, buckets, bags.weights, wordings, meanings, is_cut)
+        return Encodings(bags.ids, buckets, bags.weights, wordings, is_negated, meanings, is_cut)
 
 
 class EncodedTexts:
@@ -98,7 +121,9 @@ class EncodedTexts:
             name: tf.RaggedTensor.from_row_splits(arrays[name], arrays["splits"], validate=False)
             for name in ("ids", "buckets", "weights")
         }
-        dense = {name: tf.constant(arrays[name]) for name in ("wordings", "meanings", "is_cut")}
+        dense = {
+            name: tf.constant(arrays[name]) for name in Encodings._fields if name not in ragged
+        }
         self._encodings = Encodings(**ragged, **dense)
         self._rows = dict(zip(texts, range(len(dense["wordings"])), strict=True))
 

@@ -10,7 +10,7 @@ from typing import Any
 import huggingface_hub
 import numpy as np
 import safetensors
-from huggingface_hub.errors import RemoteEntryNotFoundError
+from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from keras_attnmem.errors import InputError
@@ -35,6 +35,8 @@ _DENSE = {
     "contract": "output.dense",
 }
 _NORMS = {"attention_norm": "attention.output.LayerNorm", "output_norm": "output.LayerNorm"}
+_OWN_TOKENS = {"[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"}
+_OWN_TOKENS |= {"<s>", "</s>", "<pad>", "<unk>", "<mask>"}
 _POOLINGS = {"mean_tokens": "mean", "cls_token": "cls", "mean": "mean", "cls": "cls"}
 
 
@@ -52,12 +54,18 @@ class _Files:
         except RemoteEntryNotFoundError:
             return None
         except (OSError, ValueError) as error:
+            if isinstance(error, LocalEntryNotFoundError) and self._is_known_to_lack(file):
+                return None
             problem = re.split(r"\. |\n", str(error))[0]
             raise InputError(
                 f"The encoder {self.name!r} is no folder, and its {file} cannot be had from the "
                 f"Hugging Face hub ({problem:.200}). Check the name and the "
                 f"network, or give a folder. {RECOMMENDED_ENCODER} is a good choice."
             ) from error
+
+    def _is_known_to_lack(self, file: str) -> bool:
+        cached = huggingface_hub.try_to_load_from_cache(self.name, file)
+        return cached is huggingface_hub._CACHED_NO_EXIST
 
     def path(self, file: str) -> Path:
         if found := self.find(file):
@@ -73,7 +81,10 @@ def read_encoder(name: str) -> TextEncoder:
     """The encoder in the folder `name`, or else that of this name on the hub."""
     files = _Files(name)
     try:
-        network = _network(files)
+        usage = files.json("config_sentence_transformers.json", {})
+        prompt_name = usage.get("default_prompt_name")
+        prompt = usage["prompts"][prompt_name] if prompt_name else ""
+        network = _network(files, has_prompt=bool(prompt))
         options = files.json("sentence_bert_config.json", {})
         tokens = files.json("tokenizer_config.json", {})
         longest = options.get("max_seq_length") or tokens.get("model_max_length") or 512
@@ -83,6 +94,8 @@ def read_encoder(name: str) -> TextEncoder:
                 **_tokenizer(files, tokens),
                 "max_tokens": int(min(longest, network["num_positions"])),
                 "lowers": bool(options.get("do_lower_case")),
+                "prompt": prompt,
+                "width": min(usage.get("truncate_dim") or network["width"], network["width"]),
             }
         )
         with safetensors.safe_open(files.path("model.safetensors"), "numpy") as weights:
@@ -99,7 +112,7 @@ def read_encoder(name: str) -> TextEncoder:
     return encoder
 
 
-def _network(files: _Files) -> dict[str, Any]:
+def _network(files: _Files, has_prompt: bool) -> dict[str, Any]:
     """The arguments of `BertEncoder`."""
     config = {"hidden_act": "gelu", "position_embedding_type": "absolute"} | files.json(
         "config.json"
@@ -120,6 +133,8 @@ def _network(files: _Files) -> dict[str, Any]:
     mode = pooling.get("pooling_mode") or "+".join(f for f in flags if f != "include_prompt")
     if mode not in _POOLINGS:
         raise ValueError(f"it pools by {mode!r}, and not by the mean or the first token")
+    if has_prompt and not pooling.get("include_prompt", True):
+        raise ValueError("it leaves its default prompt out of the pooling")
     return {
         **{ours: config[theirs] for ours, theirs in _SIZES.items()},
         "epsilon": config.get("layer_norm_eps", 1e-12),
@@ -131,6 +146,7 @@ def _network(files: _Files) -> dict[str, Any]:
 def _tokenizer(files: _Files, config: dict[str, Any]) -> dict[str, Any]:
     """The `kind` of tokenizer, its arguments, and the ids of `unknown` and of the two `ends`."""
     spec = files.json("tokenizer.json", {})
+    _refuse_added_tokens(files, config, spec)
     if not spec:
         pieces = files.path("vocab.txt").read_text(encoding="utf-8").removesuffix("\n").split("\n")
         return _word_pieces(pieces, config, {})
@@ -156,6 +172,18 @@ def _tokenizer(files: _Files, config: dict[str, Any]) -> dict[str, Any]:
         "ends": [pieces.index("<s>"), pieces.index("</s>")],
         "unknown": model["unk_id"],
     }
+
+
+def _refuse_added_tokens(files: _Files, config: dict[str, Any], spec: dict[str, Any]) -> None:
+    """They are found in the text before it is split, which our tokenizers do not do."""
+    tokens = [
+        *(spec.get("added_tokens", ()) if spec else files.json("added_tokens.json", {})),
+        *config.get("added_tokens_decoder", {}).values(),
+        *(config.get("additional_special_tokens") or ()),
+    ]
+    texts = {token["content"] if isinstance(token, dict) else token for token in tokens}
+    if added := texts - _OWN_TOKENS:
+        raise ValueError(f"its tokenizer has added tokens, such as {min(added)!r}")
 
 
 def _word_pieces(

@@ -9,18 +9,22 @@ import tensorflow as tf
 from keras_attnmem import search
 from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.serving.signature import Arrays
-from keras_attnmem.tasks.respond.confidence import Calibration, Choice, Confidence, choose
+from keras_attnmem.tasks.declining import reply
+from keras_attnmem.tasks.respond.confidence import Calibration, Choice, choose, evidence
 from keras_attnmem.tasks.respond.encodings import Encodings
-from keras_attnmem.tasks.respond.look_up import Found, Regression, Softmax
+from keras_attnmem.tasks.respond.look_up import Found, Regression
 from keras_attnmem.tasks.respond.memory import ResponseMemory
+from keras_attnmem.tasks.respond.opposites import is_opposite, with_negations
 from keras_attnmem.tasks.respond.settings import MAX_CANDIDATES
+from keras_attnmem.tasks.respond.word_attention import Alignment
 from keras_attnmem.text import Subwords
-from keras_attnmem.text.ngram_features import MAX_CHARACTERS
-from keras_attnmem.text.status import status_of
+from keras_attnmem.text.ngram_features import MAX_CHARACTERS, plain, words_of
 from keras_attnmem.text.subwords import END_ID, MAX_SUBWORDS, PAD_ID, UNKNOWN_ID, with_end
 from keras_attnmem.text.words import repair
 
 EXPLAINED_PAIRS = 10
+_COMPARED_PAIRS = 4
+"""A message is compared word by word with so many messages of its response."""
 
 
 class Writer(tf.Module):
@@ -65,8 +69,9 @@ class _Decision(NamedTuple):
     found: Found
     choice: Choice
     response: tf.Tensor
-    evidence: Arrays
+    evidence: tf.Tensor
     confidence: tf.Tensor
+    conflicts: Arrays
 
 
 class ResponseGraph(NamedTuple):
@@ -74,16 +79,14 @@ class ResponseGraph(NamedTuple):
 
     memory: ResponseMemory
     writer: Writer | None
-    look_up: Regression | Softmax
-    judge: Calibration | Confidence
+    look_up: Regression
+    calibration: Calibration
     threshold: float
 
-    def evidence(self, message: tf.Tensor) -> Arrays:
-        """The `response` at a threshold of 0, its `confidence`, and what that is judged by."""
+    def with_evidence(self, message: tf.Tensor) -> Arrays:
+        """As `serving_default`, with the `evidence` that the confidence is judged by."""
         decision = self._decide(message)
-        response = tf.where(decision.choice.is_outscored, "", decision.response)
-        outputs = {"response": response, "confidence": decision.confidence}
-        return self._reply(decision) | outputs | decision.evidence
+        return self._reply(decision) | {"evidence": decision.evidence}
 
     def serving_default(self, message: tf.Tensor) -> Arrays:
         return self._reply(self._decide(message))
@@ -127,24 +130,52 @@ class ResponseGraph(NamedTuple):
         response = tf.gather(memory.responses.texts, choice.label)
         if self.writer:
             response = self.writer(found, choice.label, response)
-        evidence = self.judge.evidence(found, choice)
+        slots = _nearest_slots(found, choice)
+        pairs = tf.gather(found.pairs, slots, batch_dims=1)
+        sentences = self._sentences(message, pairs, choice)
+        aligned = Alignment.of(sentences, memory.read.features)
+        seen = evidence(found, choice, slots[:, 0], aligned, tf.gather(memory.sizes, choice.label))
+        conflicts = {
+            "another number or code than the table's": memory.codes.conflict(message, choice.label),
+            "the opposite of the table's message": is_opposite(sentences, aligned),
+        }
+        if memory.small_talk:
+            nearest = tf.gather(memory.keys, pairs[:, 0])
+            conflicts["small talk"] = memory.small_talk.conflict(asked.meanings, nearest)
         is_blank = (asked.ids.row_lengths() == 0) | (choice.label == memory.empty_label)
-        confidence = tf.where(is_blank, 0.0, self.judge(**evidence))
-        return _Decision(message, asked, by_key, found, choice, response, evidence, confidence)
+        is_wrong = tf.reduce_any([is_blank, *conflicts.values()], axis=0)
+        confidence = tf.where(
+            is_wrong, 0.0, self.calibration(seen, tf.reduce_max(found.closeness, 1))
+        )
+        return _Decision(
+            message, asked, by_key, found, choice, response, seen, confidence, conflicts
+        )
+
+    def _sentences(self, message: tf.Tensor, pairs: tf.Tensor, choice: Choice) -> tf.Tensor:
+        """`[batch, texts]`: the words of `message`, of those of `pairs` and of the choice."""
+        stored = tf.gather(self.memory.messages.texts, pairs)
+        response = tf.gather(self.memory.responses.texts, choice.label[:, None])
+        texts = tf.concat([message[:, None], stored, response], axis=1)
+        words = plain(words_of(tf.reshape(texts, [-1])))
+        joined = tf.strings.reduce_join(words, axis=1, separator=" ")
+        return tf.reshape(with_negations(joined), tf.shape(texts))
 
     def _reply(self, decision: _Decision) -> Arrays:
-        valid, is_outscored = repair(decision.message), decision.choice.is_outscored
-        is_unsure = ~is_outscored & (decision.confidence < self.threshold)
+        valid = repair(decision.message)
         is_long = tf.strings.length(valid, unit="UTF8_CHAR") > MAX_CHARACTERS
-        notes = {
-            "declined: like a message that nothing should answer": is_outscored,
-            f"declined: confidence under {self.threshold}": is_unsure,
+        reasons = {"like a message that nothing should answer": decision.choice.is_outscored}
+        notes = decision.conflicts | {
             "invalid UTF-8 replaced": valid != decision.message,
             f"message cut to its first {MAX_CHARACTERS} characters": is_long,
             "message cut to the tokens that the encoder reads": decision.asked.is_cut,
         }
-        return {
-            "response": tf.where(is_outscored | is_unsure, "", decision.response),
-            "confidence": decision.confidence,
-            "status": status_of(notes),
-        }
+        answer = decision.response, decision.confidence
+        return reply("response", *answer, self.threshold, reasons, notes)
+
+
+def _nearest_slots(found: Found, choice: Choice) -> tf.Tensor:
+    """Those of the choice's nearest pairs, best first. If it has too few, the best is repeated."""
+    is_chosen = found.labels == choice.label[:, None]
+    count = min(_COMPARED_PAIRS, found.labels.shape[1])
+    weights, slots = tf.math.top_k(tf.where(is_chosen, found.weights, -1.0), count)
+    return tf.where(weights < 0, slots[:, :1], slots)

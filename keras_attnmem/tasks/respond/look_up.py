@@ -1,7 +1,6 @@
 """Which stored pairs a message attends to."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -21,6 +20,10 @@ class Found(NamedTuple):
     """What p was made from."""
     closeness: tf.Tensor
     """The cosine between the message and the pair's."""
+    overlap: tf.Tensor
+    """That of their n-grams alone."""
+    response_overlap: tf.Tensor
+    """That of the n-grams of the message and of the pair's response."""
 
 
 class Regression(NamedTuple):
@@ -57,10 +60,14 @@ class Regression(NamedTuple):
         share_response = labels[:, :, None] == labels[:, None]
 
         meanings = tf.gather(memory.messages.meanings, pairs)
-        closeness = self._mix(by_key, memory.messages.cosines(asked, pairs))
-        mutual = self._mix(
-            tf.matmul(meanings, meanings, transpose_b=True), memory.messages.mutual_cosines(pairs)
-        )
+        overlap = memory.messages.cosines(asked, pairs)
+        response_overlap = memory.responses.cosines(asked, labels)
+        closeness = self._mix(by_key, overlap)
+        mutual_overlap = memory.messages.mutual_cosines(pairs)
+        mutual = self._mix(tf.matmul(meanings, meanings, transpose_b=True), mutual_overlap)
+        is_negated = tf.gather(memory.messages.is_negated, pairs)
+        mutual *= _agreement(is_negated[:, :, None], is_negated[:, None], mutual_overlap)
+        closeness *= _agreement(is_negated, asked.is_negated[:, None], overlap)
         gram = self._kernel(mutual) + self.ridge * tf.eye(slots)
         w = tf.linalg.solve(gram, self._kernel(closeness)[:, :, None])[:, :, 0]
 
@@ -70,16 +77,16 @@ class Regression(NamedTuple):
         said /= math.sqrt(memory.messages_per_response)
         scores = (
             tf.linalg.matvec(tf.cast(share_response, tf.float32), votes)
-            + self.response_words * memory.responses.cosines(asked, labels)
+            + self.response_words * response_overlap
             + self.response_meaning * tf.where(labels == memory.empty_label, 0.0, said)
         )
         same = tf.reduce_max(tf.where(share_response, sameness[:, None], 0.0), axis=-1)
-        scores = tf.where(same > 0, _SAME_WORDS * same, scores)
+        scores = tf.where(same > 0, SAME_WORDS * same, scores)
         # A response's weight is the softmax of the scores, and its nearest pairs share that.
         nearness = _PAIR_SCALE * (closeness + sameness)
         totals = tf.reduce_logsumexp(tf.where(share_response, nearness[:, None], -1e30), axis=-1)
         weights = tf.nn.softmax(_RESPONSE_SCALE * scores + nearness - totals)
-        return Found(pairs, labels, weights, scores, closeness)
+        return Found(pairs, labels, weights, scores, closeness, overlap, response_overlap)
 
     def _mix(self, of_meanings: tf.Tensor, of_ngrams: tf.Tensor) -> tf.Tensor:
         return self.meaning_share * of_meanings + (1 - self.meaning_share) * of_ngrams
@@ -88,9 +95,16 @@ class Regression(NamedTuple):
         return tf.math.expm1(self.sharpness * cosines) / tf.math.expm1(self.sharpness)
 
 
+def _agreement(is_negated: tf.Tensor, is_other_negated: tf.Tensor, overlap: tf.Tensor) -> tf.Tensor:
+    """A negation that one of two messages lacks counts as far as their other words agree."""
+    return tf.where(is_negated == is_other_negated, 1.0, 1 - _NEGATION * overlap**2)
+
+
+_NEGATION = 0.2
 _KEY_SCALE, _PAIR_SCALE, _RESPONSE_SCALE = 20.0, 10.0, 10.0
-_SAME_WORDS = 2.0
-"""The score of a response to the very words asked; twice that if the accents agree too."""
+SAME_WORDS = 2.0
+"""The score of a response to the very words asked; that again if the accents agree, and again if
+the signs do."""
 
 WITH_ENCODER = Regression(
     shortlist=64,
@@ -110,19 +124,3 @@ WITHOUT_ENCODER = Regression(
     response_meaning=0.0,
     key_vote=0.1,
 )
-
-
-class Softmax(NamedTuple):
-    """The look-up of responders of format 1: p = softmax(a), where a mixes the cosines of the keys
-    and of the n-grams by `scales`."""
-
-    scales: Sequence[float]
-
-    def __call__(self, memory: ResponseMemory, asked: Encodings, by_key: tf.Tensor) -> Found:
-        by_key, pairs = tf.math.top_k(by_key, min(128, memory.keys.shape[0]))
-        labels = tf.gather(memory.labels, pairs)
-        overlap = memory.messages.cosines(asked, pairs)
-        lexical = overlap + 0.3 * memory.responses.cosines(asked, labels)
-        scores = self.scales[0] * by_key + self.scales[1] * lexical
-        weights = tf.nn.softmax(scores + tf.where(overlap > 0.999, 20.0, 0.0))
-        return Found(pairs, labels, weights, scores / sum(self.scales), overlap)

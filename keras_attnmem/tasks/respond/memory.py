@@ -5,11 +5,14 @@ import statistics
 from collections.abc import Sequence
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.data.pipelines import in_batches, take
 from keras_attnmem.data.tables import Exchange
+from keras_attnmem.tasks.respond.codes import StoredCodes
 from keras_attnmem.tasks.respond.encodings import BUCKETS, EncodedTexts, Encodings
+from keras_attnmem.tasks.respond.small_talk import SmallTalk
 from keras_attnmem.text.ngram_features import as_sparse
 
 RESPONSE_CHARACTERS = 100
@@ -32,6 +35,7 @@ class StoredTexts(tf.Module):
         self.buckets = stored(encodings.buckets.values)
         self.weights = stored(encodings.weights.values)
         self.wordings, self.meanings = stored(encodings.wordings), stored(encodings.meanings)
+        self.is_negated = stored(encodings.is_negated)
 
     def cosines(self, asked: Encodings, rows: tf.Tensor) -> tf.Tensor:
         """Between each bag of `asked` and the bags of its `rows` `[batch, slots]`."""
@@ -89,6 +93,8 @@ class ResponseMemory(tf.Module):
         numbers: dict[str, int] = {}
         labels = [numbers.setdefault(pair.response, len(numbers)) for pair in pairs]
         self.labels = tf.Variable(labels, trainable=False)
+        self.sizes = tf.Variable(np.bincount(labels).astype("float32"), trainable=False)
+        """The number of messages of each response."""
         self.messages_per_response = messages_per_response(pairs)
         self.empty_label = numbers.get("", -1)
         """That of the messages that nothing should answer."""
@@ -96,6 +102,8 @@ class ResponseMemory(tf.Module):
         encodings = messages.of(asked)
         self.messages = StoredTexts(asked, encodings)
         self.responses = StoredTexts(list(numbers), responses.of(list(numbers)))
+        self.codes = StoredCodes(asked, labels, list(numbers))
+        self.small_talk = SmallTalk(self.read) if network is None else None
         self.keys = self.messages.meanings
         if network is not None:
             parts = in_batches(list(range(len(asked))), 4096)

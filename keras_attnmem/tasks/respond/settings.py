@@ -2,13 +2,17 @@
 
 import dataclasses
 import os
+import re
+from pathlib import PureWindowsPath
+from typing import Any
 
 from keras_attnmem.errors import InputError
-from keras_attnmem.tasks.options import Options, TaskSettings, option
+from keras_attnmem.tasks.options import Options, TaskSettings, option, threshold_option
 
 RECOMMENDED_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_CANDIDATES = 10
+_HUB_NAME = r"\w[\w.-]*/[\w.-]+"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Settings(TableOptions, TaskSettings):
         f"a sentence encoder on the Hugging Face hub or in a folder, such as {RECOMMENDED_ENCODER}",
         fixed=True,
     )
-    threshold: float = option(float, "decline below this confidence", 0.0, below=1)
+    threshold: float | None = threshold_option()
     units: int = option(int, "width of a key", 256, high=2048, fixed=True)
     dropout: float = option(float, "the share of n-grams dropped in training", 0.75, below=1)
     learning_rate: float = option(float, "Adam's highest learning rate", 0.005)
@@ -52,3 +56,9 @@ class Settings(TableOptions, TaskSettings):
         super().__post_init__()
         if self.encoder is not None and self.mode == "generate":
             raise InputError("With an `encoder`, responses are chosen. Omit it, or `mode`.")
+
+    def shown(self) -> dict[str, Any]:
+        """An encoder in a folder is shown by the folder's name alone."""
+        if self.encoder is None or re.fullmatch(_HUB_NAME, self.encoder):
+            return self.given()
+        return self.given() | {"encoder": PureWindowsPath(self.encoder).name}

@@ -33,4 +33,5 @@ class StoredResponder(keras.Model):
     def load_own_variables(self, store: Any) -> None:
         for side, (encoded, texts) in self._texts().items():
             names = [key for key in store.keys() if key.startswith(side)]  # noqa: SIM118
-            encoded.restore(texts, {n.removeprefix(f"{side}_"): np.array(store[n]) for n in names})
+            if arrays := {name.removeprefix(f"{side}_"): np.array(store[name]) for name in names}:
+                encoded.restore(texts, arrays)

@@ -9,14 +9,18 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.data.pipelines import in_batches, take
+from keras_attnmem.data.tables import Exchange
 from keras_attnmem.layers.key_value_memory import KeyValueMemory
 from keras_attnmem.models.response_network import NUM_HEADS, ResponseNetwork
+from keras_attnmem.tasks.respond.encodings import EncodedTexts
+from keras_attnmem.tasks.respond.preparation import MAX_HELD_OUT, Split
 from keras_attnmem.tasks.respond.settings import Settings
 from keras_attnmem.text.ngram_features import as_sparse
-from keras_attnmem.text.subwords import with_end
+from keras_attnmem.text.subwords import MAX_SUBWORDS, UNKNOWN_ID, Subwords, with_end
+from keras_attnmem.training.arguments import FitArguments
 from keras_attnmem.training.averaged import AveragedModule
 from keras_attnmem.training.losses import target_losses
-from keras_attnmem.training.module import Logs
+from keras_attnmem.training.module import Logs, fingerprint_of
 
 DEFAULT_EPOCHS = 20
 STEPS_PER_EPOCH = (10, 40)
@@ -40,35 +44,45 @@ class Encoded(NamedTuple):
 class ResponseModule(AveragedModule):
     """Maximises the attention that a message gives to others with its response.
 
-    `responses` are the subwords of each response, if the network also learns to write them.
-    `on_new_weights` is called when keys that were encoded earlier are out of date, and `calibrate`
-    when the weights are final.
+    With `subwords`, the network also learns to write the responses. `on_new_weights` is called
+    when keys that were encoded earlier are out of date.
     """
 
     def __init__(
         self,
         network: ResponseNetwork,
-        train: Encoded,
-        valid: Encoded | None,
-        responses: tf.RaggedTensor | None,
+        data: Split,
+        messages: EncodedTexts,
+        subwords: Subwords | None,
         settings: Settings,
-        epochs: int | None,
-        seed: int,
+        arguments: FitArguments,
         on_new_weights: Callable[[], None],
-        calibrate: Callable[[], Any],
     ) -> None:
-        self._train, self._valid, self._responses = train, valid, responses
-        self._on_new_weights, self._calibrate = on_new_weights, calibrate
-        batch_size = settings.batch_size
-        if responses is not None:
-            mean_length = np.mean(tf.gather(responses.row_lengths(), train.labels)) + 1
+        responses = list(dict.fromkeys(pair.response for pair in data.train))
+        numbers = {response: number for number, response in enumerate(responses)}
+
+        def encode(pairs: Sequence[Exchange]) -> Encoded:
+            found = messages.of([pair.message for pair in pairs])
+            labels = tf.constant([numbers.get(pair.response, -1) for pair in pairs])
+            return Encoded(found.ids, found.weights, labels)
+
+        self._train = encode(data.train)
+        self._valid = encode(data.valid[:MAX_HELD_OUT]) if data.valid else None
+        self._responses = subwords(responses)[:, :MAX_SUBWORDS] if subwords else None
+        self._on_new_weights = on_new_weights
+        batch_size, epochs = settings.batch_size, DEFAULT_EPOCHS
+        if self._responses is not None:
+            spelled = zip(responses, self._responses.to_list(), strict=True)
+            self.written = [text for text, ids in spelled if UNKNOWN_ID not in ids]
+            mean_length = np.mean(tf.gather(self._responses.row_lengths(), self._train.labels)) + 1
             batch_size = min(batch_size, max(int(_WRITTEN_SUBWORDS_PER_BATCH / mean_length), 32))
-        self._num_batches = math.ceil(len(train.labels) / batch_size)
+            epochs *= 2
+        self._num_batches = math.ceil(len(data.train) / batch_size)
         self._memory = KeyValueMemory()
-        epochs = epochs or DEFAULT_EPOCHS * (1 if responses is None else 2)
-        super().__init__(network, self._num_batches, epochs, seed)
+        super().__init__(network, self._num_batches, arguments.epochs or epochs, arguments.seed)
         self.steps_per_epoch = int(np.clip(self._num_batches, *STEPS_PER_EPOCH))
         self.use_adam(settings.learning_rate, warm_up=0)
+        self.fingerprint, self.held_out = fingerprint_of(data.pairs, data.valid), data
 
     def losses(self, network: keras.Model, batch: Any) -> tf.Tensor:
         inputs, labels = batch
@@ -134,6 +148,3 @@ class ResponseModule(AveragedModule):
 
     def on_train_end(self) -> None:
         self._on_new_weights()
-
-    def calibrate(self, deadline: float) -> None:
-        self._calibrate()

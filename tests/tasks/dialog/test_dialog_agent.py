@@ -5,7 +5,9 @@ import tensorflow as tf
 import keras_attnmem as ka
 from keras_attnmem.cli.prompts import _chat
 from keras_attnmem.data import generate_dialogs
+from keras_attnmem.data.dialogs import Turn
 from keras_attnmem.serving.signature import as_rows
+from keras_attnmem.tasks.dialog.values import private_values
 from keras_attnmem.text.dialog_features import DialogFeatures
 from tests.helpers import serve
 
@@ -95,3 +97,42 @@ def test_a_history_reads_the_same_with_tabs_or_line_by_line():
     assert tabbed == plain and len(tabbed) == 6
     assert tabbed[1] != swapped[0]  # The same word, from the other speaker.
     assert tabbed[0][-1] == tabbed[2][-1]  # Both mentions know of the latest.
+
+
+def test_a_message_without_a_known_word_is_declined(agent):
+    for reply in agent.predict("Hello.\tWhere to?", [":)", "👍🏽", "xqzv jjkw"]):
+        assert reply["response"] == "" and "no known word" in reply["status"]
+
+
+def test_no_reply_has_the_details_of_another_conversation():
+    people = [(f"Guest{chr(97 + i)}", f"555-01{i:02}") for i in range(20)]
+    turns = []
+    for name, phone in people:
+        turns += [("", "hi", "We open at 9. Who is it?")]
+        said = f"I am {name}, on {phone}", f"Thanks, {name}. We will ring {phone}."
+        turns += [("hi\tWe open at 9. Who is it?", *said)]
+    agent = ka.DialogAgent(units=8, threshold=0)
+    agent.fit(turns, epochs=1, candidates=["Ring Head Office on 555-9999."], verbose=False)
+    history, (name, phone) = turns[1][0], people[3]
+    texts = [[history, "I am Zoe, on 555-7777"], [history, f"I am {name}, on {phone}"]]
+    stranger, known = (
+        set(np.array(agent._metadata["candidates"])[allowed])
+        for allowed in agent._graph.value_check(tf.ragged.constant(texts)).numpy()
+    )
+    assert stranger == {"We open at 9. Who is it?", "Ring Head Office on 555-9999."}
+    assert known - stranger == {turns[7][2]}
+    assert agent.predict(*texts[0])["response"] in stranger
+
+
+@pytest.mark.parametrize(
+    ("reply", "values"),
+    [
+        ("Sarah will call you.", ["sarah"]),
+        ("Ask for Mr. Smith.", ["mr", "smith"]),
+        ("come at one o'clock in june", ["june", "one"]),
+        ("That is thirty in all.", ["thirty"]),
+        ("Sure, it is done.", []),
+    ],
+)
+def test_values_are_found_among_few_conversations(reply, values):
+    assert private_values([Turn("", "hi", reply, True)], [reply], ()) == [values]

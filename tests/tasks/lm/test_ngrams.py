@@ -49,7 +49,7 @@ def test_values_worked_by_hand():
 def test_every_context_of_a_tiny_corpus_sums_to_one(smoothing, caplog):
     model = counted(INPUTS / "corpus-tiny.txt", order=5, smoothing=smoothing)
     assert ("fallback" in caplog.text) == (smoothing == "kneser-ney")
-    lines = [s.split() for s in ("the cat sat", "the <unk> sat", "the cat ran <unk> off")]
+    lines = [s.split() for s in ("the cat sat", "the <unk> sat", "the cat ran", "off")]
     paper = kneser_ney(lines, 5, {"</s>", *sum(lines, [])})
     for words in [*lines, ["off", "the", "cat", "sat", "sat", "the"]]:
         for end in range(len(words) + 1):
@@ -238,3 +238,19 @@ def test_generated_words_follow_the_counts_and_never_have_probability_zero():
     assert set(drawn) == {"b", "c"} and 35 < drawn.count("b") < 55
     assert {model.generate("a", temperature=1e4, seed=seed) for seed in range(9)} == {"b", "c"}
     assert model.generate("d", seed=0) == ""
+
+
+def test_marks_around_the_lines_change_nothing():
+    lines = ["open the door", "close the door", "open the gate"]
+    marked, plain = counted(INPUTS / "corpus-marked.txt"), counted(lines)
+    assert marked.next_words("open the") == pytest.approx(plain.next_words("open the"))
+    assert marked.score("<s> open the gate </s>") == pytest.approx(plain.score(lines[2]))
+
+
+def test_text_that_the_model_cannot_know_is_not_ok():
+    model = counted(INPUTS / "model-capitals.arpa")
+    known, unknown = model.predict(["OPEN DOOR", "open door"])
+    assert known["log_prob"] == pytest.approx(-0.6 * np.log(10)) and known["status"] == "ok"
+    assert "most words are unknown" in unknown["status"]
+    with pytest.raises(ka.InputError, match="no text would match"):
+        counted(INPUTS / "model-capitals.arpa", tokens="words")

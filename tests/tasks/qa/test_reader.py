@@ -114,7 +114,7 @@ def test_a_threshold_declines_and_is_stored(answerer, tmp_path):
 
 def test_a_stored_memory_network_says_when_it_drops_a_word_of_the_question():
     reply = ka.load(FIXTURES / "format-1" / "run").predict("Zoë moved.", "Where is Quetzal?")
-    assert reply["status"] == "unknown word dropped from the question"
+    assert reply["status"].endswith("unknown word dropped from the question")
 
 
 def test_an_empty_or_null_answer_is_read_and_only_unquoted_answers_are_listed(tmp_path):
@@ -152,3 +152,15 @@ def test_a_run_resumes_exactly_and_goes_on_with_new_answers(tmp_path):
     ]
     with pytest.raises(ka.InputError, match="cannot give.*'yes'"):
         fit([("Ada went to the moon.", "Is Ada there?", "yes")], start_from=whole)
+
+
+def test_typography_splits_nothing(answerer):
+    assert answerer.mistakes(FIXTURES / "inputs" / "stories-typography.jsonl") == []
+
+
+def test_a_span_that_is_cut_off_is_not_learned_as_an_answer(caplog):
+    lost = Example("Ada went to Ely. It rained. It snowed.", "Where is Ada?", "Ely")
+    task = ka.QuestionAnswerer(max_sentences=2)
+    task._prepare(FitArguments([lost, Example("Bo went to Rye.", "Where is Bo?", "Rye")]), None)
+    assert "cut to their last 2 sentences, and 1 are skipped" in caplog.text
+    assert "Ely" not in task._metadata["answers"]

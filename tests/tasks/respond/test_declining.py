@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import keras_attnmem as ka
 from keras_attnmem.data import read_table
+from keras_attnmem.tasks.declining import Outcomes
 from keras_attnmem.tasks.respond.confidence import Calibration
 from keras_attnmem.tasks.respond.metrics import measure
 from tests.helpers import FIXTURES, INPUTS
@@ -57,13 +58,21 @@ def test_signs_tell_messages_apart_and_accents_may_be_left_out(responder):
         ("má", "ma"),
         ("£20", "-£20"),
         (".5", "5"),
+        ("1,500", "1.500"),
+        ("2:1", "2.1"),
+        ("10²", "102"),
+        ("ok :)", "ok :("),
+        ("a ‘spare’ key", "a spare key"),
+        pytest.param("a " * 1000 + "1", "a " * 1000 + "2", id="long"),
     ],
 )
-def test_adding_a_message_removes_no_other(first, second, run):
+def test_adding_a_message_removes_no_other(first, second, run, caplog):
     responder = ka.load(run)
     responder.add([(first, "one")])
     assert responder.add([(second, "two")])["removed"] == 0
-    assert responder.add([(f" {second.upper()}!", "three")])["removed"] == 1
+    again = second if len(second) > 1000 or not second[-1].isalnum() else f" {second}!"
+    assert responder.add([(again.upper(), "three")])["removed"] == 1
+    assert f"Replacing {(second, 'two')!r}" in caplog.text
 
 
 def test_a_message_that_nothing_should_answer_is_declined_at_any_threshold(run):
@@ -114,25 +123,27 @@ def test_a_message_with_two_responses_is_a_toss_up(run):
 
 
 def test_the_metrics_of_declining():
-    chosen, expected = ["a", "a", "b", "b", ""], ["a", "b", "b", "", ""]
-    confidences, statuses = [0.9, 0.3, 0.6, 0.3, 0.1], ["ok"] * 4 + ["declined"]
-    names = "response", "confidence", "status"
-    rows = [
-        dict(zip(names, r, strict=True)) for r in zip(chosen, confidences, statuses, strict=True)
-    ]
-    found = measure(rows, expected)
+    confidences = np.array([0.9, 0.3, 0.6, 0.3, 0.1], "float32")
+    is_answered, is_right, has_answer, is_cut = np.array(
+        [[1, 1, 1, 1, 0], [1, 0, 1, 0, 1], [1, 1, 1, 0, 0], [0] * 5], bool
+    )
+    outcomes = Outcomes(confidences, is_answered, is_right, has_answer, is_cut)
+    found = measure(outcomes, 0)
     assert (found["accuracy"], found["num_examples"], found["overall_accuracy"]) == (2 / 3, 3, 0.6)
-    assert found["auroc"] == pytest.approx(roc_auc_score(list(map(bool, expected)), confidences))
-    assert found["thresholds"]["0.4"] == {"answered": 0.4, "wrong": 0, "overall_accuracy": 0.8}
+    assert found["auroc"] == pytest.approx(roc_auc_score(has_answer, confidences))
+    assert outcomes.shares(0.4) == {"answered": 0.4, "wrong": 0, "overall_accuracy": 0.8}
     assert found["recommended_threshold"] == 0.4
-    assert json.dumps(measure(rows[3:], expected[3:]), allow_nan=False)
+    strict = measure(outcomes, 0.7)
+    assert (strict["accuracy"], strict["accuracy_without_threshold"]) == (1 / 3, 2 / 3)
+    assert json.dumps(measure(Outcomes(*(x[3:] for x in outcomes)), 0), allow_nan=False)
 
 
 def test_calibration_learns_of_unanswerable_messages_only_where_it_sees_some():
-    rng, default = np.random.default_rng(0), Calibration([0, 1, 0], [0, 1, 0])
-    evidence = np.column_stack([np.ones(5000), rng.normal(0, 2, 5000), np.ones(5000)])
-    chances = 1 / (1 + np.exp(-evidence @ [[1, -1], [2, 0.5], [0, 0]]))
+    rng, default = np.random.default_rng(0), Calibration([0, 1, 0], [0, 1, 0], [-2], 0.5)
+    columns = np.ones(5000), rng.uniform(-3, 2, 5000), np.ones(5000), rng.random(5000)
+    evidence = np.column_stack(columns)
+    chances = 1 / (1 + np.exp(-evidence @ [[1, -1], [2, 0.5], [0, 0], [-2, 0]]))
     is_answerable, is_right = (rng.random((5000, 2)) < chances).T
-    found = default.refined(evidence, is_answerable, is_right)(evidence.astype("float32"), 1.0)
-    assert np.abs(found - chances.prod(axis=1)).mean() < 0.02
-    assert default.refined(evidence, np.ones(5000, bool), is_right).answerable == [0, 1, 0]
+    fitted = default._replace(**default.refined(evidence, is_answerable, is_right))
+    assert np.abs(fitted(evidence.astype("float32"), 1.0) - chances.prod(axis=1)).mean() < 0.02
+    assert "answerable" not in default.refined(evidence, np.ones(5000, bool), is_right)

@@ -78,6 +78,36 @@ def test_an_encoder_that_cannot_be_used_is_refused_before_any_work(changes, mess
     assert not (tmp_path / "run").exists()
 
 
+def test_the_default_prompt_and_the_truncation_are_honoured(tmp_path):
+    tiny_encoder.write(tmp_path)
+    plain = read_encoder(str(tmp_path))
+    usage = {"prompts": {"q": "open: ", "d": "x"}, "default_prompt_name": "q", "truncate_dim": 6}
+    (tmp_path / "config_sentence_transformers.json").write_text(json.dumps(usage))
+    encoder = read_encoder(str(tmp_path))
+    expected = plain(plain.tokenize(tf.constant(["open: cafe"]))[0])[:, :6]
+    assert_close(encoder(encoder.tokenize(tf.constant(["cafe"]))[0]), expected)
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("added_tokens.json", {"covid19": 62}),
+        ("tokenizer_config.json", {"added_tokens_decoder": {"62": {"content": "covid19"}}}),
+        ("tokenizer.json", {"added_tokens": [{"content": "[CLS]"}, {"content": "covid19"}]}),
+    ],
+)
+def test_added_tokens_are_refused(file, content, tmp_path):
+    tiny_encoder.write(tmp_path)
+    (tmp_path / file).write_text(json.dumps(content))
+    with pytest.raises(ka.InputError, match="added tokens, such as 'covid19'"):
+        read_encoder(str(tmp_path))
+
+
+def test_info_names_no_path(run):
+    info = ka.load(run).info()
+    assert info["settings"]["encoder"] == "tiny" and run.parent.name not in json.dumps(info)
+
+
 @pytest.mark.slow
 def test_no_network_gives_one_message(tmp_path, monkeypatch):
     with socket.socket() as closed:
@@ -91,7 +121,7 @@ def test_no_network_gives_one_message(tmp_path, monkeypatch):
 
 
 def test_the_look_up_is_kernel_ridge_regression(run):
-    graph, method = ka.load(run)._graph(), look_up.WITH_ENCODER
+    graph, method = ka.load(run)._graph(0), look_up.WITH_ENCODER
     memory, message = graph.memory, tf.constant(["is the door open"])
 
     def read(texts):
@@ -173,4 +203,7 @@ def test_minilm_understands_other_wordings_and_doubts_unrelated_ones():
     except ka.InputError as error:
         pytest.skip(str(error))
     found = responder.evaluate(ROOT / "benchmarks/data/gym-dev.csv", empty_responses="decline")
-    assert found["accuracy"] > 0.55 and found["auroc"] > 0.8
+    assert found["accuracy_without_threshold"] > 0.55 and found["auroc"] > 0.8
+    responder.add([("How do I delete my account?", "Under Privacy.")])
+    replies = responder.predict(["thanks, bye", "I'm out", "Hi, delete my account, thanks"])
+    assert [reply["response"] for reply in replies] == ["", "", "Under Privacy."]

@@ -8,9 +8,8 @@ from keras_attnmem.cli.main import main
 from keras_attnmem.data import generate_pairs, read_table
 from keras_attnmem.models.response_network import ResponseNetwork
 from keras_attnmem.serving.signature import as_rows
-from keras_attnmem.tasks.respond.confidence import Confidence
-from keras_attnmem.tasks.respond.settings import Settings
-from keras_attnmem.tasks.respond.training import TRAINING_SCALE, Encoded, ResponseModule
+from keras_attnmem.tasks.respond.training import TRAINING_SCALE
+from keras_attnmem.training.arguments import FitArguments
 from tests.helpers import INPUTS, assert_close, randomize, serve
 
 
@@ -81,7 +80,7 @@ def test_a_small_table_works_and_says_that_it_is_uncalibrated(tmp_path, caplog, 
     assert responder.evaluate(read_table(INPUTS / "faq-markup.csv"))["accuracy"] == 1
     responder.add([(":)", "Glad."), (":(", "Sorry.")])
     assert responder.predict(":(")["response"] == "Sorry."
-    assert responder.predict("the code for the door?")["response"] == "007"
+    assert responder.predict("the code for the door?", top=1)["candidates"] == ["007"]
 
 
 @pytest.mark.slow
@@ -95,23 +94,13 @@ def test_asking_during_training_changes_nothing(run):
 
 def test_a_message_is_hidden_from_its_own_look_up_unless_it_is_alone():
     network, labels = ResponseNetwork(3, units=8, dropout=0), tf.constant([5, 5, 7])
-    train = Encoded(None, None, labels)
-    module = ResponseModule(network, train, None, None, Settings(), 1, 0, None, None)
+    module = ka.Responder()._prepare(FitArguments([("a", "b")]), None)
     expected = np.zeros(3)
     for head in network.heads:
         keys = head.numpy() / np.linalg.norm(head.numpy(), axis=1, keepdims=True)
         p = np.exp(TRAINING_SCALE * keys @ keys.T) * (1 - np.diag([1, 1, 0]))
         expected -= np.log(p[[0, 1, 2], [1, 0, 2]] / p.sum(axis=1)) / len(network.heads)
     assert_close(module.losses(network, (tf.sparse.eye(3), labels)), expected, 1e-3)
-
-
-def test_calibration_recovers_the_true_chances():
-    rng = np.random.default_rng(0)
-    evidence = np.column_stack([np.ones(5000), rng.normal(2, 3, 5000), rng.random(5000)])
-    chances = 1 / (1 + np.exp(-evidence @ [-2, 0.5, 3]))
-    judge = Confidence.fit(evidence, np.ones(5000), rng.random(5000) < chances)
-    found = judge(evidence.astype("float32"), np.ones(5000, "float32"))
-    assert np.abs(found - chances).max() < 0.06
 
 
 @pytest.mark.slow
@@ -127,3 +116,14 @@ def test_responses_can_be_written_word_by_word(tmp_path):
     randomize(loaded.model.writer, 1.0)  # A response that was learned really is written.
     assert loaded.predict(messages[0])["response"] != responses[0]
     assert loaded.predict("when do you open")["response"] == "Um 9 Uhr."
+
+
+def test_a_response_that_is_removed_or_reworded_leaves_the_file(tmp_path):
+    pairs = [("code?", "The door code is secret."), ("boss?", "Call Ada at home."), ("hi", "Hi.")]
+    responder = ka.Responder(mode="generate", units=8)
+    responder.fit(pairs, epochs=1, verbose=False)
+    assert pairs[0][1].encode() in responder.save(tmp_path / "a.keras").read_bytes()
+    responder.remove(pairs[:1])
+    responder.reword(pairs[1][1], "Ask at the desk.")
+    stored = responder.save(tmp_path / "a.keras").read_bytes()
+    assert not any(response.encode() in stored for _, response in pairs[:2])

@@ -1,0 +1,85 @@
+"""Reading a responder's pairs, and editing them."""
+
+import difflib
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_attnmem import checks
+from keras_attnmem.data.given import as_text
+from keras_attnmem.data.tables import Exchange, Layout, as_exchanges
+from keras_attnmem.errors import InputError
+from keras_attnmem.tasks.respond.settings import Settings, TableOptions
+
+MAX_PAIRS = 1_000_000
+_log = logging.getLogger(__name__)
+
+
+def read_pairs(
+    data: Any,
+    encoding: str,
+    settings: Settings,
+    given: TableOptions | None = None,
+    argument: str = "data",
+) -> list[Exchange]:
+    """Training reads by the settings. Later, their headings serve where a table has them."""
+    options = settings.given() | (given.given() if given else {})
+    own = given or settings
+    layout = Layout(
+        columns=(own.message_column, own.response_column),
+        usual_columns=(settings.message_column, settings.response_column),
+        has_headings=own.headings != "none",
+        keeps_empty=options.get("empty_responses") == "decline",
+    )
+    return as_exchanges(data, layout, encoding, argument)
+
+
+def checked(pairs: Sequence[Exchange]) -> list[Exchange]:
+    """The distinct `pairs`, if they can be a memory."""
+    pairs = list(dict.fromkeys(pairs))
+    if len(pairs) > MAX_PAIRS:
+        raise InputError(f"A responder stores at most {MAX_PAIRS:,} pairs, not {len(pairs):,}.")
+    if not any(pair.response for pair in pairs):
+        raise InputError("That would leave no pair with a response. Add some first.")
+    return pairs
+
+
+def with_added(pairs: list[Exchange], new: list[Exchange], wordings: np.ndarray) -> list[Exchange]:
+    """`wordings` has a number for each of `pairs` and then of `new`. A new pair replaces those
+    with its number, and each of them is named."""
+    replacing = dict(zip(wordings[len(pairs) :], new, strict=True))
+    given, kept = set(new), []
+    for pair, wording in zip(pairs, wordings, strict=False):
+        if pair in given or wording not in replacing:
+            kept.append(pair)
+        else:
+            _log.warning(f"Replacing {tuple(pair)!r} with {tuple(replacing[wording])!r}.")
+    return kept + new
+
+
+def without(pairs: list[Exchange], gone: list[Exchange]) -> list[Exchange]:
+    """`pairs`, which must hold all those `gone`, less them."""
+    stored = set(pairs)
+    for pair in gone:
+        if pair not in stored:
+            raise InputError(f"Nothing was removed, since {tuple(pair)!r:.200} is not stored.")
+    if not (left := stored - set(gone)):
+        raise InputError("Nothing was removed, since that would leave no pair. Add some first.")
+    return [pair for pair in pairs if pair in left]
+
+
+def reworded(pairs: list[Exchange], response: str, new_response: str) -> tuple[list[Exchange], int]:
+    """`pairs` with `new_response` for `response`, and how many had it."""
+    try:
+        old, new = as_text("response", response), as_text("new response", new_response)
+    except ValueError as error:
+        raise InputError(f"Nothing was reworded: {error}") from None
+    if not new:
+        raise checks.refuse("new_response", "some text", new_response)
+    if not (count := sum(pair.response == old for pair in pairs)):
+        alike = difflib.get_close_matches(old, {pair.response for pair in pairs}, 1)
+        advice = f"The most alike is {alike[0]!r:.300}." if alike else "Give its whole text."
+        raise InputError(f"No pair has the response {old!r:.200}. {advice}")
+    return [p._replace(response=new) if p.response == old else p for p in pairs], count
