@@ -33,6 +33,7 @@ nav:
       - algorithms.md
   - Running:
       - training.md
+      - declining.md
       - commands.md
       - pictures.md
       - serving.md
