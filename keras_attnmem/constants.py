@@ -3,6 +3,8 @@
 Nothing here loads Keras, so that the command can list and check its options at once.
 """
 
+TIE_MARGIN = 2.0**-19
+"""A DNC orders its slots by usage × (1 + this × index), so that rounding breaks no tie."""
 MAX_STATE_GRADIENT = 1e9
 """The gradient of a memory's state is held to this at each step, so that it stays finite."""
 

@@ -41,6 +41,17 @@ def demo(args: Namespace) -> None:
     run_demo(args.out)
 
 
+def compile_kernels(args: Namespace) -> None:
+    from keras_attnmem.layers import DNC, NTM
+
+    for name in [args.layer] if args.layer else ["dnc", "ntm"]:
+        layer, x = {"dnc": DNC, "ntm": NTM}[name](1), tf.ones([1, 1, 1])
+        with tf.GradientTape() as tape:
+            y = layer(x, training=True)
+        tape.gradient(y, layer.trainable_weights)
+        print(f"{name}: {layer.last_path}")
+
+
 def train(args: Namespace) -> None:
     strategy = _strategy(args.devices)  # It must come before any other use of TensorFlow.
     task_class = registry.task_class(args.task_name)
@@ -53,6 +64,7 @@ def train(args: Namespace) -> None:
         files = {k: v for k, v in splits.files.items() if k in file_options} | files
     elif task.Settings.reads_data and not (data or "source" in file_options):
         raise InputError("There is nothing to learn from. Add --train FILE or --dataset NAME.")
+    print(f"Training on {_device_names(args.devices, strategy)}.", file=sys.stderr)
     with strategy.scope():
         arguments = FitArguments(
             data,
@@ -137,7 +149,7 @@ def _server(args: Namespace, saved: SavedExport | None) -> Predictor:
     names = (
         list(saved.specs("serving_default")) if saved else args.run and load(args.run).input_names
     )
-    return Predictor(lambda rows: list(map(client.predict, rows)), names)
+    return Predictor(lambda rows: map(client.predict, rows), names)
 
 
 @contextlib.contextmanager
@@ -234,13 +246,27 @@ def _strategy(devices: list[str] | None) -> Any:
             raise InputError(f"Cannot use TF_CONFIG={config}: {error}") from error
     if not devices:
         return tf.distribute.get_strategy()
-    present = [device.name.removeprefix("/device:") for device in tf.config.list_logical_devices()]
+    present = {x.name.split(":", 1)[1]: x for x in tf.config.list_physical_devices()}
     wanted = [name.upper() for name in devices]
     if len({*wanted} & {*present}) < len(wanted):
         raise InputError(
             f"--devices takes each of {' '.join(present)} at most once, not {devices}."
         )
-    return tf.distribute.MirroredStrategy(wanted)
+    # TensorFlow puts weights on the first GPU that it sees, and numbers those from 0.
+    gpus = [present[name] for name in wanted if name.startswith("GPU")]
+    tf.config.set_visible_devices(gpus, "GPU")
+    if len(wanted) == 1:
+        return tf.distribute.get_strategy()
+    others = [name for name in wanted if not name.startswith("GPU")]
+    return tf.distribute.MirroredStrategy([*(f"GPU:{i}" for i in range(len(gpus))), *others])
+
+
+def _device_names(devices: list[str] | None, strategy: Any) -> str:
+    if devices:
+        return " and ".join(devices).upper()
+    if strategy.num_replicas_in_sync > 1:
+        return f"{strategy.num_replicas_in_sync} devices"
+    return "GPU:0" if tf.config.get_visible_devices("GPU") else "the CPU"
 
 
 def _examples(args: Namespace) -> Any:

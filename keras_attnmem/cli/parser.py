@@ -105,6 +105,10 @@ def make_parser() -> argparse.ArgumentParser:
         help=f"of TF Serving: {' or '.join(SERVER_VERSIONS)} (default: the newest)",
     )
 
+    summary = "compile the CPU kernels of the DNC and the NTM ahead of their first use"
+    sub = add("compile", summary, "compile_kernels", False)
+    sub.add_argument("layer", nargs="?", choices=["dnc", "ntm"], help="only this layer's")
+
     for name, summary in (("add", "store more pairs in"), ("remove", "take pairs out of")):
         sub = add(name, f"{summary} a responder, with no training", "edit")
         sub.set_defaults(edit=name)

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from keras_attnmem.errors import InputError
@@ -17,7 +17,7 @@ _TEXT_OUTPUTS = ("translation", "response", "log_prob")
 class Predictor(NamedTuple):
     """A task, an export or a server."""
 
-    answer: Callable[[list[Arrays]], Sequence[Arrays | InputError]]
+    answer: Callable[[list[Arrays]], Iterable[Arrays | InputError]]
     """The outputs for each row's inputs, or what is wrong with that row."""
     input_names: Sequence[str] | None
     """None if every field of a line is an input."""
@@ -43,10 +43,9 @@ def answer_lines(predictor: Predictor, lines: "JsonLines | TextLines") -> int:
     for batch in _waiting_lines():
         requests = {n: _request(line, lines) for n, line in batch if lines.needs_reply(line)}
         asked = {n: request.inputs for n, request in requests.items() if not request.error}
-        answers = predictor.answer(list(asked.values())) if asked else []
-        replies = dict(zip(asked, answers, strict=True))
+        answers = iter(predictor.answer(list(asked.values())) if asked else [])
         for number, request in requests.items():
-            reply = request.error or replies[number]
+            reply = request.error or next(answers)
             if not isinstance(reply, InputError):
                 print(lines.reply(request, reply))
             else:

@@ -7,8 +7,9 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_attnmem.backend.keras_compat import is_stock_cell
+from keras_attnmem.backend.loop import product
 from keras_attnmem.ops import Tensor, Tensors, recurrence
-from keras_attnmem.ops.backend.loop import product
 
 CellStep = Callable[[Tensor, Tensors, bool], tuple[Tensor, Tensors]]
 
@@ -58,18 +59,6 @@ class StockCell:
         self._is_gru = isinstance(cell, keras.layers.GRUCell)
         self._biases = ops.unstack(bias) if self._is_gru else [bias]
 
-    @staticmethod
-    def fits(cell: keras.Layer) -> bool:
-        """Whether `cell` is such a cell."""
-        return (
-            type(cell) in (keras.layers.GRUCell, keras.layers.LSTMCell)
-            and cell.activation is keras.activations.tanh
-            and cell.recurrent_activation is keras.activations.sigmoid
-            and cell.use_bias
-            and getattr(cell, "reset_after", True)
-            and not (cell.dropout or cell.recurrent_dropout)
-        )
-
     def project(self, inputs: Tensor) -> Tensor:
         """The inputs' share of the gates."""
         return ops.add(self._multiply(ops.cast(inputs, self._dtype), self.kernel), self._biases[0])
@@ -85,7 +74,7 @@ class StockCell:
 
 def bind(cell: keras.Layer) -> tuple[CellStep, Tensors]:
     """`cell`'s step for the length of a call, and the kernels that it passes to `product`."""
-    if not StockCell.fits(cell):
+    if not is_stock_cell(cell):
         return functools.partial(step_cell, cell), []
     stock = StockCell(cell)
 

@@ -29,10 +29,3 @@ def initializer_for(shape: checks.Shape, given: Any) -> Any:
     if len(shape) == 1 and isinstance(initializer, needs_matrix):
         return lambda shape, dtype=None: initializer((*shape, 1), dtype)[:, 0]
     return initializer
-
-
-def freeze_parts(layer: keras.Layer) -> None:
-    """Keras's constructors keep `trainable=False` from a layer's parts. Its setter passes it on."""
-    if not layer.trainable:
-        layer.trainable = True  # On TensorFlow, a setter is skipped if the value stays the same.
-        layer.trainable = False

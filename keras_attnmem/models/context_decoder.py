@@ -6,10 +6,10 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.backend.loop import Loop
 from keras_attnmem.layers import cells
-from keras_attnmem.layers.attention_decoder import DecoderStep
+from keras_attnmem.layers.attention.decoder import DecoderStep
 from keras_attnmem.ops import Tensor, Tensors
-from keras_attnmem.ops.backend.loop import Loop
 
 
 class ContextDecoder(keras.Layer):

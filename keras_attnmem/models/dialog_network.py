@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
-from keras_attnmem.layers.memn2n_hop import MemN2NHop
+from keras_attnmem.layers.memory.memn2n_hop import MemN2NHop
 from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor
 

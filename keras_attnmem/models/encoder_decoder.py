@@ -19,13 +19,13 @@ from keras_attnmem.layers import (
     MultiHeadAttention,
     PointerGenerator,
 )
-from keras_attnmem.layers.bound_step import BoundStep, Step
-from keras_attnmem.layers.pointer_generator import NEVER
+from keras_attnmem.layers.attention.pointer_generator import NEVER
 from keras_attnmem.layers.registry import register
 from keras_attnmem.models.context_decoder import ContextDecoder
 from keras_attnmem.models.recurrence import CELLS
 from keras_attnmem.models.source_encoder import SourceEncoder, scaled_embedding
 from keras_attnmem.ops import Tensor, Tensors
+from keras_attnmem.search.bound_step import BoundStep, Step
 
 
 class Design(NamedTuple):

@@ -6,9 +6,9 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_attnmem.backend.running_mean import running_mean
 from keras_attnmem.ops import Tensor
 from keras_attnmem.ops.attention import widen
-from keras_attnmem.ops.backend.running_mean import running_mean
 
 NUM_HEADS = 8
 """Each has its own gate. The first half go forward, and the others backward."""

@@ -7,9 +7,9 @@ from keras import ops
 
 from keras_attnmem import checks
 from keras_attnmem.constants import LANGUAGE_DESIGNS, MAX_WINDOW, WINDOW_PARTS
-from keras_attnmem.layers.memn2n_hop import MemN2NHop
+from keras_attnmem.layers.attention.window import WindowAttention
+from keras_attnmem.layers.memory.memn2n_hop import MemN2NHop
 from keras_attnmem.layers.registry import register
-from keras_attnmem.layers.window_attention import WindowAttention
 from keras_attnmem.models.recurrence import CELLS, Recurrence
 from keras_attnmem.ops import Tensor, Tensors
 from keras_attnmem.ops.windows import windows

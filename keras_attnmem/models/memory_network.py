@@ -5,7 +5,7 @@ from keras import ops
 
 from keras_attnmem import checks
 from keras_attnmem.constants import TYINGS
-from keras_attnmem.layers.memn2n_hop import MemN2NHop
+from keras_attnmem.layers.memory.memn2n_hop import MemN2NHop
 from keras_attnmem.models.story_embedding import StoryEmbedding, StoryTimes
 
 

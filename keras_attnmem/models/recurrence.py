@@ -6,9 +6,9 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.backend.loop import Loop
 from keras_attnmem.layers.cells import StockCell, where_rows
 from keras_attnmem.ops import Tensor, Tensors
-from keras_attnmem.ops.backend.loop import Loop
 
 CELLS = {"gru": keras.layers.GRUCell, "lstm": keras.layers.LSTMCell}
 

@@ -50,15 +50,15 @@ class ResponseNetwork(keras.Model):
         self.built = True
 
     def call(self, bags: Tensor, training: bool = False) -> Tensor:
-        from keras_attnmem.ops.backend import tensorflow_sparse
+        from keras_attnmem.backend import sparse
 
         parts = []
         for vectors in self.heads:
             seen = bags
             if training:
                 draws = keras.random.uniform(ops.shape(bags.values), seed=self.seeds)
-                seen = tensorflow_sparse.retain(bags, draws >= self.dropout)
-            parts.append(tensorflow_sparse.unit_product(seen, vectors))
+                seen = sparse.retain(bags, draws >= self.dropout)
+            parts.append(sparse.unit_product(seen, vectors))
         return ops.concatenate(parts, axis=1) * NUM_HEADS**-0.5
 
     def get_config(self) -> dict[str, Any]:

@@ -6,8 +6,8 @@ import keras
 
 from keras_attnmem import checks
 from keras_attnmem.constants import SEQUENCE_CELLS
-from keras_attnmem.layers.dnc import DNC
-from keras_attnmem.layers.ntm import NTM
+from keras_attnmem.layers.memory.dnc import DNC
+from keras_attnmem.layers.memory.ntm import NTM
 
 
 def sequence_model(cell: str, input_size: int, output_size: int, **arguments: Any) -> keras.Model:

@@ -6,8 +6,8 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.layers.memory.sentence_encoder import SentenceEncoder
 from keras_attnmem.layers.registry import register
-from keras_attnmem.layers.sentence_encoder import SentenceEncoder
 from keras_attnmem.ops import Tensor
 from keras_attnmem.ops.position import ramp, word_terms
 

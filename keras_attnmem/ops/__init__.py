@@ -4,6 +4,7 @@ Slots lie on the last axis throughout: a memory is `[batch, word, slots]`, the t
 papers' matrix, and weightings are `[batch, heads, slots]`.
 """
 
+from keras_attnmem.backend.loop import product
 from keras_attnmem.ops.addressing import (
     content_weights,
     interpolate,
@@ -15,10 +16,9 @@ from keras_attnmem.ops.addressing import (
 )
 from keras_attnmem.ops.allocation import allocation_weights, retention, update_usage
 from keras_attnmem.ops.attention import masked_softmax
-from keras_attnmem.ops.backend.loop import product
 from keras_attnmem.ops.links import follow_links, update_links, update_precedence
-from keras_attnmem.ops.types import Tensor as Tensor
-from keras_attnmem.ops.types import Tensors as Tensors
+from keras_attnmem.tensors import Tensor as Tensor
+from keras_attnmem.tensors import Tensors as Tensors
 
 __all__ = [
     "allocation_weights",

@@ -6,8 +6,7 @@ is the one that vectorises. Weightings are `[batch, heads, slots]`.
 
 from keras import ops
 
-from keras_attnmem.ops.backend import small_ops
-from keras_attnmem.ops.types import Tensor
+from keras_attnmem.tensors import Tensor
 
 EPSILON = 1e-6
 
@@ -31,10 +30,10 @@ def content_weights(
     if masks is None:
         masks = ops.ones_like(keys[:, :1])
     probes = keys * ops.square(masks)
-    slot_squares = small_ops.matmul(ops.square(masks), ops.square(memory))
+    slot_squares = ops.matmul(ops.square(masks), ops.square(memory))
     key_squares = ops.sum(keys * probes, axis=-1, keepdims=True)
     probes = probes * (strengths * ops.rsqrt(key_squares + EPSILON))
-    return small_ops.softmax(small_ops.matmul(probes, memory) * ops.rsqrt(slot_squares + EPSILON))
+    return ops.softmax(ops.matmul(probes, memory) * ops.rsqrt(slot_squares + EPSILON))
 
 
 def interpolate(by_content: Tensor, previous: Tensor, gates: Tensor) -> Tensor:
@@ -52,12 +51,13 @@ def shift(weights: Tensor, shifts: Tensor) -> Tensor:
 
 def sharpen(weights: Tensor, powers: Tensor) -> Tensor:
     """wᵞ / Σ wᵞ for `powers` `[batch, heads, 1]`; in log space, so no power underflows."""
-    return small_ops.softmax(powers * ops.log(ops.maximum(weights, 0.0) + EPSILON))
+    return ops.softmax(powers * ops.log(ops.maximum(weights, 0.0) + EPSILON))
 
 
 def read(memory: Tensor, weights: Tensor) -> Tensor:
     """Σ_i w_i M_i for each head: `[batch, heads, word]`."""
-    return small_ops.matmul(weights, memory, transpose_y=True)
+    # Only the small factors are transposed: a product with a large transposed matrix is slow.
+    return ops.swapaxes(ops.matmul(memory, ops.swapaxes(weights, 1, 2)), 1, 2)
 
 
 def write(memory: Tensor, weights: Tensor, erase: Tensor, add: Tensor) -> Tensor:

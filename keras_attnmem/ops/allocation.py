@@ -2,8 +2,8 @@
 
 from keras import ops
 
-from keras_attnmem.ops.backend import small_ops
-from keras_attnmem.ops.types import Tensor
+from keras_attnmem.constants import TIE_MARGIN
+from keras_attnmem.tensors import Tensor
 
 MAX_SLOTS_TO_COMPARE = 128
 """Up to here, comparing every pair of slots is quicker than sorting them."""
@@ -28,21 +28,26 @@ def update_usage(usage: Tensor, write_weights: Tensor, retained: Tensor) -> Tens
 def allocation_weights(usage: Tensor) -> Tensor:
     """a_i = (1 - u_i) Π u_j over the slots j less used than i; `[batch, slots]`.
 
-    Among equally used slots the lower index counts as less used. The order has no gradient.
+    Among slots that are equally used, up to rounding, the lower index counts as less used. The
+    order has no gradient.
     """
-    few = usage.shape[-1] <= MAX_SLOTS_TO_COMPARE
-    sum_before = _sum_before_by_comparing if few else _sum_before_by_sorting
-    # The product is taken in log space; the constant keeps its gradient right at zero usage.
-    return (1 - usage) * ops.exp(sum_before(ops.stop_gradient(usage), ops.log(usage + 1e-20)))
+    slots = usage.shape[-1]
+    index = ops.arange(slots, dtype="int32")
+    rank = (ops.stop_gradient(usage) + 1e-30) * (1 + TIE_MARGIN * ops.cast(index, ops.dtype(usage)))
+    sum_before = (
+        _sum_before_by_comparing if slots <= MAX_SLOTS_TO_COMPARE else _sum_before_by_sorting
+    )
+    # The product is taken in log space, but for the least usage, where log's derivatives overflow.
+    is_lowest = ops.cast(rank == ops.min(rank, axis=-1, keepdims=True), "int32")
+    is_least = index == ops.argmax(is_lowest, axis=-1)[:, None]
+    least = ops.sum(ops.where(is_least, usage, 0.0), axis=-1, keepdims=True)
+    others = ops.exp(sum_before(rank, ops.log(ops.where(is_least, 1.0, usage + 1e-12))))
+    return (1 - usage) * ops.where(is_least, 1.0, least * others)
 
 
 def _sum_before_by_comparing(usage: Tensor, values: Tensor) -> Tensor:
-    index = ops.arange(usage.shape[-1])
-    # A tie passes where the other slot's index is lower. The margin stays on its own side of the
-    # comparison, since graph optimisers reorder sums and would round it away.
-    margin = -1e-30 * ops.cast(index[:, None] < index[None, :], ops.dtype(usage))
-    before = usage[:, None, :] - usage[:, :, None] > margin
-    return small_ops.matmul(values[:, None], ops.cast(before, ops.dtype(values)))[:, 0]
+    before = usage[:, None, :] > usage[:, :, None]
+    return ops.matmul(values[:, None], ops.cast(before, ops.dtype(values)))[:, 0]
 
 
 def _sum_before_by_sorting(usage: Tensor, values: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from keras_attnmem.ops.types import Tensor
+from keras_attnmem.tensors import Tensor
 
 
 def widen(x: Tensor) -> Tensor:
@@ -44,12 +44,3 @@ def drop_masked(values: Tensor, mask: Tensor | None) -> Tensor:
     if mask is None:
         return values
     return ops.where(ops.expand_dims(mask, -1), values, ops.zeros_like(values))
-
-
-def additive_scores(queries: Tensor, keys: Tensor, vector: Tensor) -> Tensor:
-    """vᵀtanh(q + k), for `[batch, steps, units]` and `[batch, slots, units]`.
-
-    Returns `[batch, steps, slots]`.
-    """
-    hidden = ops.tanh(ops.expand_dims(queries, 2) + ops.expand_dims(keys, 1))
-    return ops.matmul(hidden, vector)

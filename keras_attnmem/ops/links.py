@@ -3,8 +3,7 @@
 from keras import ops
 
 from keras_attnmem.ops.addressing import read
-from keras_attnmem.ops.backend import small_ops
-from keras_attnmem.ops.types import Tensor
+from keras_attnmem.tensors import Tensor
 
 
 def update_links(links: Tensor, precedence: Tensor, write_weights: Tensor) -> Tensor:
@@ -26,4 +25,4 @@ def update_precedence(precedence: Tensor, write_weights: Tensor) -> Tensor:
 
 def follow_links(links: Tensor, read_weights: Tensor) -> tuple[Tensor, Tensor]:
     """The backward weighting Lᵀw and the forward weighting Lw, each `[batch, heads, slots]`."""
-    return small_ops.matmul(read_weights, links), read(links, read_weights)
+    return ops.matmul(read_weights, links), read(links, read_weights)

@@ -6,7 +6,7 @@ weighted sums of its words, and the words × width matrix l is never formed.
 
 from keras import ops
 
-from keras_attnmem.ops.types import Tensor
+from keras_attnmem.tensors import Tensor
 
 ENCODINGS = ("position", "centered", "bag")
 

@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from keras_attnmem.ops.types import Tensor, Tensors
+from keras_attnmem.tensors import Tensor, Tensors
 
 
 def gru(from_input: Tensor, from_state: Tensor, state: Tensors) -> Tensors:

@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from keras_attnmem.ops.types import Tensor
+from keras_attnmem.tensors import Tensor
 
 
 def windows(sequences: Tensor, size: int, steps: Tensor) -> Tensor:

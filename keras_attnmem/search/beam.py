@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import tensorflow as tf
+from keras import ops
 
 from keras_attnmem import checks
-from keras_attnmem.layers.bound_step import BoundStep, Step
+from keras_attnmem.backend.search_ops import least, take_in_rows, take_rows, top_k
+from keras_attnmem.ops import Tensor
+from keras_attnmem.search.bound_step import BoundStep, Step
 from keras_attnmem.search.hypotheses import IMPOSSIBLE, Beams, Hypotheses, Record
 from keras_attnmem.search.loop import extend
 
@@ -18,9 +20,9 @@ def beam_search(
     step: Step,
     state: Any,
     *,
-    start_id: int | tf.Tensor,
+    start_id: int | Tensor,
     end_id: int,
-    max_length: int | tf.Tensor,
+    max_length: int | Tensor,
     beam_width: int = 5,
     length_penalty: float = 0.0,
     banned_ids: Sequence[int] = (),
@@ -49,55 +51,57 @@ def beam_search(
     width = checks.integer("beam_width", beam_width, high=MAX_BEAM_WIDTH)
     alpha = checks.positive("length_penalty", length_penalty, or_zero=True)
 
-    def scored(log_probs: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-        penalty = (tf.cast(lengths + 6, tf.float32) / 6) ** alpha
-        return tf.where(log_probs > IMPOSSIBLE, log_probs / penalty, IMPOSSIBLE)
+    def scored(log_probs: Tensor, lengths: Tensor) -> Tensor:
+        penalty = (ops.cast(lengths + 6, "float32") / 6) ** alpha
+        return ops.where(log_probs > IMPOSSIBLE, log_probs / penalty, IMPOSSIBLE)
 
     from_logits = isinstance(step, BoundStep) and step.from_logits
 
-    def choose(outputs: tf.Tensor, beams: Beams, must_end: tf.Tensor) -> Any:
+    def choose(outputs: Tensor, beams: Beams, must_end: Tensor) -> Any:
         # Only a row's best few tokens can make the beam, so the vocabulary is passed over once.
-        count = tf.minimum(width + len(banned_ids) + 1, tf.shape(outputs)[1])
-        (gains, ids), ending = _top_k(outputs, count), outputs[:, end_id]
+        count = least(width + len(banned_ids) + 1, ops.shape(outputs)[1])
+        (gains, ids), ending = _top_k(outputs, count), outputs[:, end_id, None]
         if from_logits:
             # One probability gives the normaliser, and softmax is twice as fast as log_softmax.
-            highest = tf.gather(tf.nn.softmax(outputs), ids[:, 0], batch_dims=1)
-            normaliser = gains[:, 0] - tf.math.log(highest)
-            gains, ending = gains - normaliser[:, None], ending - normaliser
-        rows = tf.size(beams.has_ended)
-        own_rows = tf.range(rows) // (rows // tf.shape(outputs)[0])
-        gains, ids, ending = (tf.gather(x, own_rows) for x in (gains, ids, ending))
-        is_closed = tf.reduce_any(ids[:, :, None] == [end_id, *banned_ids], axis=-1)
-        is_closed |= tf.reshape(beams.has_ended | must_end[:, None], [-1, 1])
-        ending = tf.where(tf.reshape(beams.has_ended, [-1]), 0.0, ending)
-        gains = tf.concat([ending[:, None], tf.where(is_closed, 2 * IMPOSSIBLE, gains)], axis=1)
-        ids = tf.pad(ids, [[0, 0], [1, 0]], constant_values=end_id)
-        shape = [tf.shape(must_end)[0], width * (count + 1)]
-        totals = tf.reshape(gains + tf.reshape(beams.log_probs, [-1, 1]), shape)
+            normaliser = gains[:, :1] - ops.log(take_in_rows(ops.softmax(outputs), ids[:, :1]))
+            gains, ending = gains - normaliser, ending - normaliser
+        batch = ops.shape(must_end)[0]
+        own_rows = ops.arange(batch * width, dtype="int32") // (
+            batch * width // ops.shape(outputs)[0]
+        )
+        gains, ids, ending = take_rows((gains, ids, ending), own_rows)
+        closed_ids = ops.convert_to_tensor([end_id, *banned_ids], "int32")
+        is_closed = ops.any(ids[:, :, None] == closed_ids, axis=-1)
+        is_closed |= ops.reshape(beams.has_ended | must_end[:, None], [-1, 1])
+        ending = ops.where(ops.reshape(beams.has_ended, [-1, 1]), 0.0, ending)
+        gains = ops.concatenate([ending, ops.where(is_closed, 2 * IMPOSSIBLE, gains)], axis=1)
+        ids = ops.pad(ids, [[0, 0], [1, 0]], constant_values=end_id)
+        shape = [batch, width * (count + 1)]
+        totals = ops.reshape(gains + ops.reshape(beams.log_probs, [-1, 1]), shape)
         # The best hypothesis that has ended is safe, even from more probable ones that have not.
-        lengths = tf.reduce_sum(tf.cast(beams.ids[:, :, 1:] != end_id, tf.int32), axis=2)
-        ended = tf.where(beams.has_ended, scored(beams.log_probs, lengths), IMPOSSIBLE)
-        is_safe = tf.one_hot(tf.argmax(ended, 1, tf.int32) * (count + 1), shape[1], True, False)
-        is_safe &= tf.reduce_max(ended, axis=1, keepdims=True) > IMPOSSIBLE
-        best = tf.math.top_k(tf.where(is_safe, 1.0, totals), width).indices
-        totals = tf.gather(totals, best, batch_dims=1)
-        return best // (count + 1), tf.gather(tf.reshape(ids, shape), best, batch_dims=1), totals
+        ended = ops.where(beams.has_ended, scored(beams.log_probs, beams.lengths), IMPOSSIBLE)
+        best_ended, place = top_k(ended, 1)
+        is_safe = ops.arange(shape[1], dtype="int32") == place * (count + 1)
+        _, best = top_k(ops.where(is_safe & (best_ended > IMPOSSIBLE), 1.0, totals), width)
+        ids = take_in_rows(ops.reshape(ids, shape), best)
+        return best // (count + 1), ids, take_in_rows(totals, best)
 
     found = extend(step, state, choose, width, start_id, end_id, max_length, record)
     scores = scored(found.log_probs, found.lengths)
-    order = tf.math.top_k(scores, width).indices
-    return Hypotheses(*(tf.gather(x, order, batch_dims=1) for x in found._replace(scores=scores)))
+    _, order = top_k(scores, width)
+    return Hypotheses(*(take_in_rows(x, order) for x in found._replace(scores=scores)))
 
 
-def _top_k(values: tf.Tensor, count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """`tf.math.top_k` of `[rows, n]`, several times faster: a maximum is much cheaper, and the
-    best `count` values lie in the `count` blocks with the highest maxima."""
-    rows, size = tf.unstack(tf.shape(values))
+def _top_k(values: Tensor, count: Any) -> tuple[Tensor, Tensor]:
+    """`top_k` of `[rows, n]`, several times faster: a maximum is much cheaper, and the best
+    `count` values lie in the `count` blocks with the highest maxima."""
+    rows, size = ops.shape(values)
     # A block size that divides the vocabulary needs no padding, and so no copy into fresh pages.
     block = min(_BLOCK_SIZES, key=lambda block: -(values.shape[1] or 0) % block)
-    padded = tf.pad(values, [[0, 0], [0, -size % block]], constant_values=-float("inf"))
-    blocks = tf.reshape(padded, [rows, (size + block - 1) // block, block])
-    kept = tf.math.top_k(tf.reduce_max(blocks, -1), tf.minimum(count, tf.shape(blocks)[1])).indices
-    finalists = tf.reshape(tf.gather(blocks, kept, batch_dims=1), [rows, tf.shape(kept)[1] * block])
-    best, places = tf.math.top_k(finalists, count)
-    return best, tf.gather(kept, places // block, batch_dims=1) * block + places % block
+    num_blocks = (size + block - 1) // block
+    padded = ops.pad(values, [[0, 0], [0, -size % block]], constant_values=-float("inf"))
+    blocks = ops.reshape(padded, [rows, num_blocks, block])
+    num_kept = least(count, num_blocks)
+    _, kept = top_k(ops.max(blocks, -1), num_kept)
+    best, places = top_k(ops.reshape(take_in_rows(blocks, kept), [rows, num_kept * block]), count)
+    return best, take_in_rows(kept, places // block) * block + places % block

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import tensorflow as tf
+from keras_attnmem.ops import Tensor
 
-Record = Callable[[Any], tf.Tensor]
+Record = Callable[[Any], Tensor]
 """Picks a `[rows, n]` tensor, such as attention weights, from the state after a step."""
 
-Choose = Callable[[tf.Tensor, "Beams", tf.Tensor], tuple[tf.Tensor, tf.Tensor, tf.Tensor]]
+Choose = Callable[[Tensor, "Beams", Tensor], tuple[Tensor, Tensor, Tensor]]
 """`choose(log_probs, beams, must_end)` gives each next beam's parent, id and total
 log-probability, all `[batch, width]`. At the start, an example's beams may share one row of
 `log_probs`."""
@@ -20,23 +20,30 @@ IMPOSSIBLE = -1e30
 class Hypotheses(NamedTuple):
     """What a search found. Beam search adds an axis after the batch, best first."""
 
-    ids: tf.Tensor
-    """`[batch, steps]`: the tokens, then `end_id` to the end."""
-    lengths: tf.Tensor
+    ids: Tensor
+    """`[batch, steps]`: the tokens, then `end_id` to the end. Under `jax.jit`, `steps` is the
+    greatest `max_length` + 1."""
+    lengths: Tensor
     """`[batch]`: the number of tokens before `end_id`."""
-    log_probs: tf.Tensor
+    log_probs: Tensor
     """`[batch]`: the log-probability of the tokens and of one `end_id`."""
-    scores: tf.Tensor
+    scores: Tensor
     """`[batch]`: `log_probs` after the length penalty, if there is one."""
-    alignments: tf.Tensor
+    alignments: Tensor
     """`[batch, steps, n]`: what `record` gave for each token and for the first `end_id`, then
     zeros. Without `record`, n is 0."""
 
 
 class Beams(NamedTuple):
-    """Hypotheses on their way, `[batch, width, ...]`."""
+    """Hypotheses on their way, `[batch, width, ...]`. Where shapes are fixed, `ids` and
+    `alignments` have room for every step, and the newest comes last."""
 
-    ids: tf.Tensor
-    log_probs: tf.Tensor
-    has_ended: tf.Tensor
-    alignments: tf.Tensor
+    ids: Tensor
+    """With the start."""
+    num_steps: Tensor
+    """`[batch]`."""
+    lengths: Tensor
+    """The number of tokens before any end."""
+    log_probs: Tensor
+    has_ended: Tensor
+    alignments: Tensor

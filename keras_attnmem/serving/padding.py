@@ -6,26 +6,28 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from keras.layers import RNN, Embedding, Masking, TextVectorization
+from keras.layers import RNN, Bidirectional, Embedding, Masking, TextVectorization
 
+from keras_attnmem.backend.keras_compat import all_layers, readers_of
 from keras_attnmem.errors import InputError
-from keras_attnmem.layers.masks import recurrent_droppers
-from keras_attnmem.layers.memory_rnn import has_own_loop
-from keras_attnmem.layers.owners import all_layers
+from keras_attnmem.layers.memory.base_rnn import has_own_loop
 from keras_attnmem.serving.signature import Arrays, Signature
+from keras_attnmem.serving.verification import HALF_TOLERANCE, agree
 
 _STEPS = 5
 
 
-def masked_inputs(model: keras.Layer, specs: dict[str, tf.TensorSpec]) -> dict[str, Any]:
-    """The padding of each input of open length that the model masks. That of text is None."""
+def masked_inputs(
+    model: Any, used: list[keras.Layer], specs: dict[str, tf.TensorSpec]
+) -> dict[str, Any]:
+    """The padding of each input of dynamic length that a model or function masks, with the layers
+    that it has `used`. That of text is None."""
     found: dict[str, Any] = {}
     inputs = dict(zip(specs, getattr(model, "inputs", None) or [], strict=False))
     for name, spec in specs.items():
         # Of a graph's several inputs, only one that goes straight to a masking layer is known.
         is_known = name in inputs and len(specs) > 1 and spec.dtype != tf.string
-        readers = _readers(inputs[name]) if is_known else [model]
-        layers = [layer for reader in readers for layer in all_layers(reader)]
+        layers = _readers(inputs[name]) if is_known else used
         embeddings = [x for x in layers if isinstance(x, Embedding) and x.mask_zero]
         maskings = [x for x in layers if isinstance(x, Masking)]
         if spec.dtype == tf.string:
@@ -41,8 +43,7 @@ def masked_inputs(model: keras.Layer, specs: dict[str, tf.TensorSpec]) -> dict[s
 
 
 def _readers(tensor: keras.KerasTensor) -> list[keras.Layer]:
-    operations = [node.operation for node in tensor._keras_history.operation._outbound_nodes]
-    return [x for x in operations if isinstance(x, keras.Layer)]
+    return [y for x in readers_of(tensor) if isinstance(x, keras.Layer) for y in all_layers(x)]
 
 
 def _is_open(spec: tf.TensorSpec) -> bool:
@@ -71,11 +72,11 @@ def with_a_step(signature: Signature, model: keras.Layer, masked: dict[str, Any]
     return signature._replace(function=guarded)
 
 
-def check_padding(signature: Signature, model: keras.Layer, masked: dict[str, Any]) -> None:
+def check_padding(signature: Signature, layers: list[keras.Layer], masked: dict[str, Any]) -> None:
     """Raises `InputError` if the first row of the sample gives another result when it is padded."""
     row = {name: x[:1] for name, x in signature.inputs().items()}
     expected = signature.function(row) if masked else {}
-    is_half = any(x.compute_dtype.endswith("float16") for x in all_layers(model))
+    is_half = any(x.compute_dtype.endswith("float16") for x in layers)
     for name, value in masked.items():
         if value is None:  # Text is padded to the length of the longest row.
             padded = {key: tf.concat([x, x], axis=0) for key, x in row.items()}
@@ -88,7 +89,7 @@ def check_padding(signature: Signature, model: keras.Layer, masked: dict[str, An
                 raise InputError(
                     f"Padding the input {name!r} changes the output {key!r}, so a reply would "
                     "depend on the other rows of its batch, and the export was not published. "
-                    f"{_advice(model)} If it is meant, export with check_padding=False."
+                    f"{_advice(layers)} If it is meant, export with check_padding=False."
                 )
 
 
@@ -100,11 +101,16 @@ def _run_padded(signature: Signature, row: Arrays, name: str, masked: dict[str, 
         padded = {n: _padded(row[n], _STEPS, masked.get(n, 0)) for n in names}
         with contextlib.suppress(ValueError, tf.errors.InvalidArgumentError):
             return signature.function(row | padded)
-    return {}
+    raise InputError(
+        f"The model fails when the input {name!r} is padded by {_STEPS} steps, so the export was "
+        "not published. Pass a shorter `sample`, give the input a fixed length, or if no client "
+        "pads it, export with check_padding=False."
+    )
 
 
-def _advice(model: keras.Layer) -> str:
-    droppers = recurrent_droppers(model)
+def _advice(layers: list[keras.Layer]) -> str:
+    recurrent = [x for x in layers if isinstance(x, RNN | Bidirectional)]
+    droppers = [x for x in recurrent if x.return_sequences and not x.supports_masking]
     if not droppers:
         return (
             "A layer such as Conv1D or Flatten ignores or drops the mask: pass it to those after."
@@ -121,14 +127,7 @@ def _is_part_of(expected: np.ndarray, found: np.ndarray, is_half: bool) -> bool:
     last = found[
         tuple(slice(n - size, n) for size, n in zip(expected.shape, found.shape, strict=True))
     ]
-    if expected.dtype.kind in "OSUiub":
-        return any(np.array_equal(expected, part) for part in (first, last))
-    tolerance = 5e-2 if is_half else 1e-5
-    return any(
-        part.shape == expected.shape
-        and np.allclose(part.astype(float), expected.astype(float), 10 * tolerance, tolerance)
-        for part in (first, last)
-    )
+    return any(agree(expected, part, HALF_TOLERANCE if is_half else 1e-4) for part in (first, last))
 
 
 def _padded(x: tf.Tensor, steps: Any, value: Any) -> tf.Tensor:

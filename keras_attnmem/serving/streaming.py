@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from keras_attnmem.layers.masks import mask_of
-from keras_attnmem.layers.memory_rnn import MemoryRNN
+from keras_attnmem.backend.keras_compat import mask_of, node_of
+from keras_attnmem.layers.memory.base_rnn import MemoryRNN
 from keras_attnmem.serving.signature import Arrays, Signature
 
 _STEPWISE = (
@@ -119,8 +119,7 @@ def _run(model: keras.Model, x: Any, call: Callable[..., Any]) -> Any:
         tensor = waiting.pop()
         if id(tensor) in values:
             continue
-        operation, node_index, _ = tensor._keras_history
-        node = operation._inbound_nodes[node_index]
+        node, _ = node_of(tensor)
         kwargs = {k: v for k, v in node.arguments.kwargs.items() if not _is_implicit_mask(v, node)}
         arguments = node.arguments.args, kwargs
         if missing := [y for y in _tensors(arguments) if id(y) not in values]:

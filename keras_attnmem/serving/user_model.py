@@ -1,5 +1,6 @@
 """Exporting a user's own models and functions."""
 
+import gc
 import inspect
 import logging
 import re
@@ -12,9 +13,10 @@ import tensorflow as tf
 from keras.layers import RNN, TimeDistributed
 
 from keras_attnmem import checks
+from keras_attnmem.backend.current import ON_TENSORFLOW
+from keras_attnmem.backend.keras_compat import all_layers, without_cudnn
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError
-from keras_attnmem.layers.owners import all_layers
 from keras_attnmem.serving import padding
 from keras_attnmem.serving.samples import as_request, made_up, spec_of
 from keras_attnmem.serving.signature import Arrays, Signature
@@ -53,7 +55,7 @@ def export(
     Returns:
         The folder of the new version.
     """
-    if keras.backend.backend() != "tensorflow":
+    if not ON_TENSORFLOW:
         raise InputError("Exporting needs Keras's TensorFlow back end: KERAS_BACKEND=tensorflow.")
     if isinstance(model, Mapping):
         targets, samples = model, {} if sample is None else sample
@@ -65,17 +67,25 @@ def export(
             )
     else:
         targets, samples = {"serving_default": model}, {"serving_default": sample}
-    signatures, owners = {}, []
+    signatures, owners, layers = {}, [], []
     for name, target in targets.items():
-        signatures[name] = _signature(target, samples.get(name), check_padding)
-        owners += [target] if _has_inputs(target) else _resources(signatures[name])
+        signature = _signature(target, samples.get(name))
+        resources = [target] if _has_inputs(target) else _resources(signature)
+        is_layer = isinstance(target, keras.Layer)
+        used = all_layers(target) if is_layer else _layers_with(resources)
+        masked = padding.masked_inputs(target, used, signature.specs)
+        if check_padding:
+            padding.check_padding(signature, used, masked)
+        signatures[name] = padding.with_a_step(signature, target, masked) if is_layer else signature
+        owners, layers = owners + resources, layers + used
     default = targets.get("serving_default")
     if isinstance(default, keras.Layer) and "step" not in signatures:
         signatures |= _streaming(default, signatures["serving_default"].specs)
-    return publish(signatures, {id(owner): owner for owner in owners}.values(), directory)
+    with without_cudnn(layers):
+        return publish(signatures, {id(owner): owner for owner in owners}.values(), directory)
 
 
-def _signature(target: Any, sample: Any, check_padding: bool) -> Signature:
+def _signature(target: Any, sample: Any) -> Signature:
     if isinstance(target, keras.Layer):
         _refuse_what_cannot_be_served(target)
     if _has_inputs(target):
@@ -106,12 +116,7 @@ def _signature(target: Any, sample: Any, check_padding: bool) -> Signature:
             f"The model fails on inputs of shapes {shapes}, so its export cannot be checked. "
             "Pass a batch that it accepts as `sample`."
         ) from error
-    if not isinstance(target, keras.Layer):
-        return signature
-    masked = padding.masked_inputs(target, specs)
-    if check_padding:
-        padding.check_padding(signature, target, masked)
-    return padding.with_a_step(signature, target, masked)
+    return signature
 
 
 def _has_inputs(target: Any) -> bool:
@@ -169,6 +174,19 @@ def _resources(signature: Signature) -> list[Any]:
         ) from error
     parents = (getattr(handle, "_parent_trackable", None) for handle in traced.captured_inputs)
     return [*traced.variables, *(parent() for parent in parents if parent)]
+
+
+def _layers_with(variables: list[Any]) -> list[keras.Layer]:
+    """The layers and models of which a function uses all the weights. A variable does not know its
+    layer, so they are looked for among all objects."""
+    used = set(map(id, variables))
+    layers = [
+        x
+        for x in gc.get_objects()
+        if issubclass(type(x), keras.Layer) and getattr(x, "built", False)
+    ]
+    owners = [x for x in layers if x.weights and all(id(w.value) in used for w in x.weights)]
+    return [layer for owner in owners for layer in all_layers(owner)]
 
 
 def _streaming(model: keras.Layer, specs: Specs) -> dict[str, Signature]:

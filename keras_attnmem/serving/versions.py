@@ -3,7 +3,7 @@
 import json
 import logging
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,10 @@ import keras
 import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
+from keras_attnmem.backend.export_ops import replace_small_ops
+from keras_attnmem.backend.keras_compat import without_cudnn
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError, reason
-from keras_attnmem.ops.backend import small_ops
 from keras_attnmem.serving.compatibility import numbered
 from keras_attnmem.serving.session import reads_as_pattern
 from keras_attnmem.serving.signature import Signature
@@ -28,7 +29,7 @@ WARM_UP_ROWS = 2
 
 def publish(
     signatures: dict[str, Signature],
-    owners: Iterable[Any],
+    owners: Collection[Any],
     directory: FilePath,
     info: dict[str, Any] | None = None,
 ) -> Path:
@@ -46,8 +47,9 @@ def publish(
         directory.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=directory) as scratch:
             draft = Path(scratch, "draft")
-            with small_ops.exporting():
+            with without_cudnn(owner for owner in owners if isinstance(owner, keras.Layer)):
                 archive.write_out(str(draft), verbose=False)
+            replace_small_ops(draft)
             (draft / FORMAT_FILE.parent).mkdir()
             (draft / FORMAT_FILE).write_text(f"{FORMAT_VERSION}\n")
             if info is not None:

@@ -15,6 +15,7 @@ import keras
 import tensorflow as tf
 
 from keras_attnmem import checks
+from keras_attnmem.backend.current import ON_TENSORFLOW
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.data.pipelines import like_sizes
 from keras_attnmem.errors import InputError
@@ -50,7 +51,7 @@ class Task:
     Settings: ClassVar[type[TaskSettings]] = TaskSettings
 
     def __init__(self, **settings: Any) -> None:
-        if keras.backend.backend() != "tensorflow":
+        if not ON_TENSORFLOW:
             raise InputError("Tasks need Keras's TensorFlow back end: KERAS_BACKEND=tensorflow.")
         self.settings = self.Settings.of(settings)
         self._given = {name: value for name, value in settings.items() if value is not None}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from keras_attnmem.layers.pointer_generator import NEVER
+from keras_attnmem.layers.attention.pointer_generator import NEVER
 from keras_attnmem.models import EncoderDecoder
 from keras_attnmem.text.subwords import previous_ids
 

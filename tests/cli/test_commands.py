@@ -4,7 +4,9 @@ import subprocess
 import sys
 
 import pytest
+import tensorflow as tf
 
+from keras_attnmem.cli import commands
 from keras_attnmem.cli.display import print_hops
 from tests.helpers import FIXTURES, ROOT, python
 
@@ -103,3 +105,14 @@ def test_demo(tmp_path):
     ):
         assert answer in out
     assert (tmp_path / "export" / "1" / "saved_model.pb").exists()
+
+
+@pytest.mark.parametrize(("device", "visible"), [("GPU:1", [1]), ("cpu:0", [])])
+def test_only_the_gpus_of_devices_are_visible(device, visible, monkeypatch):
+    kinds = [("CPU", 0), ("GPU", 0), ("GPU", 1)]
+    present = [tf.config.PhysicalDevice(f"/physical_device:{kind}:{n}", kind) for kind, n in kinds]
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda: present)
+    monkeypatch.setattr(tf.config, "set_visible_devices", lambda gpus, _: seen.append(gpus))
+    seen = []
+    commands._strategy([device])
+    assert seen == [[present[1 + number] for number in visible]]

@@ -10,9 +10,9 @@ import tensorflow as tf
 import keras_attnmem as ka
 from tests.helpers import ROOT, arrays, assert_close, integration, python, serve, slow
 from tests.layers.cases import CASES, results
+from tests.search import any_back_end
 
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-WITHOUT_XLA = ("decoder", "coverage", "location", "local-m", "local-p")
 
 
 def test_no_public_layer_is_missing():
@@ -82,7 +82,7 @@ def test_fit_gives_the_same_weights_under_xla(name):
         model.compile(
             "sgd", keras.tree.map_structure(lambda _: "mse", targets), jit_compile=jit_compile
         )
-        assert model.jit_compile == jit_compile or name in WITHOUT_XLA
+        assert model.jit_compile == jit_compile
         history = model.fit(data, targets, batch_size=2, shuffle=False, verbose=0).history
         found.append([np.array(history["loss"]), *model.get_weights()])
     assert_close(*found)
@@ -144,7 +144,11 @@ def test_a_frozen_layer_stays_frozen_when_built_cloned_or_loaded(case, tmp_path)
         layer.trainable = False
         return layer
 
-    for make in (lambda: case.layer(trainable=False), frozen_later):
+    def frozen_at_once():  # Keras's `RNN` does not pass the argument on to its cell.
+        made = case.make(trainable=False)
+        return keras.layers.RNN(made, trainable=False) if case.is_cell else made
+
+    for make in (frozen_at_once, frozen_later):
         model = case.model(make())
         model.save(tmp_path / "frozen.keras")
         loaded = keras.saving.load_model(tmp_path / "frozen.keras")
@@ -153,6 +157,50 @@ def test_a_frozen_layer_stays_frozen_when_built_cloned_or_loaded(case, tmp_path)
         for layer in loaded.layers:
             layer.trainable = True
         assert len(loaded.trainable_weights) == len(case.model().trainable_weights)
+
+
+@pytest.mark.parametrize(
+    "name", [n for n, case in CASES.items() if len(case.inputs) > 1 and n != "pointer"]
+)
+def test_an_implicit_mask_on_any_part_of_the_memory_counts(name):
+    case = CASES[name]
+    data, layer = case.data(), case.layer()
+    if "key" not in data and (name == "decoder" or isinstance(layer, ka.Attention)):
+        data["key"] = data.get("value", data.get("memory")) + 1
+    mask, (first, *others) = data.pop(case.mask), data
+
+    def run(given, **masks):
+        return layer(given[first], **{name: given[name] for name in others}, **masks)
+
+    for part in (part for part in others if np.ndim(data[part]) == 3):
+        masked = keras.layers.Masking()(data[part] * mask[..., None])
+        assert_close(run(data | {part: masked}), run(data, **{case.mask: mask}))
+
+
+@pytest.mark.parametrize("name", [integration(n) if n == "multi-head" else slow(n) for n in CASES])
+@pytest.mark.tensorflow
+def test_onnx_runtime_agrees_at_any_batch_size_and_length(name, tmp_path):
+    import onnxruntime
+
+    case, file = CASES[name], str(tmp_path / "model.onnx")
+    model = case.model()
+    model(case.data())
+    model.export(file, format="onnx", verbose=False)
+    session = onnxruntime.InferenceSession(file)
+    for data in (case.data(1, 2), case.data(4, 9)):
+        assert_close(session.run(None, data), model(data))
+
+
+@pytest.mark.parametrize("mode", ["int8", "float8"])
+@pytest.mark.parametrize("name", ["dnc", "ntm-cell"])
+@pytest.mark.tensorflow
+def test_a_quantized_model_is_saved_and_loaded(name, mode, tmp_path):
+    model, data = CASES[name].model(), CASES[name].data()
+    exact = model(data)
+    model.quantize(mode)
+    model.save(tmp_path / "model.keras")
+    assert_close(keras.saving.load_model(tmp_path / "model.keras")(data), model(data), 1e-6)
+    assert 1e-6 < np.abs(model(data) - exact).max() < 0.5
 
 
 def test_a_mask_of_integers_is_read_as_one_of_booleans():
@@ -251,3 +299,12 @@ def test_the_checklists_on_other_back_ends(backend):
     options = "-q", "-p", "no:cacheprovider", "-m", "not slow and not tensorflow"
     result = python("-m", "pytest", *options, *files, env={"KERAS_BACKEND": backend}, check=False)
     assert result.returncode == 0, result.stdout[-6000:]
+
+
+@pytest.mark.parametrize("backend", [integration("jax"), slow("torch")])
+@pytest.mark.tensorflow
+def test_search_and_implicit_masks_on_other_back_ends(backend, tmp_path):
+    file = tmp_path / "found.npz"
+    python("-m", "tests.search.any_back_end", file, env={"KERAS_BACKEND": backend})
+    with np.load(file) as saved:
+        assert_close(list(saved.values()), any_back_end.results())

@@ -115,39 +115,14 @@ def test_a_mask_that_cannot_be_restored_is_named_with_the_fix(mix, name):
 
 
 @on_keras_that_drops_masks
-def test_a_subclassed_model_that_loses_its_mask_is_told():
-    class Classifier(keras.Model):
-        def __init__(self):
-            super().__init__()
-            self.vectors, self.encoder = layers.Embedding(9, 4, mask_zero=True), both_ways()
-            self.pooling = ka.AttentionPooling(3)
-
-        def call(self, ids):
-            return self.pooling(self.encoder(self.vectors(ids)))
-
-    with pytest.warns(UserWarning, match="'bidirectional.*', before it, drops the mask"):
-        Classifier()(IDS)
-
-
-@on_keras_that_drops_masks
-def test_an_rnn_over_a_memory_cell_points_to_the_layer_that_keeps_the_mask():
-    words = layers.Embedding(9, 4, mask_zero=True)(keras.Input((None,)))
-    with pytest.warns(UserWarning, match=r"Use `DNC\(cell\)`"):
-        layers.RNN(ka.DNCCell(2, **SMALL), return_sequences=True)(words)
-
-
-@on_keras_that_drops_masks
 @pytest.mark.parametrize("reader", [lambda: ka.AttentionPooling(3), lambda: ka.DNC(2, **SMALL)])
-def test_a_layer_stored_before_masks_were_restored_keeps_its_answers_and_warns(reader):
+def test_a_layer_stored_without_restore_mask_gets_its_mask(reader):
     config = reader().get_config()
     del config["restore_mask"]
     stored, ids = type(reader()).from_config(config), keras.Input((None,))
-    states = both_ways()(layers.Embedding(9, 4, mask_zero=True)(ids))
-    with pytest.warns(UserWarning, match="restore_mask=True"):
-        model = keras.Model(ids, [stored(states), states])
+    model = keras.Model(ids, stored(both_ways()(layers.Embedding(9, 4, mask_zero=True)(ids))))
     randomize(model)
-    result, padded = model(np.array([[3, 1, 0, 0]]))
-    assert_close(result, stored(np.array(padded)))
+    assert_close(model(np.array([[3, 1, 0, 0]])), model(np.array([[3, 1]])))
 
 
 @pytest.mark.parametrize("reader", READERS)

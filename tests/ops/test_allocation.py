@@ -52,3 +52,22 @@ def test_graph_optimisers_keep_ties_broken(jit_compile, batch, slots):
     found = allocate(tf.fill([batch, slots], 0.02), tf.fill([batch, slots], 0.013))
     usage = np.full(slots, (0.02 + 0.013 * 0.98) * (1 - 0.3 * 0.013))
     assert_close(found, np.tile(paper.allocation(usage), (batch, 1)))
+
+
+@pytest.mark.parametrize("slots", [16, MAX_SLOTS_TO_COMPARE + 1])
+def test_rounding_breaks_no_tie(slots):
+    usage = np.full((1, slots), 0.005, "float32")
+    usage[0, 1] -= 4 * np.spacing(usage[0, 0])
+    assert np.argmax(allocation_weights(usage)) == 0
+
+
+def test_second_derivatives_at_zero_usage():
+    usage = tf.constant([0.0, 0.0, 0.5])
+    with tf.GradientTape() as outer:
+        outer.watch(usage)
+        with tf.GradientTape() as inner:
+            inner.watch(usage)
+            last = allocation_weights(usage[None])[0, 2]  # (1 - u₂) u₀ u₁
+        gradient = inner.gradient(last, usage)
+    expected = np.array([[0, 0.5, 0], [0.5, 0, 0], [0, 0, 0]])
+    assert_close(outer.jacobian(gradient, usage), expected)

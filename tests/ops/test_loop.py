@@ -6,8 +6,8 @@ import pytest
 import tensorflow as tf
 
 import keras_attnmem as ka
+from keras_attnmem.backend.loop import Loop
 from keras_attnmem.models.recurrence import Recurrence
-from keras_attnmem.ops.backend.loop import Loop
 from tests.helpers import arrays, assert_close, normal, randomize
 from tests.layers.cases import SMALL
 

@@ -62,6 +62,13 @@ def test_lines_are_answered_by_the_server(command, models, end):
     assert status == 0 and [json.loads(line)["answer"] for line in out.splitlines()] == ["café"] * 2
 
 
+def test_replies_before_a_failure_are_written(command, models):
+    status, out, _ = command(
+        "predict", "--server", f"{models}/qa", stdin=f'{json.dumps(ASKED)}\n{{"x": 1}}\n'
+    )
+    assert status == 1 and json.loads(out)["answer"] == "café"
+
+
 def test_a_sole_output_gets_its_name(command, models):
     out = command("predict", "--server", f"{models}/sole", stdin='{"inputs": [1]}')[1]
     assert json.loads(out) == {"outputs": [0.5, None]}

@@ -93,7 +93,7 @@ def test_every_signature_is_compared_on_the_pinned_image(folder, server, capsys)
     assert lines[1:] == ["tiny halve: same", "tiny serving_default: same"]
     assert server.calls.read_text().startswith(
         f"create --publish 127.0.0.1::8501 --volume {folder}:/models:ro "
-        f"tensorflow/serving:{NEWEST}.0 --model_config_file=/models/models.config --enable_batch"
+        f"tensorflow/serving:{NEWEST}.0 --model_config_file=/models/models.config\n"
     )
     assert removals(server) == ["rm --force c0ffee"]
 

@@ -54,12 +54,8 @@ def test_the_configuration_serves_every_model_and_all_are_small():
     assert paths.keys() == CURLS.keys() == {*ANSWERS, "copy"}
     assert not any(ka.check_export(EXPORTED / name) for name in paths)
     assert sum(file.stat().st_size for file in EXPORTED.rglob("*") if file.is_file()) <= 5e6
-    # The Int64Value fields of BatchingParameters, in TF Serving's session_bundle_config.proto.
-    known = "max_batch_size|batch_timeout_micros|max_enqueued_batches|num_batch_threads"
-    for line in (EXPORTED / "batching.config").read_text().splitlines():
-        assert re.fullmatch(rf"#.*|({known}) {{ value: \d+ }}", line)
-    mounted = re.findall(r"=/models/(\S+)", (EXPORTED / "compose.yaml").read_text())
-    assert mounted == ["models.config", "batching.config"]
+    flags = re.findall(r"- (--\S+)", (EXPORTED / "compose.yaml").read_text())
+    assert flags == ["--model_config_file=/models/models.config"]  # Batching can stop the server.
 
 
 @pytest.mark.parametrize("name", [*ANSWERS, "copy"])
@@ -111,8 +107,6 @@ def test_the_real_server_gives_the_same_answers(tmp_path):
         "port": grpc,
         "rest_api_port": rest,
         "model_config_file": tmp_path / "models.config",
-        "enable_batching": "true",
-        "batching_parameters_file": EXPORTED / "batching.config",
     }
     command = ["tensorflow_model_server", *(f"--{k}={v}" for k, v in options.items())]
     with subprocess.Popen(command) as server:

@@ -17,12 +17,11 @@ def allocate(usage):
     return allocation_weights(usage if tf.executing_eagerly() else usage - last_bit)
 
 
-def test_a_tie_that_rounding_breaks_another_way_is_published_with_a_warning(tmp_path, caplog):
+def test_rounding_breaks_no_tie_between_slots(tmp_path):
     assert ka.export(allocate, tmp_path, sample=USAGE).name == "1"
-    assert "in another order in ['outputs']" in caplog.text
 
 
-def test_a_dncs_state_and_trace_are_published_whichever_slots_they_take(tmp_path):
+def test_a_dncs_state_and_trace_are_published_with_the_same_slots(tmp_path):
     inputs, dnc, x = (
         keras.Input((None, 7)),
         ka.DNC(8, 24, 12, 2, return_state=True),
@@ -32,7 +31,7 @@ def test_a_dncs_state_and_trace_are_published_whichever_slots_they_take(tmp_path
     targets = {"state": model, "trace": lambda x: dnc.trace(x)}
     version = ka.export(targets, tmp_path, sample=dict.fromkeys(targets, x))
     replies = run_in_session(version, {"state": {"inputs": x}, "trace": {"x": x}})
-    assert_close(replies["state"]["outputs_0"], model(x)[0])
+    assert_close([replies["state"][f"outputs_{i}"] for i in range(len(model.outputs))], model(x))
     assert_close(replies["trace"]["reads"], dnc.trace(x)["reads"])
 
 
@@ -45,10 +44,41 @@ def test_a_dncs_state_and_trace_are_published_whichever_slots_they_take(tmp_path
         lambda x: x if tf.executing_eagerly() else x[::-1],
         lambda x: (x if tf.executing_eagerly() else x[::-1])[:, 0],
         lambda x: tf.cast(x if tf.executing_eagerly() else x[:, ::-1], "int32"),
+        lambda x: x if tf.executing_eagerly() else x[:, ::-1],
+        lambda x: x * (1e-6 if tf.executing_eagerly() else 8e-6),
     ],
-    ids=["random", "random-in-python", "values", "rows", "rows-of-scalars", "ids"],
+    ids=["random", "random-in-python", "values", "rows", "rows-of-scalars", "ids", "order", "tiny"],
 )
 def test_any_other_difference_is_refused(function, tmp_path):
     with pytest.raises(ka.InputError, match="differs from the Keras model's"):
         ka.export(function, tmp_path, sample=np.arange(32, dtype="float32").reshape(2, 16))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_that_fails_when_padded_is_refused(tmp_path):
+    ids = keras.Input((None,), dtype="int32")
+    words = keras.layers.Embedding(9, 2, mask_zero=True)(ids)
+    model = keras.Model(ids, keras.ops.sum(words + normal(8, 2), axis=1))
+    with pytest.raises(ka.InputError, match="fails when the input 'inputs' is padded"):
+        ka.export(model, tmp_path)
+
+
+def test_the_padding_of_a_function_around_a_masked_model_is_checked(tmp_path):
+    chain = keras.layers.Embedding(9, 2, mask_zero=True), keras.layers.Conv1D(2, 1)
+    model = keras.Sequential([keras.Input((None,), dtype="int32"), *chain, ka.AttentionPooling(3)])
+    with pytest.raises(ka.InputError, match="Padding the input 'ids' changes"):
+        ka.export(lambda ids: 2 * model(ids), tmp_path, sample=np.int32([[1, 2]]))
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: lambda x: model(x)])
+def test_an_export_asks_for_no_cudnn(wrap, tmp_path):
+    class Watched(keras.layers.LSTM):
+        def inner_loop(self, *args, **kwargs):
+            choices.append(self.use_cudnn)
+            return super().inner_loop(*args, **kwargs)
+
+    choices, layer = [], Watched(2)
+    ka.export(
+        wrap(keras.Sequential([keras.Input((4, 3)), layer])), tmp_path, sample=normal(2, 4, 3)
+    )
+    assert False in choices and layer.use_cudnn == "auto"

@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 
 import keras_attnmem as ka
-from keras_attnmem.layers.owners import all_layers
+from keras_attnmem.backend.keras_compat import all_layers
 from keras_attnmem.serving.session import run_in_session
 from keras_attnmem.storage.checkpoint import Checkpoint
 from tests.helpers import FIXTURES, assert_close, integration

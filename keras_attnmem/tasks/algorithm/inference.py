@@ -36,6 +36,7 @@ def signatures(algorithm: Algorithm, model: keras.Model, has_memory: bool) -> di
 def scorer(algorithm: Algorithm, model: keras.Model) -> Callable[..., Logs]:
     """A function `(lengths, seed, num_batches, batch_size)` that measures `model` on fresh
     batches, which take the lengths in turn. Every figure is per sequence."""
+    model.jit_compile = False  # On a GPU, Keras would compile anew for each length.
 
     def score(lengths: Sequence[int], seed: Sequence[int], num_batches: int, size: int) -> Logs:
         rng, errors, losses = np.random.default_rng(seed), [], []

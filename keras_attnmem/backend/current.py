@@ -1,0 +1,6 @@
+"""Which back end Keras runs on."""
+
+import keras
+
+BACKEND = keras.backend.backend()
+ON_TENSORFLOW = BACKEND == "tensorflow"

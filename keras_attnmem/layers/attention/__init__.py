@@ -1,0 +1,1 @@
+"""The attention layers, and the decoder and the pointer that use them."""

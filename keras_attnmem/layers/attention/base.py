@@ -1,0 +1,393 @@
+"""What the attentions share: everything but the score."""
+
+import dataclasses
+import functools
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from keras_attnmem import checks
+from keras_attnmem.backend.keras_compat import all_layers, freeze_parts, mask_of
+from keras_attnmem.backend.loop import Loop, product
+from keras_attnmem.errors import InputError
+from keras_attnmem.layers.cells import where_rows
+from keras_attnmem.layers.masks import MaskedLayer, joint_mask
+from keras_attnmem.layers.weights import WEIGHT_OPTIONS, checked_option, initializer_for
+from keras_attnmem.ops import Tensor, Tensors
+from keras_attnmem.ops.attention import drop_masked, masked_softmax
+
+
+class _Memory(NamedTuple):
+    keys: Any
+    """From `project_keys`."""
+    values: Any
+    mask: Tensor
+    """`[batch, 1, slots]`."""
+
+
+@dataclasses.dataclass
+class _Given:
+    """A constructor's arguments, in an object that Keras does not search for weights."""
+
+    arguments: dict[str, Any]
+
+
+class BoundAttention(NamedTuple):
+    """An attention with its memory, for a loop."""
+
+    step: Callable[..., tuple[Tensor, Tensor, Tensors]]
+    """`step(query, state, training=False) -> (context, weights, state)`, all `[rows, n]`. `rows`
+    may be any multiple of the batch, with each example's rows side by side."""
+    state: Tensors
+    kernels: Tensors
+    """What `step` passes to `ops.product`."""
+
+
+class Attention(MaskedLayer):
+    """Base class of the attentions: α = softmax(`compute_scores`), c = Σ α_j value_j.
+
+    A subclass writes `compute_scores`. It then works alone, in `AttentionDecoder`, in a search, in
+    a `.keras` file and in an export. Make its weights in `build`, or use layers. The other hooks
+    are optional:
+
+    | Hook | For |
+    |---|---|
+    | `project_keys`, `project_values` | work that is done once for a memory, not at each step |
+    | `get_initial_state`, `update_state` | what one step passes to the next |
+    | `compute_weights`, `compute_context` | another softmax, or another sum |
+    | `get_loop_kernels` | faster training in a decoder on TensorFlow |
+
+    In a hook, `steps` are queries that share a memory, such as the beams of a search. So a hook
+    treats each by itself, and learns of earlier steps from the state alone.
+
+    Args:
+        dropout: the share of the weights α dropped in training.
+        kernel_initializer, kernel_regularizer, kernel_constraint: for `add_kernel`.
+        bias_initializer, bias_regularizer, bias_constraint: for `add_bias`.
+
+    Call arguments:
+        query: `[batch, dq]`, or `[batch, steps, dq]` for a sequence of queries.
+        value: `[batch, slots, dv]`.
+        key: `[batch, slots, dk]`; `value` by default.
+        value_mask: `[batch, slots]`; False hides a slot. A row with no open slot gets zero
+            weights and a zero context.
+        return_attention_scores: whether to return α too, as it is before dropout.
+        attention_mask: `[batch, steps, slots]`; False hides a slot from one query.
+        use_causal_mask: whether to hide from each query the slots after its own step.
+        query_mask: `[batch, steps]`; a masked query leaves the state alone.
+
+    Returns:
+        The context `[batch, (steps,) dv]`, and on request α `[batch, (steps,) slots]`.
+    """
+
+    _padded_arguments = ("value",)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        layer = super().__new__(cls, *args, **kwargs)
+        names = list(inspect.signature(cls.__init__).parameters)[1:]
+        vars(layer)["_given"] = _Given(dict(zip(names, args, strict=False)) | kwargs)
+        if inspect.getfullargspec(layer.call).varkw:
+            vars(layer)["call"] = _with_named_arguments(layer.call)
+        return layer
+
+    def __init__(
+        self,
+        *,
+        dropout: float = 0.0,
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.dropout = checks.fraction("dropout", dropout)
+        self.kernel_initializer = checked_option("kernel_initializer", kernel_initializer)
+        self.bias_initializer = checked_option("bias_initializer", bias_initializer)
+        self.kernel_regularizer = checked_option("kernel_regularizer", kernel_regularizer)
+        self.bias_regularizer = checked_option("bias_regularizer", bias_regularizer)
+        self.kernel_constraint = checked_option("kernel_constraint", kernel_constraint)
+        self.bias_constraint = checked_option("bias_constraint", bias_constraint)
+        self._dropout_rate = self.dropout  # A subclass may have a `dropout` of its own.
+        self._seeds = keras.random.SeedGenerator() if dropout else None
+        self.supports_masking = True
+
+    def compute_scores(self, query: Tensor, key: Tensor, *state: Tensor) -> Tensor:
+        """`[batch, steps, slots]`, or with several heads `[batch, heads, steps, slots]`.
+
+        Args:
+            query: `[batch, steps, dq]`.
+            key: what `project_keys` gave; by default `[batch, slots, dk]`.
+            *state: each tensor of the state, if there is one, as `[batch, steps, n]`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define `compute_scores`.")
+
+    def project_keys(self, key: Tensor) -> Any:
+        """What `compute_scores` gets for `key` `[batch, slots, dk]`. Masked slots hold zeros."""
+        return key
+
+    def project_values(self, value: Tensor) -> Any:
+        """What `compute_context` gets for `value` `[batch, slots, dv]`."""
+        return value
+
+    def get_initial_state(self, batch_size: Any, num_slots: Any) -> Tensors:
+        """A list of `[batch, n]` tensors, for the first step."""
+        return []
+
+    def update_state(self, weights: Tensor, *state: Tensor) -> Tensors:
+        """The next state, after a step gave `weights` `[batch, steps, slots]`."""
+        return list(state)
+
+    def compute_weights(self, query: Tensor, key: Any, mask: Tensor, *state: Tensor) -> Tensor:
+        """α, in the shape of the scores. `mask` is `[batch, steps or 1, slots]`."""
+        scores = self.compute_scores(query, key, *state)
+        layouts = "batch, steps, slots | batch, heads, steps, slots"
+        checks.shapes(
+            query=(query.shape, "batch, steps, dq"),
+            mask=(mask.shape, "batch, rows, slots"),
+            compute_scores=(scores.shape, layouts),
+        )
+        return masked_softmax(scores, mask if len(scores.shape) == 3 else mask[:, None])
+
+    def compute_context(self, weights: Tensor, value: Any) -> Tensor:
+        """`[batch, steps, dv]`, from α and from what `project_values` gave."""
+        if len(weights.shape) == 4:
+            raise InputError(f"{type(self).__name__} has heads: join them in `compute_context`.")
+        return product(weights, value)
+
+    def get_loop_kernels(self, key: Any) -> Tensors:
+        """Weights, or the projected `key`, that each step multiplies its queries by with
+        `ops.product`. A decoder then takes their gradients as one product, after its loop."""
+        return []
+
+    def add_kernel(self, shape: checks.Shape, name: str) -> keras.Variable:
+        """A weight with the layer's `kernel_initializer`, regularizer and constraint."""
+        options = {"regularizer": self.kernel_regularizer, "constraint": self.kernel_constraint}
+        initializer = initializer_for(shape, self.kernel_initializer)
+        return self.add_weight(shape, initializer, name=name, **options)
+
+    def add_bias(self, shape: checks.Shape, name: str) -> keras.Variable:
+        """A weight with the layer's `bias_initializer`, regularizer and constraint."""
+        options = {"regularizer": self.bias_regularizer, "constraint": self.bias_constraint}
+        initializer = initializer_for(shape, self.bias_initializer)
+        return self.add_weight(shape, initializer, name=name, **options)
+
+    def build(
+        self, query_shape: checks.Shape, value_shape: checks.Shape, key_shape: Any = None
+    ) -> None:
+        _check(query_shape, value_shape, key_shape)
+        freeze_parts(self)
+
+    def bind(
+        self, value: Tensor, key: Tensor | None = None, value_mask: Tensor | None = None
+    ) -> BoundAttention:
+        """Projects the memory once, for a loop such as a decoder's. The layer must be built. If a
+        subclass overrides `call`, each step goes through that."""
+        value_mask = joint_mask(mask_of(value) if value_mask is None else value_mask, mask_of(key))
+        if self.activity_regularizer:
+            warnings.warn(f"In a loop, {self.name!r} has no `activity_regularizer`.", stacklevel=2)
+        if type(self).call is Attention.call:
+            return self._bind(value, key, value_mask)
+        if self.get_initial_state(1, 1):
+            raise InputError(
+                f"{type(self).__name__} has a state and overrides `call`, which cannot carry that "
+                "from step to step. Override `compute_weights` or `compute_context` instead."
+            )
+        given = {name: x for name, x in (("key", key), ("value_mask", value_mask)) if x is not None}
+
+        def attend(query: Tensor, state: Tensors, training: bool) -> Any:
+            return *self(query, value, **given, return_attention_scores=True, training=training), []
+
+        return BoundAttention(_by_rows(attend, value), [], [])
+
+    def _bind(self, value: Tensor, key: Tensor | None, value_mask: Tensor | None) -> BoundAttention:
+        memory = self._project(value, key, value_mask)
+        state = list(self.get_initial_state(*ops.shape(value)[:2]))
+        kernels = list(self.get_loop_kernels(memory.keys))
+        if type(self).compute_context is Attention.compute_context:
+            kernels.append(memory.values)
+        step = _by_rows(functools.partial(self._attend, memory), value)
+        return BoundAttention(step, state, kernels)
+
+    def _project(self, value: Tensor, key: Tensor | None, mask: Tensor | None) -> _Memory:
+        value = drop_masked(ops.cast(value, self.compute_dtype), mask)
+        key = value if key is None else drop_masked(ops.cast(key, self.compute_dtype), mask)
+        mask = ops.ones(ops.shape(value)[:2], "bool") if mask is None else ops.cast(mask, "bool")
+        return _Memory(self.project_keys(key), self.project_values(value), mask[:, None])
+
+    def _attend(
+        self, memory: _Memory, query: Tensor, state: Tensors, training: bool, mask: Tensor = None
+    ) -> tuple[Tensor, Tensor, Tensors]:
+        """The context, the weights and the next state, for queries `[batch, steps, dq]`."""
+        dtype, mask = self.compute_dtype, joint_mask(memory.mask, mask)
+        weights = self.compute_weights(ops.cast(query, dtype), memory.keys, mask, *state)
+        kept = weights = ops.cast(weights, dtype)
+        if training and self._dropout_rate:
+            kept = keras.random.dropout(weights, self._dropout_rate, seed=self._seeds)
+        context = ops.cast(self.compute_context(kept, memory.values), dtype)
+        if len(weights.shape) == 4:
+            weights = ops.mean(weights, axis=1)
+        return context, weights, self.update_state(weights, *state)
+
+    def call(
+        self,
+        query: Tensor,
+        value: Tensor,
+        key: Tensor | None = None,
+        value_mask: Tensor | None = None,
+        return_attention_scores: bool = False,
+        attention_mask: Tensor | None = None,
+        use_causal_mask: bool = False,
+        training: bool = False,
+        query_mask: Tensor | None = None,
+        key_mask: Tensor | None = None,
+    ) -> Tensor:
+        _check(*map(checks.shape_of, (query, value, key, value_mask, attention_mask)))
+        value_mask = joint_mask(value_mask, key_mask)
+        is_single = len(query.shape) == 2
+        queries = query[:, None] if is_single else query
+        mask = _mask_by_step(queries, value, attention_mask, use_causal_mask)
+        if self.get_initial_state(1, 1):
+            bound = self._bind(value, key, value_mask)
+            is_real = ops.ones(ops.shape(queries)[:2], "bool")
+            if query_mask is not None and not is_single:
+                is_real = ops.cast(query_mask, "bool")
+            sequences = [queries, is_real] if mask is None else [queries, is_real, mask]
+            context, weights = self._step_by_step(bound, sequences, bool(training))
+        else:
+            memory = self._project(value, key, value_mask)
+            context, weights, _ = self._attend(memory, queries, [], training, mask)
+        if is_single:
+            context, weights = context[:, 0], weights[:, 0]
+        return (context, weights) if return_attention_scores else context
+
+    def _step_by_step(self, bound: BoundAttention, sequences: Tensors, training: bool) -> Tensors:
+        def step(state: Tensors, inputs: Tensors, training: bool) -> tuple[Tensors, Tensors]:
+            query, is_real, *mask = inputs
+            context, weights, new = bound.step(query, state, training, *(x[:, None] for x in mask))
+            kept = [where_rows(is_real, *pair) for pair in zip(new, state, strict=True)]
+            return kept, [context, weights]
+
+        return Loop(step, self, bound.kernels)(bound.state, sequences, training)[1]
+
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Tensor:
+        if type(self).call is not Attention.call:
+            return super().compute_output_spec(*args, **kwargs)
+        return self._output_spec(*args, **kwargs)
+
+    def _output_spec(
+        self,
+        query: Tensor,
+        value: Tensor,
+        key: Tensor | None = None,
+        value_mask: Tensor | None = None,
+        return_attention_scores: bool = False,
+        attention_mask: Tensor | None = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Tensor:
+        _check(*map(checks.shape_of, (query, value, key, value_mask, attention_mask)))
+        if any(not part.built for part in all_layers(self)[1:]):
+            self._build_parts(query, value, key)
+        context = keras.KerasTensor((*query.shape[:-1], value.shape[2]), self.compute_dtype)
+        weights = keras.KerasTensor((*query.shape[:-1], value.shape[1]), self.compute_dtype)
+        return (context, weights) if return_attention_scores else context
+
+    def _build_parts(self, query: Tensor, value: Tensor, key: Tensor | None) -> None:
+        """Traces one step, so that layers inside the hooks have their weights before any loop."""
+
+        def one_step(query: Tensor, value: Tensor, key: Tensor) -> Tensor:
+            bound = self._bind(value, key, None)
+            return bound.step(query, bound.state)[0]
+
+        key = value if key is None else key
+        shapes = (1, query.shape[-1]), (1, 2, value.shape[-1]), (1, 2, key.shape[-1])
+        _Traced(one_step).compute_output_spec(*map(keras.KerasTensor, shapes))
+
+    def compute_mask(self, query: Tensor, mask: Tensor | None) -> Tensor | None:
+        return mask if len(query.shape) == 3 else None
+
+    def get_config(self) -> dict[str, Any]:
+        config = {name: getattr(self, name) for name in WEIGHT_OPTIONS}
+        if type(self).get_config is Attention.get_config:  # A subclass leaves its arguments to us.
+            config = self._given.arguments | config
+        config = {name: keras.saving.serialize_keras_object(x) for name, x in config.items()}
+        return {"dropout": self._dropout_rate, **config, **super().get_config()}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        if cls.get_config is Attention.get_config:
+            config = {name: keras.saving.deserialize_keras_object(x) for name, x in config.items()}
+        return super().from_config(config)
+
+
+class _Traced(keras.Operation):
+    def __init__(self, function: Callable[..., Tensor]) -> None:
+        super().__init__()
+        self.function = function
+
+    def call(self, *args: Tensor) -> Tensor:
+        return self.function(*args)
+
+
+def _with_named_arguments(overridden: Callable[..., Any]) -> Callable[..., Any]:
+    """Keras passes masks and `training` only to a `call` that names them, not to `**kwargs`."""
+
+    def call(
+        query: Tensor,
+        value: Tensor,
+        key: Tensor | None = None,
+        value_mask: Tensor | None = None,
+        key_mask: Tensor | None = None,
+        training: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        mask = joint_mask(value_mask, key_mask)
+        return overridden(query, value, key=key, value_mask=mask, training=training, **kwargs)
+
+    return call
+
+
+def _by_rows(attend: Callable[..., Any], value: Tensor) -> Callable[..., Any]:
+    """`attend`, for tensors `[rows, n]` in place of `[batch, steps, n]`."""
+    batch = ops.shape(value)[0]
+
+    def step(query: Tensor, state: Tensors, training: bool = False, *mask: Tensor) -> Any:
+        rows, queries = ops.shape(query)[0], ops.reshape(query, (batch, -1, query.shape[-1]))
+        steps = ops.shape(queries)[1]
+        state = [ops.reshape(x, (batch, steps, ops.shape(x)[-1])) for x in state]
+        context, weights, state = attend(queries, state, training, *mask)
+        context, weights, *state = (
+            ops.reshape(x, (rows, ops.shape(x)[-1])) for x in (context, weights, *state)
+        )
+        return context, weights, state
+
+    return step
+
+
+def _mask_by_step(queries: Tensor, value: Tensor, given: Tensor | None, is_causal: bool) -> Tensor:
+    """`[batch, steps, slots]`, or None if every query sees the same slots."""
+    mask = None if given is None else ops.cast(given, "bool")
+    if is_causal:
+        (batch, steps, _), slots = ops.shape(queries), ops.shape(value)[1]
+        is_past = ops.arange(slots)[None, None] <= ops.arange(steps)[None, :, None]
+        mask = ops.broadcast_to(is_past, (batch, steps, slots)) if mask is None else mask & is_past
+    return mask
+
+
+def _check(
+    query: Any, value: Any, key: Any, value_mask: Any = None, attention_mask: Any = None
+) -> None:
+    checks.shapes(
+        query=(query, "batch, dq | batch, steps, dq"),
+        value=(value, "batch, slots, dv"),
+        key=(key, "batch, slots, dk"),
+        value_mask=(value_mask, "batch, slots"),
+        attention_mask=(attention_mask, "batch, steps, slots"),
+    )

@@ -1,0 +1,274 @@
+"""A recurrent decoder that attends to a memory at each step."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_attnmem import checks
+from keras_attnmem.backend.keras_compat import freeze_parts, mask_of
+from keras_attnmem.backend.loop import Loop, product
+from keras_attnmem.errors import InputError
+from keras_attnmem.layers import cells
+from keras_attnmem.layers.attention.base import Attention
+from keras_attnmem.layers.masks import MaskedLayer, joint_mask
+from keras_attnmem.layers.registry import register
+from keras_attnmem.ops import Tensor, Tensors
+
+ORDERS = ("bahdanau", "luong")
+
+DecoderStep = Callable[..., tuple[Tensor, Tensors]]
+"""`step(inputs, state, training=False) -> (outputs, state)`."""
+
+
+@register
+class AttentionDecoder(MaskedLayer):
+    """Runs a cell over a sequence, and lets it attend to a memory at each step.
+
+    In the order of Bahdanau et al. 2015, the previous output asks, and the cell sees the answer:
+
+        c_i = attend(s_{i-1})        s_i = cell([y_i; c_i])        output = [s_i; c_i]
+
+    In that of Luong et al. 2015, the cell steps first, and sees the last output ("input feeding"):
+
+        h_i = cell([y_i; h̃_{i-1}])        c_i = attend(h_i)        output = h̃_i = tanh(W [c_i; h_i])
+
+    Args:
+        cell: any Keras cell, such as `GRUCell`, `StackedRNNCells` or `DNCCell`.
+        attention: any `Attention`, ours or your own.
+        order: `"bahdanau"` or `"luong"`.
+        use_input_feeding: whether, in Luong's order, the cell sees h̃_{i-1}.
+        return_state: whether to return the last state too, as `start` describes it.
+
+    Call arguments:
+        sequences: `[batch, steps, features]`, usually the embedded previous words.
+        memory: `[batch, slots, dv]`.
+        memory_mask: `[batch, slots]`; False hides a slot.
+        initial_state: the cell's state. In Bahdanau's order its first tensor (the top cell's, in
+            a stack) is s_0, if that is as wide as the cell's output; otherwise s_0 is zero.
+            Or all that `return_state` gave, to go on from there.
+        return_attention_scores: whether to return the weights too.
+        sequences_mask: `[batch, steps]`. A masked step leaves the state alone and gives zeros.
+        key: `[batch, slots, dk]`, what the attention scores; `memory` by default.
+
+    Returns:
+        The outputs `[batch, steps, d]`, then on request the weights `[batch, steps, slots]`,
+        then on request each tensor of the state.
+    """
+
+    _padded_arguments = ("memory", "sequences")
+
+    def __init__(
+        self,
+        cell: keras.Layer,
+        attention: Attention,
+        order: str = "bahdanau",
+        use_input_feeding: bool = True,
+        return_state: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if not cells.is_cell(cell):
+            raise checks.refuse("cell", "a Keras cell such as GRUCell(256)", cell)
+        if not isinstance(attention, Attention):
+            raise checks.refuse(
+                "attention", "an Attention, such as BahdanauAttention(256)", attention
+            )
+        self.cell, self.attention = cell, attention
+        self.order = checks.choice("order", order, ORDERS)
+        self.use_input_feeding = checks.flag("use_input_feeding", use_input_feeding)
+        self.return_state = checks.flag("return_state", return_state)
+        self.supports_masking = True
+
+    def build(
+        self, sequences_shape: checks.Shape, memory_shape: checks.Shape, key_shape: Any = None
+    ) -> None:
+        _check(sequences_shape, memory_shape, key=key_shape)
+        freeze_parts(self)
+        units, context = cells.output_size(self.cell), memory_shape[-1]
+        if self.order == "bahdanau":
+            fed, self.output_size = context, units + context
+        else:
+            fed, self.output_size = units if self.use_input_feeding else 0, units
+            self.kernel = self.add_weight((context + units, units), name="kernel")
+        if not self.cell.built:
+            self.cell.build((None, sequences_shape[-1] + fed))
+        # A symbolic call also builds the layers that an attention uses in its hooks.
+        query = keras.KerasTensor((None, 1, units))
+        value = keras.KerasTensor((None, *memory_shape[1:]))
+        keys = {"key": keras.KerasTensor((None, *key_shape[1:]))} if key_shape else {}
+        self.attention(query, value, **keys)
+
+    def start(
+        self,
+        memory: Tensor,
+        memory_mask: Tensor | None = None,
+        initial_state: Any = None,
+        key: Tensor | None = None,
+    ) -> tuple[DecoderStep, Tensors]:
+        """The step that `call` runs, and its first state, for search.
+
+        `step(inputs, state)` takes `[rows, features]` and returns the outputs and the next state.
+        The state is a flat list of `[rows, n]` tensors: the attention weights of the last step,
+        its s or h̃, the cell's state, then the attention's. `rows` may be any multiple of the
+        batch, with each example's rows side by side, so that beams share their memory.
+        """
+        if not self.built:
+            raise InputError("This decoder is not built. Call it once, or its `build`, first.")
+        memory_mask = mask_of(memory) if memory_mask is None else memory_mask
+        return self._bind(memory, memory_mask, initial_state, key)[:2]
+
+    def _bind(
+        self, memory: Tensor, memory_mask: Tensor | None, initial_state: Any, key: Tensor | None
+    ) -> tuple[DecoderStep, Tensors, Tensors]:
+        """As `start`, with the matrices that the step passes to `product`."""
+        memory = ops.cast(memory, self.compute_dtype)
+        batch, slots = ops.shape(memory)[:2]
+        bound = self.attention.bind(memory, key, memory_mask)
+        step_cell, cell_kernels = cells.bind(self.cell)
+        own = [ops.cast(self.kernel, self.compute_dtype)] if self.order == "luong" else []
+
+        count = len(cells.state_sizes(self.cell))
+
+        def attend(query: Tensor, state: Tensors, training: bool) -> tuple[Tensor, Tensor, Tensors]:
+            context, weights, state = bound.step(query, state, training)
+            return (
+                ops.cast(context, self.compute_dtype),
+                ops.cast(weights, self.compute_dtype),
+                state,
+            )
+
+        def advance(parts: Tensors, state: Tensors, training: bool) -> Tensors:
+            inputs = ops.concatenate(parts, axis=-1)
+            hidden, state = step_cell(inputs, state, training)
+            state = [ops.cast(x, self.cell.compute_dtype) for x in state]
+            return [ops.cast(hidden, self.compute_dtype), *state]
+
+        def step(inputs: Tensor, state: Tensors, training: bool = False) -> tuple[Tensor, Tensors]:
+            inputs, last = ops.cast(inputs, self.compute_dtype), state[1]
+            inner, attending = state[2 : 2 + count], state[2 + count :]
+            if self.order == "bahdanau":
+                context, weights, attending = attend(last, attending, training)
+                last, *inner = advance([inputs, context], inner, training)
+                outputs = ops.concatenate([last, context], axis=-1)
+            else:
+                fed = [inputs, last] if self.use_input_feeding else [inputs]
+                hidden, *inner = advance(fed, inner, training)
+                context, weights, attending = attend(hidden, attending, training)
+                joined = ops.concatenate([context, hidden], axis=-1)
+                outputs = last = ops.tanh(product(joined, own[0]))
+            return outputs, [weights, last, *inner, *attending]
+
+        given = [] if initial_state is None else keras.tree.flatten(initial_state)
+        is_whole = len(given) == 2 + count + len(bound.state)
+        own_state = self._first_state(batch, given[2 : 2 + count] if is_whole else initial_state)
+        first = [ops.zeros((batch, slots), self.compute_dtype), *own_state, *bound.state]
+        if is_whole:
+            first = [ops.cast(x, ops.dtype(like)) for x, like in zip(given, first, strict=True)]
+        return step, first, [*bound.kernels, *cell_kernels, *own]
+
+    def _first_state(self, batch: Tensor, given: Any) -> Tensors:
+        sizes, units = cells.state_sizes(self.cell), cells.output_size(self.cell)
+        if given is None and hasattr(self.cell, "get_initial_state"):
+            given = self.cell.get_initial_state(batch)
+        elif given is None:
+            given = [ops.zeros((batch, size)) for size in sizes]
+        state = [ops.cast(x, self.cell.compute_dtype) for x in keras.tree.flatten(given)]
+        shapes = [tuple(x.shape) for x in state]
+        if [shape[1:] for shape in shapes] != [(size,) for size in sizes]:
+            raise checks.refuse("initial_state", f"[batch, n] tensors with n = {sizes}", shapes)
+        top = state[-len(cells.state_sizes(getattr(self.cell, "cells", [self.cell])[-1]))]
+        asks_first = self.order == "bahdanau" and top.shape[-1] == units
+        return [
+            ops.cast(top if asks_first else ops.zeros((batch, units)), self.compute_dtype),
+            *state,
+        ]
+
+    def call(
+        self,
+        sequences: Tensor,
+        memory: Tensor,
+        memory_mask: Tensor | None = None,
+        initial_state: Any = None,
+        return_attention_scores: bool = False,
+        sequences_mask: Tensor | None = None,
+        training: bool = False,
+        key: Tensor | None = None,
+        key_mask: Tensor | None = None,
+    ) -> Tensor:
+        _check(*map(checks.shape_of, (sequences, memory, memory_mask, sequences_mask, key)))
+        memory_mask = joint_mask(memory_mask, key_mask)
+        step, first, kernels = self._bind(memory, memory_mask, initial_state, key)
+
+        def loop_step(state: Tensors, inputs: Tensors, training: bool) -> tuple[Tensors, Tensors]:
+            outputs, new = step(inputs[0], state, training)
+            shown = [outputs, new[0]] if return_attention_scores else [outputs]
+            if sequences_mask is None:
+                return new, shown
+            kept = [cells.where_rows(inputs[1], *pair) for pair in zip(new, state, strict=True)]
+            return kept, [cells.where_rows(inputs[1], y, ops.zeros_like(y)) for y in shown]
+
+        given = [sequences] if sequences_mask is None else [sequences, sequences_mask]
+        state, results = Loop(loop_step, self, kernels)(first, given, bool(training))
+        results += state if self.return_state else []
+        return tuple(results) if len(results) > 1 else results[0]
+
+    def compute_output_spec(
+        self,
+        sequences: Tensor,
+        memory: Tensor,
+        memory_mask: Tensor | None = None,
+        initial_state: Any = None,
+        return_attention_scores: bool = False,
+        sequences_mask: Tensor | None = None,
+        training: bool = False,
+        key: Tensor | None = None,
+        key_mask: Tensor | None = None,
+    ) -> Tensor:
+        _check(*map(checks.shape_of, (sequences, memory, memory_mask, sequences_mask, key)))
+        outputs = keras.KerasTensor((*sequences.shape[:2], self.output_size), self.compute_dtype)
+        weights = keras.KerasTensor((*sequences.shape[:2], memory.shape[1]), self.compute_dtype)
+        results = [outputs, weights] if return_attention_scores else [outputs]
+        results += self._state_spec(*memory.shape[:2]) if self.return_state else []
+        return tuple(results) if len(results) > 1 else results[0]
+
+    def _state_spec(self, batch: int | None, slots: int | None) -> Tensors:
+        specs = [(slots, self.compute_dtype), (cells.output_size(self.cell), self.compute_dtype)]
+        specs += [(size, self.cell.compute_dtype) for size in cells.state_sizes(self.cell)]
+        # A part of the attention's state is of open width if that follows the number of slots.
+        samples = (self.attention.get_initial_state(1, n) for n in (slots or 1, slots or 2))
+        for a, b in zip(*samples, strict=True):
+            specs.append((a.shape[1] if a.shape == b.shape else None, ops.dtype(a)))
+        return [keras.KerasTensor((batch, size), dtype) for size, dtype in specs]
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "cell": keras.saving.serialize_keras_object(self.cell),
+            "attention": keras.saving.serialize_keras_object(self.attention),
+            "order": self.order,
+            "use_input_feeding": self.use_input_feeding,
+            "return_state": self.return_state,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "AttentionDecoder":
+        parts = {k: keras.saving.deserialize_keras_object(config[k]) for k in ("cell", "attention")}
+        return super().from_config({**config, **parts})
+
+
+def _check(
+    sequences: Any,
+    memory: Any,
+    memory_mask: Any = None,
+    sequences_mask: Any = None,
+    key: Any = None,
+) -> None:
+    checks.shapes(
+        sequences=(sequences, "batch, steps, features"),
+        memory=(memory, "batch, slots, dv"),
+        memory_mask=(memory_mask, "batch, slots"),
+        sequences_mask=(sequences_mask, "batch, steps"),
+        key=(key, "batch, slots, dk"),
+    )

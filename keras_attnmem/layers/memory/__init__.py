@@ -1,0 +1,1 @@
+"""The memory networks' layers, the NTM and the DNC."""

@@ -1,0 +1,185 @@
+"""One hop of an end-to-end memory network."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_attnmem import checks
+from keras_attnmem.constants import HOP_ACTIVATIONS
+from keras_attnmem.errors import InputError
+from keras_attnmem.layers.masks import MaskedLayer, joint_mask
+from keras_attnmem.layers.registry import register
+from keras_attnmem.ops import Tensor
+from keras_attnmem.ops.attention import drop_masked, masked_softmax, widen
+
+
+@register
+class MemN2NHop(MaskedLayer):
+    """Reads a memory once and updates the query.
+
+    Sukhbaatar et al. 2015, "End-To-End Memory Networks":
+
+        p = softmax_i(uᵀm_i)        o = Σ p_i c_i        u ← u + o, or H u + o
+
+    Call one layer several times to share H between hops. The gate is that of Liu & Perez 2017,
+    "Gated End-to-End Memory Networks":
+
+        T = σ(W u + b)        u ← T∘o + (1 - T)∘u
+
+    Order is this library's own. With p′ the weights of the hop before, and [a; b] = R u + r, slot i
+    scores a Σ_{j>i} p′_j + b p′_i more. So a hop can look before or after what the last one read,
+    or avoid it, wherever in the story that was.
+
+    Args:
+        use_query_kernel: whether to learn H, as layer-wise tying does.
+        use_linear_start: whether the softmax can be switched off, by the weight `is_linear`
+            that `keras_attnmem.models.LinearStart` sets. The weights are then the raw scores.
+        min_slots: a memory with fewer open slots is filled up with blank ones, which score 0 and
+            hold nothing. The authors' code has this effect; it lets a hop read nothing, and the
+            weights then sum to less than 1.
+        use_gate: whether to learn T.
+        use_order: whether to learn R, which acts on `previous_weights`.
+        activation: applied to the next query: None, `"relu"` or `"tanh"`.
+
+    Call arguments:
+        query: u, `[batch, d]`.
+        input_memory: m, `[batch, slots, d]`.
+        output_memory: c, `[batch, slots, d]`.
+        input_memory_mask: `[batch, slots]`; False hides a slot. With none open, o is zero.
+        return_attention_scores: whether to return p too.
+        previous_weights: p′, `[batch, slots]`, for `use_order`.
+
+    Returns:
+        The next query `[batch, d]`, and on request p `[batch, slots]`.
+    """
+
+    _padded_arguments = ("input_memory",)
+
+    def __init__(
+        self,
+        *,
+        use_query_kernel: bool = False,
+        use_linear_start: bool = False,
+        min_slots: int = 0,
+        use_gate: bool = False,
+        use_order: bool = False,
+        activation: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.use_query_kernel = checks.flag("use_query_kernel", use_query_kernel)
+        self.use_linear_start = checks.flag("use_linear_start", use_linear_start)
+        self.min_slots = checks.integer("min_slots", min_slots, low=0)
+        self.use_gate = checks.flag("use_gate", use_gate)
+        self.use_order = checks.flag("use_order", use_order)
+        self.activation = activation and checks.choice("activation", activation, HOP_ACTIVATIONS)
+        self.supports_masking = True
+
+    def build(self, query_shape: checks.Shape) -> None:
+        checks.shapes(query=(query_shape, "batch, d"))
+        width = query_shape[-1]
+
+        def matrix(name: str) -> keras.Variable:
+            return self.add_weight(
+                (width, width), keras.initializers.RandomNormal(0, 0.1), name=name
+            )
+
+        if self.use_query_kernel:
+            self.query_kernel = matrix("query_kernel")
+        if self.use_gate:
+            self.gate_kernel = matrix("gate_kernel")
+            self.gate_bias = self.add_weight((width,), "zeros", name="gate_bias")
+        if self.use_order:
+            self.order_kernel = self.add_weight((width, 2), "zeros", name="order_kernel")
+            self.order_bias = self.add_weight((2,), "zeros", name="order_bias")
+        if self.use_linear_start:
+            self.is_linear = self.add_weight(
+                (), initializer="zeros", trainable=False, name="is_linear"
+            )
+
+    def call(
+        self,
+        query: Tensor,
+        input_memory: Tensor,
+        output_memory: Tensor,
+        input_memory_mask: Tensor | None = None,
+        return_attention_scores: bool = False,
+        previous_weights: Tensor | None = None,
+        output_memory_mask: Tensor | None = None,
+    ) -> Tensor:
+        self._check(query, input_memory, output_memory, input_memory_mask, previous_weights)
+        mask = joint_mask(input_memory_mask, output_memory_mask)
+        m, c = drop_masked(input_memory, mask), drop_masked(output_memory, mask)
+
+        scores = ops.matmul(widen(m), widen(query)[..., None])[..., 0]  # uᵀm_i
+        weights = self._softmax(scores, mask, query, previous_weights)  # p
+        read = ops.matmul(weights[:, None], c)[:, 0]  # o = Σ p_i c_i
+        query = self._update(query, read)  # u ← u + o
+        return (query, weights) if return_attention_scores else query
+
+    def _softmax(
+        self, scores: Tensor, mask: Tensor | None, query: Tensor, previous: Tensor | None
+    ) -> Tensor:
+        """With the options of order, blank slots and linear start."""
+        ordered, blanks = scores, None
+        if previous is not None:
+            pulls = widen(ops.add(ops.matmul(query, self.order_kernel), self.order_bias))
+            previous = widen(drop_masked(previous[..., None], mask)[..., 0])
+            later = ops.sum(previous, axis=1, keepdims=True) - ops.cumsum(previous, axis=1)
+            ordered = scores + pulls[:, :1] * later + pulls[:, 1:] * previous
+        if self.min_slots:
+            present = ops.cast(ops.ones_like(scores) if mask is None else mask, "int32")
+            blanks = self.min_slots - ops.sum(present, axis=-1, keepdims=True)
+        weights = masked_softmax(ordered, mask, blanks)
+        if self.use_linear_start:
+            weights = ops.where(self.is_linear > 0, scores, weights)
+        return ops.cast(weights, self.compute_dtype)
+
+    def _update(self, query: Tensor, read: Tensor) -> Tensor:
+        """With the options of H, the gate and an activation."""
+        kept = ops.matmul(query, self.query_kernel) if self.use_query_kernel else query
+        if self.use_gate:
+            gate = ops.sigmoid(ops.add(ops.matmul(query, self.gate_kernel), self.gate_bias))
+            read, kept = gate * read, (1 - gate) * kept
+        return keras.activations.get(self.activation)(kept + read)
+
+    def compute_output_spec(
+        self,
+        query: Tensor,
+        input_memory: Tensor,
+        output_memory: Tensor,
+        input_memory_mask: Tensor | None = None,
+        return_attention_scores: bool = False,
+        previous_weights: Tensor | None = None,
+        output_memory_mask: Tensor | None = None,
+    ) -> Tensor:
+        self._check(query, input_memory, output_memory, input_memory_mask, previous_weights)
+        result = keras.KerasTensor(query.shape, self.compute_dtype)
+        weights = keras.KerasTensor(input_memory.shape[:2], self.compute_dtype)
+        return (result, weights) if return_attention_scores else result
+
+    def _check(self, query: Tensor, keys: Tensor, values: Tensor, mask: Any, previous: Any) -> None:
+        if previous is not None and not self.use_order:
+            raise InputError("`previous_weights` needs a MemN2NHop(use_order=True).")
+        checks.shapes(
+            query=(query.shape, "batch, d"),
+            input_memory=(keys.shape, "batch, slots, d"),
+            output_memory=(values.shape, "batch, slots, d"),
+            input_memory_mask=(checks.shape_of(mask), "batch, slots"),
+            previous_weights=(checks.shape_of(previous), "batch, slots"),
+        )
+
+    def compute_mask(self, query: Tensor, mask: Tensor | None) -> None:
+        return None
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "use_query_kernel": self.use_query_kernel,
+            "use_linear_start": self.use_linear_start,
+            "min_slots": self.min_slots,
+            "use_gate": self.use_gate,
+            "use_order": self.use_order,
+            "activation": self.activation,
+        }
