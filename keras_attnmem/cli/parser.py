@@ -32,7 +32,7 @@ def make_parser() -> argparse.ArgumentParser:
         return sub
 
     sub = add("demo", "train, export and query a memory network", "demo", False)
-    sub.add_argument("--out", metavar="DIR", help="keep the run and the export here")
+    sub.add_argument("--out", metavar="DIR", help="folder in which to keep the run and the export")
 
     tasks = add("train", "train a task", "train", False).add_subparsers(
         required=True, metavar="TASK"
@@ -44,57 +44,83 @@ def make_parser() -> argparse.ArgumentParser:
         _add_training_options(sub, settings)
         _add_options(sub, settings)
 
-    sub = add("evaluate", "measure a trained task", "evaluate")
-    _add_examples(sub, "files to measure on")
+    sub = add("evaluate", "compute a trained task's metrics", "evaluate")
+    _add_examples(sub, "data files to evaluate on")
     sub.add_argument("--json", action="store_true", help="print one JSON object")
     sub.add_argument(
-        "--mistakes", metavar="FILE", help="write the wrong examples to a .xlsx, .csv or .tsv file"
+        "--mistakes",
+        metavar="FILE",
+        help="write the wrongly predicted samples to a .xlsx, .csv or .tsv file",
     )
     _add_threshold(sub)
     _add_evaluation_options(sub)
 
-    summary = "answer JSON Lines on standard input, or ask at a prompt on a terminal"
+    summary = "predict for JSON Lines on standard input, or interactively on a terminal"
     sub = add("predict", summary, "predict", False)
     sub.add_argument("run", metavar="RUN", nargs="?", help=_RUN_OR_EXPORT_HELP)
-    sub.add_argument("--text", action="store_true", help="read and write plain lines, one for one")
     sub.add_argument(
-        "--server", metavar="URL", help="ask TF Serving, at http://HOST:8501/v1/models/NAME"
+        "--text",
+        action="store_true",
+        help="read plain text, and write one line for each input line",
     )
     sub.add_argument(
-        "--timeout", type=float, default=30, metavar="S", help="of the server (default: 30 seconds)"
+        "--server", metavar="URL", help="query TF Serving at http://HOST:8501/v1/models/NAME"
+    )
+    sub.add_argument(
+        "--timeout",
+        type=float,
+        default=30,
+        metavar="S",
+        help="seconds to wait for the server (default: 30)",
     )
     _add_threshold(sub)
-    sub.add_argument("--top", type=int, metavar="K", help="a responder's K best responses too")
-
-    sub = add("generate", "write text with a language model", "generate")
-    sub.add_argument("--prompt", default="", metavar="TEXT", help="the words to go on from")
     sub.add_argument(
-        "--temperature", type=float, default=1.0, metavar="X", help="lower is safer (default: 1)"
-    )
-    sub.add_argument("--seed", type=int, metavar="N", help="reproduces the text")
-    sub.add_argument(
-        "--max-length", type=int, default=50, metavar="N", help="words at most (default: 50)"
-    )
-    sub.add_argument(
-        "--count", type=int, default=1, metavar="N", help="lines to write (default: 1)"
+        "--top", type=int, metavar="K", help="also return a responder's K best responses"
     )
 
-    sub = add("info", "say what a run or an export is", "info", False)
+    sub = add("generate", "generate text with a language model", "generate")
+    sub.add_argument("--prompt", default="", metavar="TEXT", help="the text to continue")
+    sub.add_argument(
+        "--temperature",
+        type=float,
+        default=1.0,
+        metavar="X",
+        help="sampling temperature; lower values give more predictable text (default: 1)",
+    )
+    sub.add_argument("--seed", type=int, metavar="N", help="random seed, for reproducible text")
+    sub.add_argument(
+        "--max-length",
+        type=int,
+        default=50,
+        metavar="N",
+        help="maximum number of words to generate (default: 50)",
+    )
+    sub.add_argument(
+        "--count", type=int, default=1, metavar="N", help="number of lines to generate (default: 1)"
+    )
+
+    sub = add("info", "print a summary of a run or an export", "info", False)
     sub.add_argument("run", metavar="RUN", help=_RUN_OR_EXPORT_HELP)
     sub.add_argument("--json", action="store_true", help="print one JSON object")
 
-    sub = add("explain", "draw what a trained task attends to", "explain")
-    _add_examples(sub, "examples to draw, in the format of training")
+    sub = add("explain", "plot a trained task's attention weights", "explain")
+    _add_examples(sub, "samples to plot, in the format of the training data")
     sub.add_argument("--out", metavar="FILE", required=True, help="a .png, .svg or .html file")
     sub.add_argument(
-        "--limit", type=int, default=200, metavar="N", help="examples on a page (default: 200)"
+        "--limit",
+        type=int,
+        default=200,
+        metavar="N",
+        help="maximum number of samples on an HTML page (default: 200)",
     )
-    sub.add_argument("--curves", action="store_true", help="draw the run's learning curves instead")
+    sub.add_argument("--curves", action="store_true", help="plot the run's learning curves instead")
     _add_options(sub.add_argument_group("for the task respond"), TableOptions)
     _add_options(sub.add_argument_group("for the task translate"), ColumnOptions)
 
-    sub = add("export", "write a SavedModel", "export")
-    sub.add_argument("directory", metavar="DIR", help="the export goes to DIR/<next number>/")
+    sub = add("export", "export a SavedModel for TF Serving", "export")
+    sub.add_argument(
+        "directory", metavar="DIR", help="the export is written to DIR/<next version>/"
+    )
     _add_threshold(sub)
 
     sub = add("check", "list what TF Serving would reject in a SavedModel", "check", False)
@@ -102,15 +128,17 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_argument(
         "--server-version",
         metavar="V",
-        help=f"of TF Serving: {' or '.join(SERVER_VERSIONS)} (default: the newest)",
+        help=f"TF Serving version: {' or '.join(SERVER_VERSIONS)} (default: the newest)",
     )
 
     summary = "compile the CPU kernels of the DNC and the NTM ahead of their first use"
     sub = add("compile", summary, "compile_kernels", False)
-    sub.add_argument("layer", nargs="?", choices=["dnc", "ntm"], help="only this layer's")
+    sub.add_argument(
+        "layer", nargs="?", choices=["dnc", "ntm"], help="compile only this layer's kernel"
+    )
 
-    for name, summary in (("add", "store more pairs in"), ("remove", "take pairs out of")):
-        sub = add(name, f"{summary} a responder, with no training", "edit")
+    for name, summary in (("add", "add pairs to"), ("remove", "remove pairs from")):
+        sub = add(name, f"{summary} a responder, without retraining", "edit")
         sub.set_defaults(edit=name)
         sub.add_argument("table", metavar="TABLE", help="a CSV, TSV, .xlsx or JSON Lines file")
         _add_encoding(sub)
@@ -119,33 +147,43 @@ def make_parser() -> argparse.ArgumentParser:
     sub = add("reword", "change a responder's response for all the messages that share it", "edit")
     sub.set_defaults(edit="reword")
     sub.add_argument("old", metavar="OLD", help="the response as it is stored")
-    sub.add_argument("new", metavar="NEW", help="what it is to be")
+    sub.add_argument("new", metavar="NEW", help="the response that replaces it")
     return parser
 
 
 def _add_training_options(parser: argparse.ArgumentParser, settings: type[TaskSettings]) -> None:
     if settings.reads_data:
-        _add_files(parser, "--train", "files to learn from")
+        _add_files(parser, "--train", "training data files")
         _add_dataset(parser)
         for name, help in settings.file_options.items():
             parser.add_argument(f"--{name}", metavar="FILE", help=help)
-        _add_files(parser, "--valid", "files to validate on (default: held out from training)")
+        _add_files(parser, "--valid", "validation data files (default: a split of --train)")
         _add_encoding(parser)
     add = parser.add_argument
-    add("--out", metavar="RUN", required=True, help="the run folder; the same command resumes it")
-    add("--seed", type=int, default=0, metavar="N", help="reproduces the run (default: 0)")
-    add("--epochs", type=int, metavar="N", help="the most epochs (default: the recipe's)")
-    add("--restarts", type=int, default=1, metavar="N", help="keep the best of up to N networks")
-    add("--max-minutes", type=float, metavar="M", help="stop after this long; it can be resumed")
-    add("--budget-minutes", type=float, metavar="M", help="fit the whole schedule into this long")
-    add("--from", dest="start_from", metavar="RUN", help="go on from this trained task's weights")
-    add("--devices", nargs="+", metavar="D", help="share each batch among these, as GPU:0 GPU:1")
+    add("--out", metavar="RUN", required=True, help="the run folder; repeat the command to resume")
+    add("--seed", type=int, default=0, metavar="N", help="random seed (default: 0)")
+    add("--epochs", type=int, metavar="N", help="maximum number of epochs (default: the recipe's)")
+    add("--restarts", type=int, default=1, metavar="N", help="train up to N models; keep the best")
+    add("--max-minutes", type=float, metavar="M", help="pause after M minutes; the run can resume")
+    add(
+        "--budget-minutes",
+        type=float,
+        metavar="M",
+        help="fit the whole learning rate schedule into M minutes",
+    )
+    add("--from", dest="start_from", metavar="RUN", help="fine-tune this trained task")
+    add(
+        "--devices",
+        nargs="+",
+        metavar="D",
+        help="devices for data-parallel training, such as GPU:0 GPU:1",
+    )
 
 
 def _add_examples(parser: argparse.ArgumentParser, help: str) -> None:
     _add_files(parser, "--data", help)
     _add_dataset(parser)
-    parser.add_argument("--split", help="of --dataset (default: test)")
+    parser.add_argument("--split", help="the split of --dataset to use (default: test)")
     _add_encoding(parser)
 
 
@@ -155,18 +193,21 @@ def _add_files(parser: argparse.ArgumentParser, flag: str, help: str) -> None:
 
 def _add_dataset(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--dataset", metavar="NAME", help="of tensorflow-datasets, in place of files")
-    add("--dataset-dir", metavar="DIR", help="where to look for its files before downloading")
+    add("--dataset", metavar="NAME", help="a tensorflow-datasets name, to use instead of files")
+    add("--dataset-dir", metavar="DIR", help="folder to search for the dataset before downloading")
 
 
 def _add_threshold(parser: argparse.ArgumentParser) -> None:
-    help = "decline below this confidence, in place of the run's threshold; 0 never does"
+    help = "decline below this confidence, overriding the run's threshold; 0 disables it"
     parser.add_argument("--threshold", type=float, metavar="X", help=help)
 
 
 def _add_encoding(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--encoding", default="utf-8", metavar="E", help="of the files (default: utf-8)"
+        "--encoding",
+        default="utf-8",
+        metavar="E",
+        help="text encoding of the files (default: utf-8)",
     )
 
 

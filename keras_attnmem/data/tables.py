@@ -115,7 +115,7 @@ def _complete(
         raise InputError(f"There is no message with a response in {name}.")
     if skipped := len(placed) - len(kept):
         lacks_response = not layout.keeps_empty and any(not pair.response for _, pair in placed)
-        advice = " If nothing should answer such messages, add --empty-responses decline."
+        advice = " If those are out-of-scope messages, add --empty-responses decline."
         _log.warning(
             f"Skipped {skipped} of the rows of {name}, for an empty side."
             + (advice if lacks_response else "")

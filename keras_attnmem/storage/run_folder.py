@@ -77,7 +77,7 @@ class RunFolder:
             self._num_rows_written = len(checkpoint.progress.get("log", []))
         except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
             raise InputError(
-                f"{file} is damaged. Delete it to train this run from the start."
+                f"{file} is damaged. Delete it to train this run from scratch."
             ) from error
         if checkpoint.format_version > checkpoints.FORMAT_VERSION:
             raise _newer_release(self.path)
@@ -137,7 +137,7 @@ def read_settings(path: FilePath) -> dict[str, Any] | None:
 def _check_same(path: Path, settings: dict[str, Any]) -> None:
     stored = read_settings(path) or settings
     if different := [key for key, value in settings.items() if stored.get(key) != value]:
-        moved = " It needs the task that it started from, as that was before training."
+        moved = " It needs the task that it started from, as that was before fine-tuning."
         raise InputError(
             f"{path} holds another run, which differs in: {', '.join(different)}. "
             "Choose another folder, or repeat that run's command to resume it."

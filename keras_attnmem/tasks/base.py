@@ -41,7 +41,11 @@ Metadata = dict[str, Any]
 
 
 class Task:
-    """Base class of the tasks. `predict`, `explain` and `export` share the same signatures."""
+    """Base class of the tasks. `predict`, `explain` and `export` share the same signatures.
+
+    Args:
+        **settings: the hyperparameters and other options, which each task's class lists.
+    """
 
     name: ClassVar[str]
     """The task's name in commands and saved files."""
@@ -52,7 +56,7 @@ class Task:
 
     def __init__(self, **settings: Any) -> None:
         if not ON_TENSORFLOW:
-            raise InputError("Tasks need Keras's TensorFlow back end: KERAS_BACKEND=tensorflow.")
+            raise InputError("Tasks need Keras's TensorFlow backend: KERAS_BACKEND=tensorflow.")
         self.settings = self.Settings.of(settings)
         self._given = {name: value for name, value in settings.items() if value is not None}
         self._model: keras.Model | None = None
@@ -76,7 +80,7 @@ class Task:
 
     @property
     def model(self) -> keras.Model:
-        """The Keras network."""
+        """The underlying Keras model."""
         return self._stored()
 
     def _stored(self) -> Any:
@@ -102,32 +106,36 @@ class Task:
         verbose: bool = True,
         **files: Any,
     ) -> dict[str, Any]:
-        """Trains a network, and keeps the best weights. It is a new one, unless `start_from` is
-        given. If this fails or is interrupted, a task that was trained stays as it was.
+        """Trains a model from scratch, or fine-tunes `start_from`, and keeps the best weights.
 
-        Within the scope of a `tf.distribute` strategy, its replicas share each batch.
+        If training fails or is interrupted, a task that was already trained is left unchanged.
+        In the scope of a `tf.distribute` strategy, each batch is split among the replicas.
 
         Args:
-            data: a path, a list of paths or of examples, or a `tf.data.Dataset` of examples.
-            validation_data: the same; by default a tenth of `data` is held out.
-            epochs: the most to train for; the recipe's schedule is stretched to it.
-            restarts: the most networks to train, of which the best is kept.
-            seed: the same seed gives the same result. It also resets Keras's global seed.
-            max_minutes: stop after this long, wherever the schedule stands.
-            budget_minutes: fit the whole schedule into at most this long.
-            start_from: a trained task, which may be this one, or its file or run folder. Training
-                goes on from its weights, vocabulary and settings.
-            run_folder: where to keep the task, its settings, its metrics and a checkpoint. The
-                same call with the same folder resumes.
-            callbacks: Keras callbacks. Their logs include the validation metrics.
-            encoding: that of the files.
+            data: the training data, as a path, a list of paths or of samples, or a
+                `tf.data.Dataset` of samples.
+            validation_data: the validation data, in any of the same forms. By default a tenth of
+                `data` is held out.
+            epochs: the maximum number of epochs. The recipe's learning rate schedule is stretched
+                to fit it.
+            restarts: the maximum number of models to train. The best one is kept.
+            seed: the random seed. The same seed gives the same result. It also resets Keras's
+                global seed.
+            max_minutes: pause training after this many minutes, at any point in the schedule.
+            budget_minutes: fit the whole learning rate schedule into at most this many minutes.
+            start_from: a trained task to fine-tune, which may be this one, or its file or run
+                folder. Training starts from its weights, vocabulary and settings.
+            run_folder: the folder in which to save the task, its settings, its metrics and a
+                checkpoint. Repeating the call with the same folder resumes training.
+            callbacks: a list of Keras callbacks. Their logs include the validation metrics.
+            encoding: the text encoding of the data files.
             verbose: whether to show progress on standard error.
-            **files: further data, which the task's own documentation names.
+            **files: additional data, as described in the task's own documentation.
 
         Returns:
-            `best`, the metrics of the weights kept; `log`, a row of metrics for each epoch;
-            `finished`, which is False if the time ran out; and `verdict`, a line on how good the
-            model is.
+            A dict. `best` has the metrics of the weights that were kept, and `log` has the metrics
+            of each epoch. `finished` is False if the time ran out. `verdict` is one line that says
+            how good the model is.
         """
         if unknown := [name for name in files if name not in self.Settings.file_options]:
             raise InputError(
@@ -177,13 +185,13 @@ class Task:
             self.settings = arguments.start_from.settings.for_more_training(self._given)
             if self.Settings.reads_data and arguments.validation_data is None:
                 logging.getLogger(__name__).warning(
-                    "If the task to start from has trained on some of this data, the part that is "
-                    "held out will flatter it. Give validation data that it has never seen."
+                    "If the task to fine-tune was trained on some of this data, the validation "
+                    "metrics will be too optimistic. Give validation data that it has never seen."
                 )
         elif self._model is not None and not earlier:
             logging.getLogger(__name__).warning(
-                f"This {type(self).__name__} is trained, and `fit` starts again from nothing. To "
-                "go on from its weights and vocabulary, call `task.fit(..., start_from=task)`."
+                f"This {type(self).__name__} is trained, and `fit` starts again from scratch. To "
+                "fine-tune it instead, call `task.fit(..., start_from=task)`."
             )
         if earlier and earlier["task"] == self.name:
             self.settings = runs.resume(earlier, arguments, self.settings, self._given)
@@ -240,7 +248,11 @@ class Task:
     def _finish_without_steps(
         self, folder: RunFolder | None, arguments: FitArguments, logs: dict[str, float]
     ) -> dict[str, Any]:
-        """Saves a task that needed no trainer, and returns what `fit` does."""
+        """Saves the whole task as one file, which `keras_attnmem.load` loads, and returns its path.
+
+        Args:
+            path: the file to write. Its name must end in `.keras`.
+        """
         row = {"seconds": round(time.monotonic() - arguments.started, 1), **logs}
         self._training["metrics"] = row
         if folder:
@@ -257,12 +269,27 @@ class Task:
         return runs.opened(own | run, self._training["data"], arguments, replicas)
 
     def evaluate(self, data: Any = None, *, encoding: str = "utf-8", **options: Any) -> Arrays:
-        """The task's metrics on `data`, which is given as to `fit`."""
+        """Returns a dict of the task's metrics on `data`.
+
+        Args:
+            data: the test data, in any form that `fit` accepts.
+            encoding: the text encoding of the data files.
+            **options: the task's own evaluation options, such as a translator's `beam_width`.
+        """
         return self._evaluate(data, encoding, self.Settings.EvaluationOptions.of(options))
 
     def mistakes(self, data: Any, *, encoding: str = "utf-8", **options: Any) -> list[Arrays]:
-        """The examples of `data` that it gets wrong: the inputs, what was `predicted`, what was
-        `expected`, the `confidence` and the `status`. The arguments are those of `evaluate`."""
+        """Returns the samples that the task predicts wrongly.
+
+        Args:
+            data: the test data, in any form that `fit` accepts.
+            encoding: the text encoding of the data files.
+            **options: the task's own evaluation options, as for `evaluate`.
+
+        Returns:
+            A dict for each such sample, with its inputs, what was `predicted`, what was
+            `expected`, the `confidence` and the `status`.
+        """
         if not self.output_name:
             raise InputError(f"The task {self.name!r} has no answers that are right or wrong.")
         given, names = self.Settings.EvaluationOptions.of(options), self.input_names
@@ -284,8 +311,9 @@ class Task:
         return predicted == expected
 
     def info(self) -> dict[str, Any]:
-        """Its `task`, `settings`, `data`, `sizes`, `metrics` and `signatures`, and a `request` for
-        TF Serving."""
+        """Returns a dict with the `task`, `settings`, `data`, `sizes`, `metrics` and `signatures`,
+        and an example `request` for TF Serving.
+        """
         signatures, found = self._signatures(), {}
         for name, signature in signatures.items():
             outputs = _traced(signature).get_concrete_function().structured_outputs
@@ -303,11 +331,21 @@ class Task:
         }
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:
-        """The outputs of `serving_default` for the inputs in `input_names`."""
+        """Returns the outputs of the signature `serving_default`.
+
+        Args:
+            *args: the inputs, in the order of `input_names`.
+            **kwargs: the inputs by name, and any options of the task.
+        """
         raise NotImplementedError
 
     def explain(self, *args: Any, **kwargs: Any) -> Any:
-        """As `predict`, with what the network attended to."""
+        """Returns the outputs of `predict`, together with the attention weights.
+
+        Args:
+            *args: the inputs, in the order of `input_names`.
+            **kwargs: the inputs by name.
+        """
         raise NotImplementedError
 
     def save(self, path: FilePath) -> Path:
@@ -319,7 +357,11 @@ class Task:
         return Path(path)
 
     def export(self, directory: FilePath) -> Path:
-        """Writes a SavedModel as the next numbered version in `directory`; returns its folder."""
+        """Exports a SavedModel for TF Serving, and returns the folder of the new version.
+
+        Args:
+            directory: the folder of versions. The export gets the next version number in it.
+        """
         signatures = {name: grouped(signature) for name, signature in self._signatures().items()}
         return publish(signatures, [self._stored(), *self._tables()], directory, self._summary())
 
@@ -378,7 +420,11 @@ class Task:
 
 
 def load(path: FilePath) -> Any:
-    """The task in a `.keras` file or a run folder."""
+    """Loads a saved task.
+
+    Args:
+        path: a task's `.keras` file, or a run folder.
+    """
     file = task_file_of(path)
     with open_task(file) as stored:
         description = stored.description

@@ -27,7 +27,7 @@ def option(
 
 def threshold_option() -> Any:
     """The field `threshold` of a task that declines."""
-    help = "decline below this confidence; 0 never does (default: chosen on validation)"
+    help = "decline below this confidence; 0 disables it (default: tuned on the validation data)"
     return option(float, help, below=1)
 
 
@@ -93,6 +93,6 @@ class TaskSettings(Options):
                 given = "without it" if value is None else f"with {value!r}"
                 raise InputError(
                     f"`{field.name}` cannot change to {changes[field.name]!r}, since the task to "
-                    f"start from was trained {given}. Omit it, or train from nothing."
+                    f"fine-tune was trained {given}. Omit it, or train from scratch."
                 )
         return dataclasses.replace(self, **changes)

@@ -74,6 +74,6 @@ class RateSetter:
 def own_schedule_error(setter: str) -> InputError:
     """The error for a callback that would set the rate of a `Trapezoid`."""
     return InputError(
-        f"This task follows its own schedule, which changes the rate at every step, so {setter} "
-        "cannot set it. Give `learning_rate`, and `epochs` or `budget_minutes`, instead."
+        "This task follows its own schedule, which changes the learning rate at every step, so "
+        f"{setter} cannot set it. Give `learning_rate`, and `epochs` or `budget_minutes`, instead."
     )

@@ -19,10 +19,10 @@ class EvaluationOptions(Options):
 
     length: int | None = option(
         int,
-        "vectors, items, copies or path steps (default: those trained on)",
+        "number of vectors, items, copies or path steps (default: the training lengths)",
         high=MAX_ALGORITHM_LENGTH,
     )
-    memory_size: int | None = option(int, "slots to run with (default: enough for the length)")
+    memory_size: int | None = option(int, "number of memory slots (default: enough for the length)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,20 +32,20 @@ class Settings(TaskSettings):
     reads_data = False
     EvaluationOptions = EvaluationOptions
 
-    task: str = option(str, "what to learn", "copy", RECIPES, fixed=True)
+    task: str = option(str, "the algorithm to learn", "copy", RECIPES, fixed=True)
     cell: str = option(
-        str, "the network; lstm is the baseline without memory", "dnc", SEQUENCE_CELLS, fixed=True
+        str, "the RNN cell; lstm has no external memory", "dnc", SEQUENCE_CELLS, fixed=True
     )
-    memory_size: int | None = option(int, "slots in the memory")
-    word_size: int | None = option(int, "width of a slot", high=1024, fixed=True)
-    num_reads: int | None = option(int, "read heads", high=64, fixed=True)
-    controller: str | None = option(str, "the controller", None, CONTROLLERS, fixed=True)
+    memory_size: int | None = option(int, "number of memory slots")
+    word_size: int | None = option(int, "size of each memory slot", high=1024, fixed=True)
+    num_reads: int | None = option(int, "number of read heads", high=64, fixed=True)
+    controller: str | None = option(str, "type of controller", None, CONTROLLERS, fixed=True)
     controller_units: int | None = option(
-        int, "width of the controller or the LSTM", high=4096, fixed=True
+        int, "number of units in the controller or the LSTM", high=4096, fixed=True
     )
-    learning_rate: float | None = option(float, "the learning rate at the start")
-    batch_size: int = option(int, "sequences in a batch", 16, high=4096)
-    steps_per_epoch: int = option(int, "batches between validations", 100)
+    learning_rate: float | None = option(float, "initial learning rate")
+    batch_size: int = option(int, "number of samples in a batch", 16, high=4096)
+    steps_per_epoch: int = option(int, "number of batches in an epoch", 100)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -18,16 +18,24 @@ from keras_attnmem.training.arguments import FitArguments
 
 
 class AlgorithmLearner(Task):
-    """Learns an algorithm from generated sequences, so `fit` and `evaluate` take no data.
+    """Learns an algorithm from synthetic sequences, so `fit` and `evaluate` take no data.
 
-    `evaluate` measures 1,000 fresh sequences. It takes `length` and `memory_size`; by default a
-    length beyond those trained on gets a larger memory.
+    `evaluate` runs 1,000 newly generated sequences, and takes `length` and `memory_size`. By
+    default, the memory is enlarged for sequences that are longer than those in training.
 
     Args:
-        task: `"copy"`, `"repeat-copy"`, `"recall"`, `"priority-sort"`, `"slot-reuse"` or `"graph"`.
-        cell: `"dnc"`, `"ntm"`, or `"lstm"` for the baseline without a memory.
-        memory_size, word_size, num_reads, controller, controller_units: changes to the cell.
-        learning_rate, batch_size, steps_per_epoch: changes to the training.
+        task: the algorithm to learn: `"copy"` (the default), `"repeat-copy"`, `"recall"`,
+            `"priority-sort"`, `"slot-reuse"` or `"graph"`. Its recipe gives any default that is
+            not stated below.
+        cell: `"dnc"` (the default), `"ntm"`, or `"lstm"` for the baseline without external memory.
+        memory_size: the number of memory slots.
+        word_size: the size of each memory slot.
+        num_reads: the number of read heads.
+        controller: the type of controller: `"lstm"`, `"gru"` or `"feedforward"`.
+        controller_units: the number of units in the controller, or in the baseline's LSTM.
+        learning_rate: the initial learning rate.
+        batch_size: the number of samples in a batch. Defaults to 16.
+        steps_per_epoch: the number of batches in an epoch. Defaults to 100.
     """
 
     name = "algorithm"
@@ -36,19 +44,32 @@ class AlgorithmLearner(Task):
     Settings = Settings
 
     def predict(self, inputs: Any) -> Any:
-        """`outputs` `[steps, outputs]`, the chance that each is 1, for `[steps, features]`.
+        """Runs the model on one sequence or several.
 
-        One sequence gives one dict, and a batch or list of them a list of dicts.
+        Args:
+            inputs: a sequence of shape `[steps, features]`, or a batch or list of such sequences.
+
+        Returns:
+            A dict for one sequence, and otherwise a list of dicts. `outputs` has the shape
+            `[steps, outputs]`, and holds the probability that each output is 1.
         """
         return self._run("serving_default", inputs)
 
     def explain(self, inputs: Any) -> Any:
-        """As `predict`, with the memory's trace; see `DNCCell.trace`."""
+        """Returns the outputs of `predict`, and the memory's trace; see `DNCCell.trace`.
+
+        Args:
+            inputs: a sequence of shape `[steps, features]`, or a batch or list of such sequences.
+        """
         self._need_memory("nothing to explain")
         return self._run("explain", inputs)
 
     def with_memory_size(self, memory_size: int) -> "AlgorithmLearner":
-        """The same trained task with another number of slots."""
+        """Returns a copy of the trained task with a different number of memory slots.
+
+        Args:
+            memory_size: the new number of slots.
+        """
         self._need_memory("no `memory_size`")
         resized = type(self)(**dataclasses.replace(self.settings, memory_size=memory_size).given())
         resized._build({"network": {**self._metadata["network"], "memory_size": memory_size}})

@@ -10,16 +10,16 @@ class Settings(TaskSettings):
     """The keyword arguments of `DialogAgent`."""
 
     file_options = {
-        "candidates": "responses to choose from, one a line, beside those in --train",
-        "kb": "a knowledge base: lines of subject, relation and value",
+        "candidates": "candidate responses, one per line, in addition to those in --train",
+        "kb": "a knowledge base, with a subject, a relation and a value on each line",
     }
 
     max_history: int = option(
-        int, "how many of the last utterances and results count", 300, high=5000
+        int, "number of most recent utterances and API results to read", 300, high=5000
     )
-    units: int = option(int, "width of the embeddings", 64, high=1024, fixed=True)
-    num_hops: int = option(int, "how often the history is read", 3, high=32, fixed=True)
-    dropout: float = option(float, "the share of the query dropped", 0.1, below=1)
-    learning_rate: float = option(float, "Adam's highest learning rate", 0.002)
-    batch_size: int = option(int, "turns of average length in a batch", 64, high=4096)
+    units: int = option(int, "size of the embeddings", 64, high=1024, fixed=True)
+    num_hops: int = option(int, "number of attention hops over the history", 3, high=32, fixed=True)
+    dropout: float = option(float, "dropout rate of the query", 0.1, below=1)
+    learning_rate: float = option(float, "peak learning rate of Adam", 0.002)
+    batch_size: int = option(int, "number of average-length samples in a batch", 64, high=4096)
     threshold: float | None = threshold_option()

@@ -35,21 +35,27 @@ _ENCODE_BATCH_SIZE = 1024
 class DialogAgent(DecliningTask):
     """Chooses the next response in a dialog from a list of candidates.
 
-    Data is a file in the format of dialog bAbI, or `(history, message, response)` triples. `fit`
-    also takes `candidates=`, a file or list of further responses, and `kb=`, a file or list of
-    `(subject, relation, value)` facts. Entities of the knowledge base need not occur in training.
+    The data is a file in the format of dialog bAbI, or `(history, message, response)` triples.
+    `fit` also takes `candidates=`, a file or list of additional responses, and `kb=`, a file or
+    list of `(subject, relation, value)` facts. Entities of the knowledge base need not occur in
+    the training data.
 
-    A reply of training that holds a name, a number or an address is given only in a conversation
-    that holds it too, unless the knowledge base does, or it is a listed candidate or a stock reply.
+    A training reply that contains a name, a number or an address is given only if the conversation
+    or the knowledge base contains that too, or if it is a listed candidate or a stock reply.
 
     A history is one string. Each turn is a line `user<TAB>bot`, and any other line is an API
-    result. In a history without tabs, the user and the bot take turns by line, the bot last.
+    result. In a history without tabs, the lines alternate between the user and the bot, ending
+    with the bot.
 
     Args:
-        max_history: how many of the last utterances and API results count.
-        threshold: decline below this confidence. By default it is chosen on validation, and 0
-            never declines. It can be changed after training.
-        units, num_hops, dropout, learning_rate, batch_size: changes to the training.
+        max_history: the number of most recent utterances and API results to read. Defaults to 300.
+        threshold: the confidence below which it declines. By default it is tuned on the validation
+            data, and 0 disables it. It can be changed after training.
+        units: the size of the embeddings. Defaults to 64.
+        num_hops: the number of attention hops over the history. Defaults to 3.
+        dropout: the dropout rate of the query. Defaults to 0.1.
+        learning_rate: the peak learning rate of Adam. Defaults to 0.002.
+        batch_size: the number of average-length samples in a batch. Defaults to 64.
     """
 
     name = "dialog"
@@ -59,16 +65,31 @@ class DialogAgent(DecliningTask):
     Settings = Settings
 
     def predict(self, history: Texts, message: Texts) -> Any:
-        """The `response`, its `confidence`, and a `status`. A declined response is empty.
+        """Chooses the response to a message.
 
-        Two strings give one dict. Lists give a list of dicts; a string beside a list is repeated.
+        Args:
+            history: the dialog so far, as one string, or a list of such strings.
+            message: the user's new message, or a list of messages. If only one argument is a list,
+                the other is repeated for each of its items.
+
+        Returns:
+            A dict, or a list of dicts for list inputs, with the `response`, its `confidence`, and
+            a `status`. A declined response is empty.
         """
         rows = self._call("serving_default", as_columns(history=history, message=message))
         return one_or_all(rows, history, message)
 
     def explain(self, history: Texts, message: Texts) -> Any:
-        """As `predict`, with the `sentences` that were read, the message last, and `attention`:
-        for each hop, a weight for each of them."""
+        """Chooses a response like `predict`, and also returns the attention weights.
+
+        Args:
+            history: the dialog so far, as one string, or a list of such strings.
+            message: the user's new message, or a list of messages.
+
+        Returns:
+            The outputs of `predict`, the `sentences` that were read, ending with the message, and
+            `attention`, which has a row for each hop and a column for each sentence.
+        """
         rows = self._call("explain", as_columns(history=history, message=message))
         for row in rows:
             count = row.pop("num_sentences")
@@ -220,8 +241,8 @@ def _with_more_entities(features: dict[str, Any], kb: Sequence[Fact]) -> dict[st
     if max(entities["types"], default=0) > max(features["types"], default=0):
         new = entities["relations"][len(features["relations"]) :] or entities["relations"]
         raise InputError(
-            f"The task to start from knows no values of the relation {new[-1]!r:.60}. "
-            "Leave that out of the knowledge base, or train from nothing."
+            f"The task to fine-tune knows no values of the relation {new[-1]!r:.60}. "
+            "Leave that out of the knowledge base, or train from scratch."
         )
     return features | entities
 

@@ -82,42 +82,46 @@ _UNUSED = {"lstm": "window", "gru": "window", "memn2n": "units"}
 class Settings(TaskSettings):
     """The keyword arguments of `LanguageModel`."""
 
-    model: str = option(str, "the model", "lstm", ("ngram", *LANGUAGE_DESIGNS), fixed=True)
+    model: str = option(str, "type of model", "lstm", ("ngram", *LANGUAGE_DESIGNS), fixed=True)
     tokens: str = option(
         str,
-        "keep what spaces separate, or find lower-case words",
+        "spaces splits on spaces; words also folds case and drops punctuation",
         "spaces",
         CORPUS_TOKENS,
         fixed=True,
     )
     vocabulary_size: int | None = option(
         int,
-        "the commonest words to keep (default: 20,000, or all for ngram)",
+        "number of most frequent words to keep (default: 20,000, or all for ngram)",
         high=LARGEST_VOCABULARY,
         fixed=True,
     )
     order: int | None = option(
-        int, "of ngram (default: 5), or of one to interpolate a network with", high=MAX_NGRAM_ORDER
+        int,
+        "order of ngram (default: 5), or of an n-gram model to interpolate a neural model with",
+        high=MAX_NGRAM_ORDER,
     )
-    smoothing: str | None = option(str, "of the n-grams (default: kneser-ney)", None, SMOOTHINGS)
-    k: float | None = option(float, "what add-k adds to each count (default: 1)")
+    smoothing: str | None = option(
+        str, "n-gram smoothing method (default: kneser-ney)", None, SMOOTHINGS
+    )
+    k: float | None = option(float, "the value that add-k adds to each count (default: 1)")
     cache: int | None = option(
-        int, "words that a neural cache remembers (default: none)", high=10_000
+        int, "number of words in the neural cache (default: no cache)", high=10_000
     )
-    recipe: str | None = option(str, "how to train a network", None, RECIPES)
-    units: int | None = option(int, "width of the recurrent layers", high=8192, fixed=True)
-    embedding_size: int | None = option(int, "width of the embeddings", high=4096, fixed=True)
-    num_layers: int | None = option(int, "recurrent layers, or hops", high=16, fixed=True)
+    recipe: str | None = option(str, "preset of hyperparameters for a neural model", None, RECIPES)
+    units: int | None = option(int, "number of units in each RNN layer", high=8192, fixed=True)
+    embedding_size: int | None = option(int, "size of the embeddings", high=4096, fixed=True)
+    num_layers: int | None = option(int, "number of RNN layers or hops", high=16, fixed=True)
     window: int | None = option(
         int,
-        "earlier steps that attention sees, or the parts of ngram-rnn",
+        "number of previous timesteps to attend to, or of output parts in ngram-rnn",
         high=MAX_WINDOW,
         fixed=True,
     )
-    dropout: float | None = option(float, "the share of units dropped", below=1)
-    learning_rate: float | None = option(float, "the highest learning rate")
-    batch_size: int | None = option(int, "rows that the text is cut into", high=4096)
-    unroll: int | None = option(int, "steps in a batch", high=1000)
+    dropout: float | None = option(float, "dropout rate", below=1)
+    learning_rate: float | None = option(float, "peak learning rate")
+    batch_size: int | None = option(int, "number of sequences in a batch", high=4096)
+    unroll: int | None = option(int, "number of timesteps in a batch", high=1000)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -49,22 +49,32 @@ _LINES_AT_ONCE = 10_000
 
 
 class LanguageModel(Task):
-    """Gives text a probability, predicts the next word, and writes.
+    """Scores text, predicts the next word, and generates text.
 
-    Data is text files, or a list of sentences. Each line is a sentence, followed by `</s>`.
+    The data is text files, or a list of sentences. Each line is a sentence, followed by `</s>`.
     With `model="ngram"`, `fit` also reads an ARPA file.
 
     Args:
-        model: `"ngram"`, or a design of `models.LanguageNetwork`, such as `"lstm"`.
-        tokens: `"spaces"` keeps what stands between spaces, as typed. `"words"` is for raw text:
-            it folds case and drops punctuation.
-        vocabulary_size: rarer words become `<unk>`.
-        order, smoothing, k: those of the n-gram model. A network given an `order` is interpolated
-            with such a model.
-        cache: a network also gets a neural cache of so many words.
-        recipe: `"default"`, `"quick"` or `"zaremba-small"`.
-        units, embedding_size, num_layers, window, dropout, learning_rate, batch_size, unroll:
-            changes to the recipe.
+        model: `"ngram"`, or a design of `models.LanguageNetwork`. Defaults to `"lstm"`.
+        tokens: `"spaces"` (the default) splits on spaces, and keeps the tokens as typed. `"words"`
+            is for raw text: it folds case and drops punctuation.
+        vocabulary_size: the number of most frequent words to keep. Rarer words become `<unk>`.
+            Defaults to 20,000, or to all words for `"ngram"`.
+        order: the order of the n-gram model, 5 by default. A neural model that is given an `order`
+            is interpolated with such a model.
+        smoothing: the n-gram smoothing method: `"kneser-ney"` (the default), `"add-k"` or `"mle"`.
+        k: the value that `"add-k"` adds to each count. Defaults to 1.
+        cache: the number of words in a neural model's cache. By default there is no cache.
+        recipe: the preset of hyperparameters: `"default"`, `"quick"` or `"zaremba-small"`. It
+            gives the defaults of the arguments below.
+        units: the number of units in each RNN layer.
+        embedding_size: the size of the embeddings.
+        num_layers: the number of RNN layers, or of hops in `"memn2n"`.
+        window: the number of previous timesteps to attend to, or of output parts in `"ngram-rnn"`.
+        dropout: the dropout rate.
+        learning_rate: the peak learning rate.
+        batch_size: the number of sequences in a batch.
+        unroll: the number of timesteps in a batch.
     """
 
     name = "lm"
@@ -78,12 +88,23 @@ class LanguageModel(Task):
         return self._stored().network or self._stored().ngram
 
     def predict(self, text: Texts) -> Any:
-        """The natural `log_prob` of the text, `num_tokens` with each `</s>`, and a `status`. As in
-        an export, a token of probability 0 counts as 1e-99."""
+        """Scores text, and returns the same outputs as an export.
+
+        Args:
+            text: a string, or a list of strings.
+
+        Returns:
+            A dict, or a list of dicts for a list, with the natural `log_prob`, `num_tokens`
+            including each `</s>`, and a `status`. A token of probability 0 counts as 1e-99.
+        """
         return one_or_all(self._call("serving_default", as_columns(text=text)), text)
 
     def score(self, text: Texts) -> Any:
-        """The natural logarithm of the text's probability, which is `-inf` if that is 0."""
+        """Returns the natural logarithm of the text's probability, or `-inf` if that is 0.
+
+        Args:
+            text: a string, or a list of strings.
+        """
         rows = self._call("serving_default", as_columns(text=text))
         for index, row in enumerate(rows):
             if REFUSAL in row["status"]:
@@ -93,9 +114,16 @@ class LanguageModel(Task):
         return one_or_all([-math.inf if ZERO in r["status"] else r["log_prob"] for r in rows], text)
 
     def explain(self, text: Texts) -> Any:
-        """As `predict`, with the `tokens`, their `token_log_probs`, and for each its `attention`
-        over the steps before, nearest first, if the model has any. The first slot is that of the
-        word before the last, and for `memn2n` that of the last word."""
+        """Scores text like `predict`, and also returns per-token scores and attention weights.
+
+        Args:
+            text: a string, or a list of strings.
+
+        Returns:
+            The outputs of `predict`, the `tokens` and their `token_log_probs`. If the model has
+            attention, `attention` has each token's weights over the previous timesteps, nearest
+            first. The first weight is for the word before the last, or in `memn2n` for the last.
+        """
         rows, listed = (
             self._call("explain", as_columns(text=text)),
             ("tokens", "token_log_probs", "attention"),
@@ -105,8 +133,13 @@ class LanguageModel(Task):
         )
 
     def next_words(self, text: str = "", count: int | None = None) -> dict[str, float]:
-        """The probability of each word after `text`, or of the first `count`, best first.
-        After a final line break, that is the first word of the next sentence."""
+        """Returns a dict of the possible next words and their probabilities, most probable first.
+
+        Args:
+            text: the preceding text. If it ends with a line break, the prediction is for the first
+                word of the next sentence.
+            count: the number of words to return. By default all are returned.
+        """
         mixture, previous = self._stored(), self._previous(text)
         log_probs, _ = mixture.step([previous], mixture.initial_state(1), len(self._tokens.names))
         chances = np.exp(log_probs[0])
@@ -122,7 +155,14 @@ class LanguageModel(Task):
         temperature: float = 1.0,
         seed: int | None = None,
     ) -> str:
-        """Words drawn to follow `text`, until the sentence ends. None of them is `<unk>`."""
+        """Samples words until the sentence ends, and returns them. It never generates `<unk>`.
+
+        Args:
+            text: the prompt to continue.
+            max_length: the maximum number of words to generate.
+            temperature: the sampling temperature. Lower values give more predictable text.
+            seed: the random seed. The same seed gives the same text.
+        """
         rng = np.random.default_rng(None if seed is None else checks.integer("seed", seed, low=0))
         mixture, previous = self._stored(), self._previous(text)
         ids = continuation(
@@ -136,8 +176,12 @@ class LanguageModel(Task):
         return " ".join(self._tokens.names[i] for i in ids)
 
     def export(self, directory: FilePath) -> Path:
-        """As for any task. A name that ends in `.arpa`, or in that and `.gz`, `.bz2` or `.xz`,
-        gets the n-gram model as an ARPA file."""
+        """Exports a SavedModel like any task, or an n-gram model as an ARPA file.
+
+        Args:
+            directory: the folder of versions. If the name ends in `.arpa`, `.arpa.gz`, `.arpa.bz2`
+                or `.arpa.xz`, an ARPA file is written instead.
+        """
         path = Path(directory)
         if not path.name.endswith(tuple(f".arpa{suffix}" for suffix in ("", *OPENERS))):
             return super().export(directory)
@@ -245,8 +289,8 @@ class LanguageModel(Task):
             return super()._train(arguments, replicas, signals)
         if arguments.start_from is not None:
             raise InputError(
-                "An n-gram model keeps no counts to go on from. Train it on the old and the new "
-                "text together."
+                "An n-gram model keeps no counts, so it cannot be fine-tuned. Train it from "
+                "scratch on the old and the new text together."
             )
         if arguments.callbacks:
             logging.getLogger(__name__).warning(

@@ -148,9 +148,9 @@ def with_known_answers(
         new = keys[is_known.argmin()]
         problem = f"an answer that the trained task cannot give, such as {new!r:.60}"
         if not is_known.any():
-            raise InputError(f"Every question has {problem}. Train from nothing.")
+            raise InputError(f"Every question has {problem}. Train from scratch.")
         logging.getLogger(__name__).warning(
             f"Skipped {np.sum(~is_known):,} of the {len(examples):,} questions, for "
-            f"having {problem}. To learn those too, train from nothing."
+            f"having {problem}. To learn those too, train from scratch."
         )
     return list(itertools.compress(examples, is_known))

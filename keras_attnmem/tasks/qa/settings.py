@@ -84,29 +84,38 @@ class Settings(TaskSettings):
 
     model: str | None = option(
         str,
-        "the network (default: reader, or the one whose recipe or option is given)",
+        "type of model (default: reader, or the model that a given recipe or option implies)",
         None,
         dict.fromkeys(m for m, _ in RECIPES),
         fixed=True,
     )
-    recipe: str = option(str, "how to train it", "default", dict.fromkeys(r for _, r in RECIPES))
-    select: str = option(
-        str, "choose among restarts on this part of the data", "valid", ("valid", "train")
+    recipe: str = option(
+        str, "preset of hyperparameters", "default", dict.fromkeys(r for _, r in RECIPES)
     )
-    max_sentences: int = option(int, "how many of a story's last sentences count", 50, high=1000)
-    units: int | None = option(int, "width of the embeddings", high=2048, fixed=True)
-    num_hops: int | None = option(int, "hops of reader or memn2n (default: 3)", high=32, fixed=True)
+    select: str = option(
+        str, "the data split on which restarts are compared", "valid", ("valid", "train")
+    )
+    max_sentences: int = option(int, "truncate a story to its last N sentences", 50, high=1000)
+    units: int | None = option(int, "size of the embeddings", high=2048, fixed=True)
+    num_hops: int | None = option(
+        int, "number of hops in reader or memn2n (default: 3)", high=32, fixed=True
+    )
     tying: str | None = option(
         str, "weight tying of memn2n (default: adjacent)", None, TYINGS, fixed=True
     )
-    hop: str | None = option(str, "the kind of hop (default: the recipe's)", None, HOPS, fixed=True)
-    activation: str | None = option(
-        str, "after each hop (default: none)", None, HOP_ACTIVATIONS, fixed=True
+    hop: str | None = option(
+        str, "type of hop in memn2n (default: the recipe's)", None, HOPS, fixed=True
     )
-    learning_rate: float | None = option(float, "the learning rate at the start")
-    batch_size: int | None = option(int, "questions in a batch", high=4096)
+    activation: str | None = option(
+        str, "activation after each hop (default: none)", None, HOP_ACTIVATIONS, fixed=True
+    )
+    learning_rate: float | None = option(float, "initial learning rate")
+    batch_size: int | None = option(int, "number of samples in a batch", high=4096)
     renaming: str | None = option(
-        str, "of words in the reader's training (default: on)", None, ("on", "off")
+        str,
+        "randomly treat words as out of vocabulary when training the reader (default: on)",
+        None,
+        ("on", "off"),
     )
     threshold: float | None = threshold_option()
 

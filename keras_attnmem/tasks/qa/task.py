@@ -39,27 +39,36 @@ _TOKENIZE_BATCH_SIZE = 2048
 
 
 class QuestionAnswerer(DecliningTask):
-    """Reads a story and answers a question about it: with a span of the story, with an answer
-    that training saw, such as `yes`, or by declining.
+    """Reads a story and answers a question about it.
 
-    An example is a `(story, question, answer)` triple, or a dict with those keys. A story is one
-    string, its sentences on separate lines or ended by punctuation. An answer that is empty or None
-    means that the story does not say.
+    It extracts a span of the story, gives an answer from the training data such as `yes`, or
+    declines to answer.
+
+    A sample is a `(story, question, answer)` triple, or a dict with those keys. A story is one
+    string, whose sentences are on separate lines or end with punctuation. An answer that is empty
+    or None marks a question that the story does not answer.
 
     Args:
-        model: `"reader"`; or one that gives only the answers seen in training: `"memn2n"`, `"dnc"`
-            to read word by word, or `"seq2seq"`, an LSTM baseline. A paper's `recipe`, or `hop`,
-            `tying` or `activation`, makes the default `"memn2n"`.
-        threshold: decline below this confidence. By default it is chosen on validation, and 0
-            never declines. It can be changed after training.
-        renaming: `"off"` to train the reader without making words unknown at random.
-        recipe: `"default"`, `"paper"` (Sukhbaatar et al., one task), `"paper-joint"`, or `"joint"`
-            for a larger DNC that learns many kinds of question at once.
-        select: whether restarts are compared on `"valid"` or, as in the paper, `"train"`.
-        max_sentences: how many of a story's last sentences count.
-        hop: `"plain"`, `"gated"`, `"ordered"` or `"gated-ordered"`; see `MemN2NHop`.
-        activation: `"relu"` or `"tanh"`, after each hop.
-        units, num_hops, tying, learning_rate, batch_size: changes to the recipe.
+        model: `"reader"` (the default), or a classifier over the answers in the training data:
+            `"memn2n"`, `"dnc"`, which reads word by word, or `"seq2seq"`, an LSTM baseline. A
+            paper's `recipe`, or `hop`, `tying` or `activation`, makes the default `"memn2n"`.
+        threshold: the confidence below which it declines. By default it is tuned on the validation
+            data, and 0 disables it. It can be changed after training.
+        renaming: `"on"` (the default) randomly treats words as out of vocabulary when training the
+            reader, and `"off"` does not.
+        recipe: the preset of hyperparameters: `"default"`, `"paper"` (Sukhbaatar et al., one
+            task), `"paper-joint"`, or `"joint"`, a larger DNC for many kinds of question at once.
+        select: the data split on which restarts are compared: `"valid"` (the default), or
+            `"train"` as in the paper.
+        max_sentences: a story is truncated to this many of its last sentences. Defaults to 50.
+        hop: the type of hop in `"memn2n"`: `"plain"`, `"gated"`, `"ordered"` or `"gated-ordered"`;
+            see `MemN2NHop`. Defaults to the recipe's.
+        activation: the activation after each hop, `"relu"` or `"tanh"`. By default there is none.
+        units: the size of the embeddings. Defaults to the recipe's.
+        num_hops: the number of hops in `"reader"` or `"memn2n"`. Defaults to 3.
+        tying: the weight tying of `"memn2n"`, `"adjacent"` (the default) or `"layerwise"`.
+        learning_rate: the initial learning rate. Defaults to the recipe's.
+        batch_size: the number of samples in a batch. Defaults to the recipe's.
     """
 
     name = "qa"
@@ -69,17 +78,33 @@ class QuestionAnswerer(DecliningTask):
     Settings = Settings
 
     def predict(self, story: Texts, question: Texts) -> Any:
-        """The `answer`, its `confidence`, and a `status` of `ok` or what was wrong. If it
-        declines, the answer is empty and the status starts with `declined`.
+        """Answers a question about a story.
 
-        Two strings give one dict. Lists give a list of dicts; a string beside a list is repeated.
+        Args:
+            story: a string, or a list of strings.
+            question: a string, or a list of strings. If only one argument is a list, the other is
+                repeated for each of its items.
+
+        Returns:
+            A dict, or a list of dicts for list inputs, with the `answer`, its `confidence`, and a
+            `status` that is `ok` or says what was wrong. If it declines, the answer is empty and
+            the status starts with `declined`.
         """
         return self._ask("serving_default", story, question)
 
     def explain(self, story: Texts, question: Texts) -> Any:
-        """As `predict`, with the `sentences` that were read, `story_tokens`, `question_tokens`,
-        and `attention`: for each hop or read head, a weight for each sentence. The reader adds
-        `span`: the answer's sentence and the characters where it starts and ends, or None."""
+        """Answers a question like `predict`, and also returns the attention weights.
+
+        Args:
+            story: a string, or a list of strings.
+            question: a string, or a list of strings.
+
+        Returns:
+            The outputs of `predict`, the `sentences` that were read, `story_tokens`,
+            `question_tokens`, and `attention`, which has a row for each hop or read head and a
+            column for each sentence. The reader adds `span`, which is the answer's sentence and
+            its start and end characters, or None.
+        """
         return self._ask("explain", story, question)
 
     def _ask(self, signature: str, story: Texts, question: Texts) -> Any:
@@ -265,5 +290,5 @@ def _warn_if_longer(size: Size, network: dict[str, Any]) -> None:
         if new > old:
             logging.getLogger(__name__).warning(
                 f"The trained network knows the order of {old} {what}, and the new data has up to "
-                f"{new}. If the order of the others matters, train from nothing."
+                f"{new}. If the order of the others matters, train from scratch."
             )

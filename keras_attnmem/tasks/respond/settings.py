@@ -19,14 +19,14 @@ _HUB_NAME = r"\w[\w.-]*/[\w.-]+"
 class TableOptions(Options):
     """The keyword arguments of `Responder.evaluate`, `add` and `remove`."""
 
-    message_column: str | None = option(str, "the heading of the messages")
-    response_column: str | None = option(str, "the heading of the responses")
+    message_column: str | None = option(str, "header of the message column")
+    response_column: str | None = option(str, "header of the response column")
     headings: str | None = option(
-        str, "none: a table's first row is a pair too", choices=("first-row", "none")
+        str, "use none if the table has no header row", choices=("first-row", "none")
     )
     empty_responses: str | None = option(
         str,
-        "decline: such a row is a message that nothing should answer",
+        "skip rows without a response, or decline them as out-of-scope messages",
         None,
         ("skip", "decline"),
     )
@@ -38,17 +38,23 @@ class Settings(TableOptions, TaskSettings):
 
     EvaluationOptions = TableOptions
 
-    mode: str = option(str, "how to respond", "choose", ("choose", "generate"), fixed=True)
+    mode: str = option(
+        str,
+        "choose a stored response, or generate one",
+        "choose",
+        ("choose", "generate"),
+        fixed=True,
+    )
     encoder: str | None = option(
         str,
         f"a sentence encoder on the Hugging Face hub or in a folder, such as {RECOMMENDED_ENCODER}",
         fixed=True,
     )
     threshold: float | None = threshold_option()
-    units: int = option(int, "width of a key", 256, high=2048, fixed=True)
-    dropout: float = option(float, "the share of n-grams dropped in training", 0.75, below=1)
-    learning_rate: float = option(float, "Adam's highest learning rate", 0.005)
-    batch_size: int = option(int, "messages that look each other up", 512, high=4096)
+    units: int = option(int, "size of a message's embedding", 256, high=2048, fixed=True)
+    dropout: float = option(float, "dropout rate of the input n-grams", 0.75, below=1)
+    learning_rate: float = option(float, "peak learning rate of Adam", 0.005)
+    batch_size: int = option(int, "number of samples in a batch", 512, high=4096)
 
     def __post_init__(self) -> None:
         if isinstance(self.encoder, os.PathLike):

@@ -43,22 +43,27 @@ _log = logging.getLogger(__name__)
 
 
 class Responder(DecliningTask):
-    """Answers a message from stored pairs, which can be edited without training.
+    """Answers a message from stored pairs, which can be edited without retraining.
 
-    Data is a table in a CSV, TSV, `.xlsx` or JSON Lines file, or `(message, response)` pairs. The
-    pairs become the memory.
+    The data is a table in a CSV, TSV, `.xlsx` or JSON Lines file, or `(message, response)` pairs.
+    The pairs become the memory.
 
     Args:
-        encoder: a pretrained sentence encoder, by its name on the Hugging Face hub or its folder.
-            With one, messages are matched by meaning, and there is no network to train.
-        mode: `"choose"` returns a stored response, and `"generate"` writes one word by word.
-        threshold: decline to respond below this confidence; 0 never does. By default it is chosen
-            on validation, or is that for the kind of table. It can be changed after training.
-        message_column, response_column: the headings of a table's columns, if it needs them.
-        headings: `"none"` if a table's first row is a pair too.
-        empty_responses: `"decline"` if a row without a response is a message that nothing should
-            answer. By default such rows are skipped.
-        units, dropout, learning_rate, batch_size: changes to the training.
+        encoder: a pretrained sentence encoder, given by its name on the Hugging Face Hub or its
+            folder. With an encoder, messages are matched by meaning, and nothing is trained.
+        mode: `"choose"` (the default) returns a stored response, and `"generate"` generates one
+            word by word.
+        threshold: the confidence below which it declines; 0 disables it. By default it is tuned on
+            the validation data, or depends on the kind of table. It can be changed after training.
+        message_column: the header of a table's message column, if it is not a standard one.
+        response_column: the header of a table's response column, if it is not a standard one.
+        headings: `"none"` if a table has no header row.
+        empty_responses: `"decline"` treats a row without a response as an out-of-scope message.
+            By default such rows are skipped.
+        units: the size of a message's embedding. Defaults to 256.
+        dropout: the dropout rate of the input n-grams. Defaults to 0.75.
+        learning_rate: the peak learning rate of Adam. Defaults to 0.005.
+        batch_size: the number of samples in a batch. Defaults to 512.
     """
 
     name = "respond"
@@ -69,9 +74,16 @@ class Responder(DecliningTask):
     _memory: tuple[ResponseMemory, Writer | None] | None
 
     def predict(self, message: Texts, *, top: int | None = None) -> Any:
-        """The `response`, its `confidence`, and a `status`. A declined response is empty.
+        """Answers a message.
 
-        With `top`, also so many distinct `candidates`, best first, and `candidate_confidences`.
+        Args:
+            message: a string, or a list of strings.
+            top: if given, also return this many distinct `candidates`, best first, and their
+                `candidate_confidences`. The maximum is 10.
+
+        Returns:
+            A dict, or a list of dicts for a list, with the `response`, its `confidence`, and a
+            `status`. A declined response is empty.
         """
         if top is None:
             return one_or_all(self._call("serving_default", as_columns(message=message)), message)
@@ -81,15 +93,22 @@ class Responder(DecliningTask):
         return one_or_all([r | {k: r[k][:top].tolist() for k in listed} for r in rows], message)
 
     def explain(self, message: Texts) -> Any:
-        """As `predict`, with the ten stored `messages` that had the most `attention`, and their
-        `responses`."""
+        """Answers a message like `predict`, and also returns the pairs that it attended to.
+
+        Args:
+            message: a string, or a list of strings.
+
+        Returns:
+            The outputs of `predict`, the ten stored `messages` with the highest `attention`, and
+            their `responses`.
+        """
         rows = self._call("explain", as_columns(message=message))
         listed = ("messages", "responses", "attention")
         return one_or_all([row | {k: row[k].tolist() for k in listed} for row in rows], message)
 
     @property
     def model(self) -> keras.Model:
-        """The network that makes the keys: the sentence encoder's, or the one that was trained."""
+        """The Keras model that embeds messages: the sentence encoder, or the trained network."""
         self._stored()
         return self._network
 
@@ -101,28 +120,51 @@ class Responder(DecliningTask):
 
     @property
     def is_calibrated(self) -> bool:
-        """Whether enough pairs could be held out to calibrate `confidence`."""
+        """Whether there was enough validation data to calibrate `confidence`."""
         return "confidence" in self._metadata
 
     def add(self, data: Any, *, encoding: str = "utf-8", **columns: str) -> dict[str, int]:
-        """Stores more pairs. One replaces any whose message differs only in case, spacing or
-        closing punctuation, and a warning names both.
+        """Adds pairs to the memory, without retraining.
 
-        Returns the numbers of pairs `added`, `removed` and now `stored`.
+        A new pair replaces any stored pair whose message differs only in case, spacing or closing
+        punctuation, and a warning names both.
+
+        Args:
+            data: a table or a list of pairs, as for `fit`.
+            encoding: the text encoding of the file.
+            **columns: `message_column`, `response_column`, `headings` or `empty_responses`, as in
+                the constructor.
+
+        Returns:
+            A dict with the numbers of pairs `added`, `removed` and now `stored`.
         """
         pairs, new = self.pairs, self._examples(data, encoding, TableOptions.of(columns))
         wordings = self._messages.of([pair.message for pair in pairs + new]).wordings[:, 0]
         return self._edit(with_added(pairs, new, wordings.numpy()))
 
     def remove(self, data: Any, *, encoding: str = "utf-8", **columns: str) -> dict[str, int]:
-        """Forgets these pairs. If one of them is not stored, nothing is changed."""
+        """Removes pairs from the memory. If any of them is not stored, nothing is changed.
+
+        Args:
+            data: a table or a list of pairs, as for `fit`.
+            encoding: the text encoding of the file.
+            **columns: the same options as for `add`.
+
+        Returns:
+            A dict with the numbers of pairs `added`, `removed` and now `stored`.
+        """
         gone = self._examples(data, encoding, TableOptions.of(columns))
         return self._edit(without(self.pairs, gone))
 
     def reword(self, response: str, new_response: str) -> dict[str, int]:
-        """Gives `new_response` to every message that has `response`.
+        """Changes a response for all the messages that share it.
 
-        Returns the numbers of pairs `reworded` and now `stored`.
+        Args:
+            response: the response as it is stored.
+            new_response: the response that replaces it.
+
+        Returns:
+            A dict with the numbers of pairs `reworded` and now `stored`.
         """
         pairs, count = reworded(self.pairs, response, new_response)
         return {"reworded": count, "stored": self._edit(pairs)["stored"]}

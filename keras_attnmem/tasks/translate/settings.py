@@ -14,15 +14,15 @@ _BY_RECIPE = " (default: the recipe's)"
 
 def _bleu_tokenizer() -> Any:
     names = ("13a", "intl", "zh", "char", "none", "ja-mecab", "ko-mecab")
-    return option(str, "sacreBLEU's (default: that for the target's script)", None, names)
+    return option(str, "sacreBLEU tokenizer (default: chosen for the target script)", None, names)
 
 
 @dataclasses.dataclass(frozen=True)
 class ColumnOptions(Options):
     """Which columns of a table hold the pairs."""
 
-    source_column: str | None = option(str, "the sources' heading, or their column's number from 1")
-    target_column: str | None = option(str, "the targets' heading, or their column's number from 1")
+    source_column: str | None = option(str, "header of the source column, or its number from 1")
+    target_column: str | None = option(str, "header of the target column, or its number from 1")
 
     @property
     def columns(self) -> tuple[str | None, str | None]:
@@ -35,7 +35,7 @@ class EvaluationOptions(ColumnOptions):
     """The keyword arguments of `Translator.evaluate`."""
 
     beam_width: int | None = option(
-        int, "hypotheses in the search (default: as in training)", high=WIDEST_BEAM
+        int, "number of beams in beam search (default: as set in training)", high=WIDEST_BEAM
     )
     bleu_tokenizer: str | None = _bleu_tokenizer()
 
@@ -45,37 +45,51 @@ class Settings(ColumnOptions, TaskSettings):
     """The keyword arguments of `Translator`."""
 
     file_options = {
-        "source": "source sentences, one a line, in place of --train",
-        "target": "their translations, line for line",
+        "source": "source sentences, one per line, to use instead of --train",
+        "target": "target sentences, aligned line by line with --source",
     }
     EvaluationOptions = EvaluationOptions
 
-    model: str = option(str, "the network", "default", TRANSLATION_DESIGNS, fixed=True)
+    model: str = option(str, "model architecture", "default", TRANSLATION_DESIGNS, fixed=True)
     cell: str | None = option(
-        str, "the recurrent cell (default: the model's)", None, RECURRENT_CELLS, fixed=True
+        str, "type of RNN cell (default: the model's)", None, RECURRENT_CELLS, fixed=True
     )
     attention: str | None = option(
-        str, "the score (default: the model's)", None, ATTENTIONS, fixed=True
+        str, "type of attention (default: the model's)", None, ATTENTIONS, fixed=True
     )
     recipe: str | None = option(
-        str, "the units and sizes (default: what suits the data)", None, _RECIPES, fixed=True
+        str,
+        "preset of tokenization and model sizes (default: chosen from the data)",
+        None,
+        _RECIPES,
+        fixed=True,
     )
     copying: str | None = option(
-        str, "from the source (default: on in the default model)", None, ("on", "off"), fixed=True
+        str,
+        "whether the model can copy from the source (default: on in the default model)",
+        None,
+        ("on", "off"),
+        fixed=True,
     )
-    units: int | None = option(int, f"width of the cells{_BY_RECIPE}", high=4096, fixed=True)
+    units: int | None = option(
+        int, f"number of units in each RNN cell{_BY_RECIPE}", high=4096, fixed=True
+    )
     embedding_size: int | None = option(
-        int, f"width of the embeddings{_BY_RECIPE}", high=4096, fixed=True
+        int, f"size of the embeddings{_BY_RECIPE}", high=4096, fixed=True
     )
     vocabulary_size: int | None = option(
-        int, f"subwords in each language, or with copying in both{_BY_RECIPE}", fixed=True
+        int, f"number of subwords per language, or in total with copying{_BY_RECIPE}", fixed=True
     )
-    dropout: float | None = option(float, f"the share of units dropped{_BY_RECIPE}", below=1)
-    label_smoothing: float = option(float, "the share of a label spread out", 0.1, below=1)
-    learning_rate: float = option(float, "Adam's highest learning rate", 0.003)
-    batch_size: int | None = option(int, f"pairs of average length{_BY_RECIPE}", high=4096)
-    beam_width: int = option(int, "hypotheses in the search", 5, high=WIDEST_BEAM)
-    length_penalty: float = option(float, "how much search favours long output", 1.5, below=10)
+    dropout: float | None = option(float, f"dropout rate{_BY_RECIPE}", below=1)
+    label_smoothing: float = option(float, "label smoothing of the loss", 0.1, below=1)
+    learning_rate: float = option(float, "peak learning rate of Adam", 0.003)
+    batch_size: int | None = option(
+        int, f"number of average-length samples in a batch{_BY_RECIPE}", high=4096
+    )
+    beam_width: int = option(int, "number of beams in beam search", 5, high=WIDEST_BEAM)
+    length_penalty: float = option(
+        float, "length penalty of beam search; higher values favour longer output", 1.5, below=10
+    )
     bleu_tokenizer: str | None = _bleu_tokenizer()
 
     def __post_init__(self) -> None:

@@ -38,22 +38,34 @@ _SAMPLE = ["A dog runs on the grass.", ""]
 class Translator(Task):
     """Translates sentences with an encoder-decoder, from raw text to raw text.
 
-    Data is a file of `source<TAB>target` lines, a list of two aligned files, or `(source, target)`
-    pairs. `fit` also takes aligned files as `source=` and `target=`. Each method takes one string
-    and gives one result, or takes a list and gives a list.
+    The data is a file of `source<TAB>target` lines, a list of two aligned files, or
+    `(source, target)` pairs. `fit` also takes aligned files as `source=` and `target=`. Each method
+    returns one result for a string, and a list of results for a list of strings.
 
     Args:
-        model: a design of `models.EncoderDecoder`, such as `"cho"`, `"sutskever"`, `"bahdanau"`
-            or `"luong"`.
-        cell, attention, units, embedding_size, dropout: see there.
-        recipe: `"sentences"`, `"few-sentences"` or `"characters"`. By default `fit` chooses the one
-            that suits the data, which then fills in the sizes that are not given.
-        copying: `"on"` or `"off"`: whether it can copy from the source. The default model does.
-        vocabulary_size: subwords in each language, or with copying in both together.
-        source_column, target_column: the headings of a table's columns, or their numbers.
-        bleu_tokenizer: sacreBLEU's; by default, that for the script of the targets.
-        label_smoothing, learning_rate, batch_size: changes to the training.
-        beam_width, length_penalty: the search's defaults, which an export keeps.
+        model: the architecture, which is a design of `models.EncoderDecoder`, such as `"default"`,
+            `"cho"`, `"sutskever"`, `"bahdanau"` or `"luong"`.
+        cell: the type of RNN cell, `"gru"` or `"lstm"`. Defaults to the architecture's.
+        attention: the type of attention; see `models.EncoderDecoder`. Defaults to the
+            architecture's.
+        units: the number of units in each RNN cell.
+        embedding_size: the size of the embeddings.
+        dropout: the dropout rate.
+        recipe: `"sentences"`, `"few-sentences"` or `"characters"`. By default `fit` chooses one
+            from the data. It sets `units`, `embedding_size`, `dropout`, `vocabulary_size` and
+            `batch_size`, unless they are given.
+        copying: whether the model can copy from the source, `"on"` or `"off"`. It is on for the
+            default model.
+        vocabulary_size: the number of subwords per language, or in total with copying.
+        source_column: the header of a table's source column, or its number from 1.
+        target_column: the header of a table's target column, or its number from 1.
+        bleu_tokenizer: the sacreBLEU tokenizer. By default it is chosen for the target script.
+        label_smoothing: the label smoothing of the loss. Defaults to 0.1.
+        learning_rate: the peak learning rate of Adam. Defaults to 0.003.
+        batch_size: the number of average-length samples in a batch.
+        beam_width: the number of beams in beam search, also in an export. Defaults to 5.
+        length_penalty: the length penalty of beam search, also in an export. Higher values favour
+            longer output. Defaults to 1.5.
     """
 
     name = "translate"
@@ -63,22 +75,41 @@ class Translator(Task):
     Settings = Settings
 
     def translate(self, text: Texts, *, beam_width: int | None = None) -> Any:
-        """The best translation. Text of over 256 subwords raises an `InputError`."""
+        """Returns the best translation. A sentence of over 256 subwords raises an `InputError`.
+
+        Args:
+            text: a string, or a list of strings.
+            beam_width: the number of beams. Defaults to the task's `beam_width`.
+        """
         rows = _accepted(self._search(text, beam_width), "text")
         return one_or_all([row["translation"] for row in rows], text)
 
     def predict(self, text: Texts) -> Any:
-        """The `translation`, its log-probability as `score`, and a `status` of `ok` or what was
-        wrong. As in an export, text that is too long gets an empty translation."""
+        """Translates text, and returns the same outputs as an export.
+
+        Args:
+            text: a string, or a list of strings.
+
+        Returns:
+            A dict with the `translation`, its log-probability as `score`, and a `status` that is
+            `ok` or says what was wrong. Text that is too long gets an empty translation.
+        """
         return one_or_all(self._search(text), text)
 
     def explain(self, text: Texts) -> Any:
-        """As `predict`, with the n-best list as `candidates` and their log-probabilities as
-        `candidate_scores`. Its order is after the length penalty, but those that keep
-        the names and numbers come first. The best translation's
-        `attention` has a row for each of its `target_tokens` and a column for each of the
-        `source_tokens`, then one of each for the end. A model with attention adds the same by
-        whole words as `alignment`, as `align` gives it."""
+        """Translates text like `predict`, and also returns the n-best list and attention weights.
+
+        Args:
+            text: a string, or a list of strings.
+
+        Returns:
+            The outputs of `predict`, the n-best list as `candidates`, and their log-probabilities
+            as `candidate_scores`. The list is sorted after the length penalty, but candidates that
+            preserve the names and numbers come first. The best translation's `attention` has a row
+            for each of the `target_tokens` and a column for each of the `source_tokens`, plus a
+            row and a column for the end token. A model with attention also returns `alignment`,
+            the word-level weights that `align` returns.
+        """
         rows = self._search(text, explain=True)
         for row in rows:
             count = sum(score > IMPOSSIBLE / 2 for score in row["candidate_scores"])
@@ -96,16 +127,29 @@ class Translator(Task):
         return one_or_all(rows, text)
 
     def score(self, source: Texts, target: Texts) -> Any:
-        """The natural logarithm of p(target | source). One source beside a list of targets
-        scores each of them, to rerank candidates."""
+        """Returns the natural logarithm of p(target | source).
+
+        Args:
+            source: a string, or a list of strings.
+            target: a string, or a list of strings. To rerank candidates, pass one source and a
+                list of targets.
+        """
         rows = self._call("score", as_columns(source=source, target=target))
         return one_or_all(
             [row["score"] for row in _accepted(rows, "source or target")], source, target
         )
 
     def align(self, source: Texts, target: Texts | None = None) -> Any:
-        """The `source` and `target` words, and `weights` `[target words, source words]` with
-        which the network writes `target`, or by default its own translation."""
+        """Returns the word-level attention weights between a source and its translation.
+
+        Args:
+            source: a string, or a list of strings.
+            target: the translation to align with. Defaults to the model's own translation.
+
+        Returns:
+            A dict with the `source` words, the `target` words, and `weights` of shape
+            `[target words, source words]`.
+        """
         if target is None and self.model.design.order:
             rows = self._search(source, explain=True)
         else:
