@@ -13,11 +13,16 @@ from keras_attnmem.ops import Tensor
 
 
 class MaskedLayer(keras.Layer):
-    """In a functional model, warns of where the mask of a padded argument was lost.
+    """Base class of the layers that read a padded sequence.
+
+    In a functional model, it warns if an earlier layer dropped the mask of a padded argument.
 
     Args:
-        restore_mask: whether to make `RNN`, `Bidirectional` and `TimeDistributed` pass their mask
-            on to this layer, which in Keras 3.16 they do not. Defaults to `True`.
+        *args: Positional arguments of the next base class.
+        restore_mask: Whether, in a functional model, an earlier `RNN`, `Bidirectional` or
+            `TimeDistributed` is made to pass on the mask that it drops in Keras 3.16.
+            Defaults to `True`.
+        **kwargs: Base layer arguments, such as `name` and `dtype`.
     """
 
     _padded_arguments: ClassVar[tuple[str, ...]] = ()

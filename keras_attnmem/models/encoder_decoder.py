@@ -55,35 +55,59 @@ DESIGNS = {
 
 @register
 class EncoderDecoder(keras.Model):
-    """Maps `{"source": [batch, slots], "previous": [batch, steps]}` to the logits of each next
-    token, `[batch, steps, target_size]`. Id 0 is padding, which follows the tokens. The
-    logits are masked where `previous` is 0. Make it 0 wherever the target is, and losses and
-    metrics leave padding out.
+    """A recurrent sequence-to-sequence model, from source ids to the logits of the target tokens.
 
-    | `design` | Encoder | Decoder | Output |
+    | `design` | Encoder | Decoder | Output layer |
     |---|---|---|---|
-    | `cho` | forward | sees the last state at each step | maxout |
-    | `sutskever` | backward | starts from the last state | linear |
-    | `bahdanau` | both ways | attends, then steps | maxout |
-    | `luong` | backward | steps, then attends; input feeding | linear |
-    | `bidirectional-luong` | both ways | as `luong` | linear |
-    | `default` | both ways, twice, residual | as `luong`, additive | normalised, tied |
+    | `cho` | Forward GRU | Receives the encoder's final state at each step | Maxout |
+    | `sutskever` | Backward LSTM | Starts from the encoder's final state | Linear |
+    | `bahdanau` | Bidirectional GRU | Attends, then runs the cell | Maxout |
+    | `luong` | Backward LSTM | Runs the cell, then attends; input feeding | Linear |
+    | `bidirectional-luong` | Bidirectional GRU | As `luong` | Linear |
+    | `default` | Two residual bidirectional GRUs | As `luong`, additive score | Normalised, tied |
 
-    Unlike the papers' models, the named ones have one layer, and their GRU is Keras's, which
-    applies the reset gate after the recurrent product.
+    The designs follow Cho et al. 2014, Sutskever et al. 2014, Bahdanau et al. 2015 and Luong et
+    al. 2015. Unlike the papers' models they have one layer, and their GRU is Keras's, which applies
+    the reset gate after the recurrent product.
+
+    Id 0 is padding, which must come after the tokens. The logits are masked where `previous` is 0.
+    Make it 0 wherever the target is 0, so that losses and metrics ignore the padding.
 
     Args:
-        source_size, target_size: the numbers of ids.
-        design: a row of the table.
-        cell: `"gru"` or `"lstm"`; the paper's by default.
-        attention: `"additive"`, a score of `LuongAttention`, `"local-m"`, `"local-p"`,
-            `"location"`, `"coverage"` or `"multi-head"` (four heads); the paper's by default.
-        units: the width of the recurrent layers.
-        embedding_size: the width of the embeddings, and of the default design's memory.
-        dropout: on the embeddings, the memory and the output.
-        use_copying: whether a `PointerGenerator` copies from the source. Both sides then share
-            their ids and their embedding. 32 more ids follow, for what the vocabulary lacks: they
-            are read as id 1, and can only be copied. The logits include them.
+        source_size: Size of the source vocabulary, including the padding id.
+        target_size: Size of the target vocabulary, including the padding id.
+        design: One of the designs in the table. Defaults to `"default"`.
+        cell: `"gru"` or `"lstm"`. Defaults to `None`, which uses the design's cell.
+        attention: One of `"additive"`, `"dot"`, `"general"`, `"concat"`, `"local-m"`, `"local-p"`,
+            `"location"`, `"coverage"` and `"multi-head"` (four heads). `cho` and `sutskever` take
+            none. Defaults to `None`, which uses `"general"` in the two Luong designs and
+            `"additive"` in `bahdanau` and `default`.
+        units: Size of the recurrent layers. Defaults to `256`.
+        embedding_size: Size of the embeddings, and of the encoder's outputs in the default
+            design. Defaults to `256`.
+        dropout: Dropout rate on the embeddings and on the outputs of the encoder and the decoder.
+            Defaults to `0.2`.
+        use_copying: Whether a `PointerGenerator` copies tokens from the source. It needs a design
+            with attention, and one vocabulary for both sides, which then share their embedding.
+            32 extra ids follow the vocabulary, for unknown words: they are embedded as id 1 and
+            can only be copied. Defaults to `False`.
+        **kwargs: Base model arguments, such as `name`.
+
+    Call arguments:
+        inputs: Dictionary of two integer tensors. `"source"` has shape `[batch, slots]`, and
+            `"previous"` has shape `[batch, steps]` and holds the id before each target token.
+        training: Whether to apply dropout. Defaults to `False`.
+
+    Returns:
+        Logits of shape `[batch, steps, target_size]`. With `use_copying=True`, log-probabilities
+            of shape `[batch, steps, target_size + 32]`.
+
+    Example:
+
+        >>> model = keras_attnmem.models.EncoderDecoder(10, 12, units=4, embedding_size=4)
+        >>> logits = model({"source": np.array([[4, 7, 5, 0]]), "previous": np.array([[2, 9, 3]])})
+        >>> tuple(logits.shape)
+        (1, 3, 12)
     """
 
     def __init__(
@@ -178,20 +202,43 @@ class EncoderDecoder(keras.Model):
         self.output_bias = self.add_weight((size,), "zeros", name="output_bias")
 
     def output_weights(self) -> tuple[Tensor, Tensor]:
-        """The vector `[target_size, n]` and the bias of each token, to meet `features`."""
+        """Gives the output layer, which turns `features` into logits.
+
+        Returns:
+            A tuple of the token vectors, of shape `[target_size, n]`, and the biases, of shape
+                `[target_size]`.
+        """
         is_tied = self.design.readout == "tied"
         weights = self.embedding.embeddings if is_tied else self.output_vectors, self.output_bias
         return ops.cast(weights[0], self.compute_dtype), ops.cast(weights[1], self.compute_dtype)
 
     def features(self, source: Tensor, previous: Tensor, training: bool = False) -> Tensor:
-        """`[batch, steps, n]`: all but the product with the vocabulary, which training makes only
-        for the steps that are not padding."""
+        """Runs the model up to its output layer, which a loss can then skip for padded steps.
+
+        Args:
+            source: Integer tensor of shape `[batch, slots]`, the source ids.
+            previous: Integer tensor of shape `[batch, steps]`, the id before each target token.
+            training: Whether to apply dropout. Defaults to `False`.
+
+        Returns:
+            The inputs of the output layer, of shape `[batch, steps, n]`.
+        """
         return self.decode(source, previous, training)[0]
 
     def decode(
         self, source: Tensor, previous: Tensor, training: bool = False
     ) -> tuple[Tensor, Tensor | None]:
-        """`features`, and for a model that copies, the attention `[batch, steps, slots]`."""
+        """Computes `features`, together with the attention weights that copying needs.
+
+        Args:
+            source: Integer tensor of shape `[batch, slots]`, the source ids.
+            previous: Integer tensor of shape `[batch, steps]`, the id before each target token.
+            training: Whether to apply dropout. Defaults to `False`.
+
+        Returns:
+            A tuple of the features, of shape `[batch, steps, n]`, and the weights, of shape
+                `[batch, steps, slots]`. The weights are `None` unless `use_copying=True`.
+        """
         memory, mask, state = self._encode(source, training)
         words = self._embed(previous, training)
         options = {"memory_mask": mask, "initial_state": state, "training": training}
@@ -219,7 +266,17 @@ class EncoderDecoder(keras.Model):
         return ops.not_equal(inputs["previous"], 0)
 
     def attention(self, source: Tensor, previous: Tensor) -> Tensor:
-        """The weights `[batch, steps, slots]` with which each next token is predicted."""
+        """Computes the attention weights with which each target token is predicted.
+
+        The design must have attention.
+
+        Args:
+            source: Integer tensor of shape `[batch, slots]`, the source ids.
+            previous: Integer tensor of shape `[batch, steps]`, the id before each target token.
+
+        Returns:
+            The weights, of shape `[batch, steps, slots]`.
+        """
         if not self.design.order:
             raise InputError(f"The model {self._arguments['design']!r} has no attention to show.")
         memory, mask, state = self._encode(source, False)
@@ -227,8 +284,16 @@ class EncoderDecoder(keras.Model):
         return self.decoder(words, memory, mask, state, return_attention_scores=True)[1]
 
     def start(self, source: Tensor) -> tuple[BoundStep, Tensors]:
-        """`step(ids, state) -> (log_probs, state)` and the first state, for `search`. The first
-        tensor of a state is the attention weights of the step that gave it."""
+        """Encodes the source, and prepares to decode it with `keras_attnmem.search`.
+
+        Args:
+            source: Integer tensor of shape `[batch, slots]`, the source ids.
+
+        Returns:
+            A tuple of the step function and the initial state. `step(ids, state)` returns the
+                log-probabilities of the next token and the next state. The first tensor of a state
+                holds the attention weights of the step that produced it.
+        """
         encoded, (kernel, bias) = self._encode(source, False), self._output_layer()
 
         def bind(source: Tensor, *encoded: Any) -> Step:
@@ -249,8 +314,19 @@ class EncoderDecoder(keras.Model):
         return step, self.decoder.start(*encoded)[1]
 
     def summarize(self, source: Tensor, training: bool = False) -> Tensor:
-        """The encoder's last output, `[batch, units]`. For the design `cho`, `features` and
-        `start` take such vectors, or mixtures of them, in place of the source."""
+        """Encodes each source as one vector, the encoder's final output.
+
+        In the design `cho`, `features` and `start` accept these vectors, or mixtures of them, in
+        place of the source ids.
+
+        Args:
+            source: Integer tensor of shape `[batch, slots]`, the source ids.
+            training: Whether to apply dropout. Defaults to `False`.
+
+        Returns:
+            A tensor of shape `[batch, units]`. In the default design its size is half of
+                `embedding_size`, rounded up.
+        """
         return self.encoder(source, training=training)[1][0]
 
     def _encode(self, source: Tensor, training: bool) -> tuple[Tensor, Tensor | None, Tensors]:
@@ -263,7 +339,14 @@ class EncoderDecoder(keras.Model):
         return (memory, source > 0, state) if self.design.order else (last[0][:, None], None, state)
 
     def without_extra_ids(self, ids: Tensor) -> Tensor:
-        """`ids`, with that of the unknown in place of those that can only be copied."""
+        """Replaces the ids that can only be copied with id 1, the unknown token.
+
+        Args:
+            ids: Integer tensor of any shape.
+
+        Returns:
+            A tensor of the same shape, which is `ids` itself unless `use_copying=True`.
+        """
         return ops.where(ids < self.embedding.input_dim, ids, UNKNOWN_ID) if self.pointer else ids
 
     def _embed(self, ids: Tensor, training: bool) -> Tensor:

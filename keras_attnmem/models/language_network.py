@@ -17,26 +17,46 @@ from keras_attnmem.ops.windows import windows
 
 @register
 class LanguageNetwork(keras.Model):
-    """Maps ids `[batch, steps]` to the logits of each next id, `[batch, steps, vocabulary_size]`.
+    """A neural language model, from token ids to the logits of each next token.
 
-    | `design` | After the embedding |
+    | `design` | Layers after the embedding |
     |---|---|
-    | `lstm`, `gru` | recurrent layers |
-    | `attention`, `key-value`, `key-value-predict` | an LSTM, then `WindowAttention` in that mode |
-    | `ngram-rnn` | an LSTM whose output has `window` parts, of which part i is used i steps later |
-    | `memn2n` | no recurrence: hops over the last `window` words (Sukhbaatar et al. 2015) |
+    | `lstm`, `gru` | Recurrent layers |
+    | `attention`, `key-value`, `key-value-predict` | An LSTM, then `WindowAttention` in that mode |
+    | `ngram-rnn` | An LSTM whose output has `window` parts, of which part i is used i steps later |
+    | `memn2n` | Memory hops over the last `window` tokens (Sukhbaatar et al. 2015), with no RNN |
 
     Args:
-        vocabulary_size: the number of ids.
-        design: a row of the table.
-        units: the width of the recurrent layers. The last is rounded down to whole parts.
-        embedding_size: the width of the embeddings. The output is projected to it if need be.
-        num_layers: recurrent layers, or hops.
-        window: see the table.
-        dropout: on the embeddings and after each layer, never on a recurrent connection.
-        use_tying: whether the output layer is the embedding.
-        uniform_init: if given, every weight starts within ± this, as in Zaremba et al. 2014.
-        unused_id: an id that gets no probability.
+        vocabulary_size: Number of token ids.
+        design: One of the designs in the table. Defaults to `"lstm"`.
+        units: Size of the recurrent layers. Where a design splits the last layer's output, that
+            layer's size is rounded down to a multiple of the number of parts. Defaults to `512`.
+        embedding_size: Size of the embeddings. The last layer's output is projected to this size
+            if it differs. Defaults to `256`.
+        num_layers: Number of recurrent layers, or of hops in `memn2n`. Defaults to `1`.
+        window: Number of time steps that the design looks at, at most 1,000. It has no effect on
+            the logits of `lstm` and `gru`. Defaults to `5`.
+        dropout: Dropout rate on the embeddings and after each recurrent layer, never on a
+            recurrent connection. Defaults to `0.0`.
+        use_tying: Whether the output layer shares the embedding matrix. Defaults to `True`.
+        uniform_init: If given, every weight is initialized uniformly between minus and plus this
+            value, as in Zaremba et al. 2014. Defaults to `None`.
+        unused_id: An id that is never predicted, since its output bias is fixed at -50. Defaults
+            to `None`.
+        **kwargs: Base model arguments, such as `name`.
+
+    Call arguments:
+        ids: Integer tensor of shape `[batch, steps]`. No id is treated as padding.
+        training: Whether to apply dropout. Defaults to `False`.
+
+    Returns:
+        Logits of shape `[batch, steps, vocabulary_size]`.
+
+    Example:
+
+        >>> model = keras_attnmem.models.LanguageNetwork(10, "key-value", units=8, embedding_size=4)
+        >>> tuple(model(np.array([[2, 7, 5]])).shape)
+        (1, 3, 10)
     """
 
     def __init__(
@@ -117,7 +137,12 @@ class LanguageNetwork(keras.Model):
         self.hop.build((None, width))
 
     def output_weights(self) -> tuple[Tensor, Tensor]:
-        """The vector `[vocabulary_size, n]` and the bias of each id, to meet `features`."""
+        """Gives the output layer, which turns `features` into logits.
+
+        Returns:
+            A tuple of the token vectors, of shape `[vocabulary_size, embedding_size]`, and the
+                biases, of shape `[vocabulary_size]`.
+        """
         vectors = self.vectors if self.output_vectors is None else self.output_vectors
         bias, unused = ops.cast(self.output_bias, self.compute_dtype), self._arguments["unused_id"]
         if unused is not None:
@@ -125,7 +150,15 @@ class LanguageNetwork(keras.Model):
         return ops.cast(vectors, self.compute_dtype), bias
 
     def get_initial_state(self, batch_size: Any) -> Tensors:
-        """Zeros: the last `window` steps, a 1 for each that is real, and each layer's state."""
+        """Creates the state for the start of a text.
+
+        Args:
+            batch_size: Number of samples, an integer or a scalar tensor.
+
+        Returns:
+            A list of zero tensors. They hold the vectors of the last `window` steps, a mask that
+                is 1 for each of those steps that exists, and each recurrent layer's state.
+        """
         shapes = [(batch_size, self.window, self._past_width), (batch_size, self.window)]
         inner = [x for layer in self.stack for x in layer.cell.get_initial_state(batch_size)]
         return [*(ops.zeros(shape, self.compute_dtype) for shape in shapes), *inner]
@@ -133,8 +166,18 @@ class LanguageNetwork(keras.Model):
     def features(
         self, ids: Tensor, state: Tensors | None = None, training: bool = False
     ) -> tuple[Tensor, Tensor, Tensors]:
-        """All but the product with the vocabulary; the attention `[batch, steps, window]`, nearest
-        first and without slots if the design has none; and the state to go on from."""
+        """Runs the model up to its output layer, optionally continuing from an earlier call.
+
+        Args:
+            ids: Integer tensor of shape `[batch, steps]`.
+            state: Optional state that an earlier call returned. Defaults to `get_initial_state`.
+            training: Whether to apply dropout. Defaults to `False`.
+
+        Returns:
+            A tuple of the features, of shape `[batch, steps, embedding_size]`, the attention
+                weights, and the final state. The weights have shape `[batch, steps, window]`, with
+                the most recent step first, or `[batch, steps, 0]` in a design without attention.
+        """
         past, is_real, *inner = state or self.get_initial_state(ops.shape(ids)[0])
         tables = [self.key_vectors, self.vectors] if self.design == "memn2n" else [self.vectors]
         x = ops.concatenate([ops.take(table, ids, axis=0) for table in tables], axis=-1)

@@ -9,13 +9,24 @@ from keras_attnmem.errors import InputError
 
 
 class LinearStart(keras.callbacks.Callback):
-    """Switches off the softmax of every `MemN2NHop(use_linear_start=True)` for the first epochs.
+    """Callback that trains a memory network without its softmaxes for the first epochs.
 
-    It keeps a memory network out of the local minimum in which it ignores its later hops. The
-    softmaxes are back when training ends.
+    This is the "linear start" of Sukhbaatar et al. 2015, which keeps the network out of the local
+    minimum in which it ignores its later hops. It acts on every `MemN2NHop(use_linear_start=True)`
+    in the model, which must have at least one. The softmaxes are always restored when training
+    ends.
 
     Args:
-        epochs: how many epochs are linear.
+        epochs: Number of epochs to train without the softmaxes.
+
+    Example:
+
+        >>> model = keras_attnmem.models.memn2n(10, 4, units=4, num_hops=1, use_linear_start=True)
+        >>> model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+        >>> x = {"story": np.ones((2, 3, 5), "int32"), "question": np.ones((2, 5), "int32")}
+        >>> callback = keras_attnmem.models.LinearStart(epochs=1)
+        >>> model.fit(x, np.zeros(2), epochs=2, callbacks=[callback], verbose=0).epoch
+        [0, 1]
     """
 
     def __init__(self, epochs: int) -> None:

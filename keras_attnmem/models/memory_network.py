@@ -27,32 +27,53 @@ def memn2n(
     activation: str | None = None,
     return_attention_scores: bool = False,
 ) -> keras.Model:
-    """An end-to-end memory network (Sukhbaatar et al. 2015).
+    """Builds an end-to-end memory network, which answers a question about a story.
 
-    Its inputs are `story` `[batch, slots, words]`, oldest sentence first, and `question`
-    `[batch, words]`. Both hold word ids, with 0 for padding. Its output is logits
-    `[batch, num_answers]`.
+    Sukhbaatar et al. 2015, "End-To-End Memory Networks". The matrices A and C embed the story's
+    sentences, B embeds the question, `MemN2NHop` layers read the story, and W scores the answers.
 
     Args:
-        vocabulary_size: the largest word id, plus 1.
-        num_answers: the number of answers. Adjacent tying scores answer i against the word with
-            id i + 1, so give the answers the first ids.
-        units: d, the width of the embeddings.
-        num_hops: K.
-        num_times: how many ages of a sentence have a temporal encoding of their own; older
-            sentences share the last.
-        tying: `"adjacent"` (each hop's A is the last one's C, B is the first A, and W the last
-            C), or `"layerwise"` (one A and one C for all hops, and u ← H u + o).
-        encoding: see `SentenceEncoder`.
-        num_positions: see `SentenceEncoder`.
-        noise: the share of blank memories put between sentences in training.
-        use_linear_start: whether the callback `LinearStart` can switch the softmaxes off.
-        use_blank_slots: whether a story of fewer than `num_times` sentences is filled up with
-            blank slots, as in the authors' code; see `min_slots` of `MemN2NHop`.
-        use_gate, use_order, activation: see `MemN2NHop`. The paper's model has none of them. A
-            gated hop's result is doubled, after any activation, so that a half-open gate gives
-            the plain hop.
-        return_attention_scores: whether the weights `[batch, hops, slots]` are a second output.
+        vocabulary_size: The largest word id, plus 1.
+        num_answers: Number of answers, less than `vocabulary_size`. Adjacent tying scores answer i
+            with the embedding of word id i + 1, so give the answer words the first ids.
+        units: Size of the embeddings, d. Defaults to `20`.
+        num_hops: Number of hops, K. Defaults to `3`.
+        num_times: Number of most recent sentences that have a temporal encoding of their own.
+            Older sentences share the last one. Defaults to `50`.
+        tying: With `"adjacent"`, each hop's A is the previous hop's C, B is the first A, and W is
+            the last C. With `"layerwise"`, all hops share one A and one C, and u ← H u + o.
+            Defaults to `"adjacent"`.
+        encoding: How `SentenceEncoder` weights the words of a sentence: `"position"`,
+            `"centered"` or `"bag"`. Defaults to `"centered"`.
+        num_positions: A fixed sentence length for that encoding. Defaults to `None`, which uses
+            each sentence's own length.
+        noise: The most blank memories inserted at random in training, as a fraction of the
+            number of sentences. Defaults to `0.1`.
+        use_linear_start: Whether the callback `LinearStart` can switch the softmaxes off.
+            Defaults to `False`.
+        use_blank_slots: Whether a story of fewer than `num_times` sentences is filled up with
+            blank slots that take part in the softmax, as in the authors' code. Defaults to `True`.
+        use_gate: Whether each hop gates its update, which the paper's model does not. A gated
+            hop's result is doubled, after any activation, so that a gate of 0.5 gives the plain
+            hop. Defaults to `False`.
+        use_order: Whether a hop can prefer the sentences before or after the one that the
+            previous hop read, which the paper's model cannot. Defaults to `False`.
+        activation: Activation after each hop, `"relu"` or `"tanh"`. Defaults to `None`, as in the
+            paper.
+        return_attention_scores: Whether the attention weights, of shape
+            `[batch, num_hops, slots]`, are a second output. Defaults to `False`.
+
+    Returns:
+        A functional model that outputs logits of shape `[batch, num_answers]`. It takes a
+            dictionary of word ids, with 0 for padding: `"story"` of shape `[batch, slots, words]`,
+            oldest sentence first, and `"question"` of shape `[batch, words]`.
+
+    Example:
+
+        >>> model = keras_attnmem.models.memn2n(vocabulary_size=10, num_answers=4, units=4)
+        >>> x = {"story": np.ones((2, 3, 5), "int32"), "question": np.ones((2, 5), "int32")}
+        >>> tuple(model(x).shape)
+        (2, 4)
     """
     checks.integer("vocabulary_size", vocabulary_size, low=2)
     checks.integer("num_answers", num_answers, high=vocabulary_size - 1)

@@ -11,14 +11,25 @@ from keras_attnmem.layers.memory.ntm import NTM
 
 
 def sequence_model(cell: str, input_size: int, output_size: int, **arguments: Any) -> keras.Model:
-    """Maps `inputs` `[batch, steps, input_size]` to logits `[batch, steps, output_size]`.
+    """Builds a recurrent model that outputs logits at every time step.
 
     Args:
-        cell: `"dnc"` or `"ntm"`, in a layer named `memory`, or `"lstm"` for the papers' baseline
-            of three LSTM layers without a memory.
-        input_size: features in.
-        output_size: logits out.
-        **arguments: those of `DNC`, `NTM` or `keras.layers.LSTM` (256 `units` by default).
+        cell: `"dnc"` or `"ntm"` for one such layer, named `memory`, or `"lstm"` for the papers'
+            baseline of three LSTM layers without an external memory.
+        input_size: Number of input features at each step.
+        output_size: Number of logits at each step.
+        **arguments: Arguments of `DNC`, `NTM` or `keras.layers.LSTM`, such as `memory_size`. The
+            LSTMs default to `units=256`.
+
+    Returns:
+        A functional model from `inputs` of shape `[batch, steps, input_size]` to logits of shape
+            `[batch, steps, output_size]`.
+
+    Example:
+
+        >>> model = keras_attnmem.models.sequence_model("ntm", 5, 4, memory_size=8)
+        >>> model.output_shape
+        (None, None, 4)
     """
     x = inputs = keras.Input((None, checks.integer("input_size", input_size)), name="inputs")
     if checks.choice("cell", cell, SEQUENCE_CELLS) == "lstm":
@@ -34,14 +45,23 @@ def sequence_model(cell: str, input_size: int, output_size: int, **arguments: An
 def story_reader(
     vocabulary_size: int, num_answers: int, *, units: int = 32, **arguments: Any
 ) -> keras.Model:
-    """A DNC that reads `words` `[batch, steps]`, a story and then its question, and gives
-    logits `[batch, num_answers]` at the last word. Id 0 is padding.
+    """Builds a DNC that reads a story and then a question, and answers at the last word.
 
     Args:
-        vocabulary_size: the largest word id, plus 1.
-        num_answers: the number of answers.
-        units: the width of the word embeddings.
-        **arguments: those of `DNC`, which is the layer named `memory`.
+        vocabulary_size: The largest word id, plus 1.
+        num_answers: Number of answers.
+        units: Size of the word embeddings. Defaults to `32`.
+        **arguments: Arguments of the `DNC` layer, which is named `memory`, such as `memory_size`.
+
+    Returns:
+        A functional model from `words`, ids of shape `[batch, steps]` with 0 for padding, to
+            logits of shape `[batch, num_answers]`.
+
+    Example:
+
+        >>> model = keras_attnmem.models.story_reader(10, num_answers=4, units=4, memory_size=8)
+        >>> model.output_shape
+        (None, 4)
     """
     words = keras.Input((None,), dtype="int32", name="words")
     vectors = keras.layers.Embedding(
@@ -57,14 +77,26 @@ def story_reader(
 def story_seq2seq(
     vocabulary_size: int, num_answers: int, *, units: int = 64, dropout: float = 0.2
 ) -> keras.Model:
-    """The baseline without a memory. One LSTM reads `words` as `story_reader` does, and a second
-    starts from its last state and writes the answer, which is one token, as logits.
+    """Builds the baseline for `story_reader`: an LSTM encoder-decoder without an external memory.
+
+    One LSTM reads the story and then the question. A second starts from its final state and
+    predicts the answer, which is a single token.
 
     Args:
-        vocabulary_size: the largest word id, plus 1.
-        num_answers: the number of answers.
-        units: the width of the embeddings and of both LSTMs.
-        dropout: on the embeddings and the decoder's output.
+        vocabulary_size: The largest word id, plus 1.
+        num_answers: Number of answers.
+        units: Size of the embeddings and of both LSTMs. Defaults to `64`.
+        dropout: Dropout rate on the embeddings and on the decoder's output. Defaults to `0.2`.
+
+    Returns:
+        A functional model from `words`, ids of shape `[batch, steps]` with 0 for padding, to
+            logits of shape `[batch, num_answers]`.
+
+    Example:
+
+        >>> model = keras_attnmem.models.story_seq2seq(10, num_answers=4, units=4)
+        >>> model.output_shape
+        (None, 4)
     """
     words = keras.Input((None,), dtype="int32", name="words")
     initializer = keras.initializers.RandomNormal(stddev=0.5)

@@ -1,7 +1,17 @@
 """The equations of attention and memory, as functions without weights, on any back end.
 
-Slots lie on the last axis throughout: a memory is `[batch, word, slots]`, the transpose of the
-papers' matrix, and weightings are `[batch, heads, slots]`.
+Slots lie on the last axis throughout. A memory has shape `[batch, word, slots]`, the transpose of
+the papers' matrix, and the weightings of its heads have shape `[batch, heads, slots]`.
+
+`product(x, kernel)` is the matrix product to use in the hooks of an `Attention`. It maps `x` of
+shape `[..., n]` and `kernel` of shape `[n, m]` to shape `[..., m]`, and broadcasts batch axes as
+`keras.ops.matmul` does.
+
+Example:
+
+    >>> outputs = keras_attnmem.ops.product(ops.ones((2, 3, 4)), ops.ones((4, 5)))
+    >>> tuple(outputs.shape)
+    (2, 3, 5)
 """
 
 from keras_attnmem.backend.loop import product

@@ -10,9 +10,22 @@ MAX_SLOTS_TO_COMPARE = 128
 
 
 def retention(free_gates: Tensor, read_weights: Tensor) -> Tensor:
-    """ψ = Π_i (1 - fⁱ wⁱ): `[batch, slots]`, from `[batch, heads, 1]` and `[batch, heads, slots]`.
+    """Computes how much of each slot's usage the free gates retain: ψ = Π_i (1 - fⁱ wⁱ).
 
     The product is written out, because the gradient of `prod` is slow and fragile at zero.
+
+    Args:
+        free_gates: Tensor of shape `[batch, heads, 1]`, each read head's free gate f, from 0 to 1.
+        read_weights: Tensor of shape `[batch, heads, slots]`, the previous read weightings w.
+
+    Returns:
+        The retention ψ, of shape `[batch, slots]`.
+
+    Example:
+
+        >>> free_gates, read_weights = ops.ones((1, 1, 1)), ops.array([[[0.0, 1.0, 0.0]]])
+        >>> print(ops.convert_to_numpy(keras_attnmem.ops.retention(free_gates, read_weights)))
+        [[1. 0. 1.]]
     """
     first, *others = ops.unstack(1 - free_gates * read_weights, axis=1)
     for kept in others:
@@ -21,15 +34,44 @@ def retention(free_gates: Tensor, read_weights: Tensor) -> Tensor:
 
 
 def update_usage(usage: Tensor, write_weights: Tensor, retained: Tensor) -> Tensor:
-    """(u + w - u∘w)∘ψ, all `[batch, slots]`."""
+    """Raises the usage of written slots and lowers that of freed ones: (u + w - u∘w)∘ψ.
+
+    Args:
+        usage: Tensor of shape `[batch, slots]`, the previous usage u.
+        write_weights: Tensor of shape `[batch, slots]`, the previous write weighting w.
+        retained: Tensor of shape `[batch, slots]`, the result ψ of `retention`.
+
+    Returns:
+        The new usage, of shape `[batch, slots]`, clipped to the range from 0 to 1.
+
+    Example:
+
+        >>> usage, written = ops.array([[0.5, 0.0, 1.0]]), ops.array([[0.0, 1.0, 0.0]])
+        >>> usage = keras_attnmem.ops.update_usage(usage, written, ops.array([[1.0, 1.0, 0.0]]))
+        >>> print(ops.convert_to_numpy(usage))
+        [[0.5 1.  0. ]]
+    """
     return ops.clip((usage + write_weights * (1 - usage)) * retained, 0.0, 1.0)
 
 
 def allocation_weights(usage: Tensor) -> Tensor:
-    """a_i = (1 - u_i) Π u_j over the slots j less used than i; `[batch, slots]`.
+    """Weights the least used slots for writing: a_i = (1 - u_i) Π u_j over less used slots j.
 
-    Among slots that are equally used, up to rounding, the lower index counts as less used. The
-    order has no gradient.
+    The slots are ordered by u_i (1 + 2⁻¹⁹ i), so among slots whose usage is equal or nearly equal,
+    the lower index counts as less used. No gradient flows through the order.
+
+    Args:
+        usage: Tensor of shape `[batch, slots]`, the usage u, from 0 to 1. The number of slots
+            must be static.
+
+    Returns:
+        The allocation weighting a, of shape `[batch, slots]`.
+
+    Example:
+
+        >>> weights = keras_attnmem.ops.allocation_weights(ops.array([[1.0, 0.2, 0.5]]))
+        >>> print(ops.convert_to_numpy(weights).round(2))
+        [[0.  0.8 0.1]]
     """
     slots = usage.shape[-1]
     index = ops.arange(slots, dtype="int32")

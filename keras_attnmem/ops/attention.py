@@ -13,15 +13,28 @@ def widen(x: Tensor) -> Tensor:
 def masked_softmax(
     scores: Tensor, mask: Tensor | None = None, num_blanks: Tensor | None = None
 ) -> Tensor:
-    """A softmax over the last axis that gives masked slots exactly zero.
+    """Computes a softmax over the last axis that gives masked slots a weight of exactly zero.
 
-    A row without any open slot gives all zeros.
+    A fully masked sample gives all zeros. The softmax is computed in at least float32.
 
     Args:
-        scores: `[..., slots]`.
-        mask: booleans that broadcast to `scores`; False hides a slot.
-        num_blanks: `[..., 1]`, a number of further slots that score 0. They take their share
-            of the weight and are left out of the result.
+        scores: Tensor of shape `[..., slots]`.
+        mask: Optional boolean tensor that broadcasts to `scores`. Slots where it is `False` are
+            ignored. Defaults to `None`.
+        num_blanks: Optional tensor of shape `[..., 1]`, a number of extra slots whose score is 0.
+            They take their share of the weight and are left out of the result, which then sums
+            to less than 1. Defaults to `None`.
+
+    Returns:
+        The weights, with the shape and the dtype of `scores`.
+
+    Example:
+
+        >>> mask = ops.array([[True, True, False], [False, False, False]])
+        >>> weights = keras_attnmem.ops.masked_softmax(ops.ones((2, 3)), mask)
+        >>> print(ops.convert_to_numpy(weights).round(2))
+        [[0.5 0.5 0. ]
+         [0.  0.  0. ]]
     """
     dtype = ops.dtype(scores)
     scores = widen(scores)

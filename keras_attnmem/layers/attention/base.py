@@ -37,7 +37,13 @@ class _Given:
 
 
 class BoundAttention(NamedTuple):
-    """An attention with its memory, for a loop."""
+    """An attention layer bound to one memory, as `Attention.bind` returns it.
+
+    Attributes:
+        step: The function that attends once.
+        state: The initial state, a list of tensors of shape `[batch, n]`.
+        kernels: The matrices that `step` passes to `keras_attnmem.ops.product`.
+    """
 
     step: Callable[..., tuple[Tensor, Tensor, Tensors]]
     """`step(query, state, training=False) -> (context, weights, state)`, all `[rows, n]`. `rows`
@@ -48,40 +54,67 @@ class BoundAttention(NamedTuple):
 
 
 class Attention(MaskedLayer):
-    """Base class of the attentions: α = softmax(`compute_scores`), c = Σ α_j value_j.
+    """Base class of the attention layers, which implements everything but the score.
 
-    A subclass writes `compute_scores`. It then works alone, in `AttentionDecoder`, in a search, in
-    a `.keras` file and in an export. Make its weights in `build`, or use layers. The other hooks
-    are optional:
+        α = softmax(compute_scores(q, k))        c = Σ α_j value_j
 
-    | Hook | For |
+    A subclass implements `compute_scores`. It then works as a layer, in `AttentionDecoder`, in a
+    search, in a `.keras` file and in an export. Create its weights in `build`, or use sublayers.
+    The other hooks are optional:
+
+    | Hook | Purpose |
     |---|---|
-    | `project_keys`, `project_values` | work that is done once for a memory, not at each step |
-    | `get_initial_state`, `update_state` | what one step passes to the next |
-    | `compute_weights`, `compute_context` | another softmax, or another sum |
-    | `get_loop_kernels` | faster training in a decoder on TensorFlow |
+    | `project_keys`, `project_values` | Work that is done once per memory, not at each step |
+    | `get_initial_state`, `update_state` | State that one step passes to the next |
+    | `compute_weights`, `compute_context` | Replacing the softmax or the weighted sum |
+    | `get_loop_kernels` | Faster training in a decoder on TensorFlow |
 
-    In a hook, `steps` are queries that share a memory, such as the beams of a search. So a hook
-    treats each by itself, and learns of earlier steps from the state alone.
+    Inside a hook, axis 1 holds independent queries, such as the beams of a search. A hook must
+    not mix them, and can learn about earlier time steps only from the state.
 
     Args:
-        dropout: the share of the weights α dropped in training.
-        kernel_initializer, kernel_regularizer, kernel_constraint: for `add_kernel`.
-        bias_initializer, bias_regularizer, bias_constraint: for `add_bias`.
+        dropout: Fraction of the weights α to drop in training, in `[0, 1)`. Defaults to `0.0`.
+        kernel_initializer: Initializer of the weights that `add_kernel` creates. Defaults to
+            `"glorot_uniform"`.
+        bias_initializer: Initializer of the weights that `add_bias` creates. Defaults to
+            `"zeros"`.
+        kernel_regularizer: Regularizer of the kernels. Defaults to `None`.
+        bias_regularizer: Regularizer of the biases. Defaults to `None`.
+        kernel_constraint: Constraint on the kernels. Defaults to `None`.
+        bias_constraint: Constraint on the biases. Defaults to `None`.
+        **kwargs: Base layer arguments, such as `name` and `dtype`, and `restore_mask=True`, which
+            makes an earlier `RNN`, `Bidirectional` or `TimeDistributed` pass its mask on.
 
     Call arguments:
-        query: `[batch, dq]`, or `[batch, steps, dq]` for a sequence of queries.
-        value: `[batch, slots, dv]`.
-        key: `[batch, slots, dk]`; `value` by default.
-        value_mask: `[batch, slots]`; False hides a slot. A row with no open slot gets zero
-            weights and a zero context.
-        return_attention_scores: whether to return α too, as it is before dropout.
-        attention_mask: `[batch, steps, slots]`; False hides a slot from one query.
-        use_causal_mask: whether to hide from each query the slots after its own step.
-        query_mask: `[batch, steps]`; a masked query leaves the state alone.
+        query: Tensor of shape `[batch, steps, dq]`, or `[batch, dq]` for a single query.
+        value: Tensor of shape `[batch, slots, dv]`, the sequence to attend to.
+        key: Optional tensor of shape `[batch, slots, dk]`. Defaults to `value`.
+        value_mask: Optional boolean tensor of shape `[batch, slots]`. Slots where it is `False`
+            are ignored. Defaults to the Keras mask of `value`.
+        return_attention_scores: Whether to also return the weights α. Defaults to `False`.
+        attention_mask: Optional boolean tensor of shape `[batch, steps, slots]`. `False` keeps
+            one query from attending to one slot.
+        use_causal_mask: Whether query t attends only to slots 0 to t. Defaults to `False`.
+        training: Whether to apply dropout. Defaults to `False`.
+        query_mask: Optional boolean tensor of shape `[batch, steps]`. A masked query does not
+            update the attention's state, if it has one. Defaults to the Keras mask of `query`.
+        key_mask: Optional boolean tensor of shape `[batch, slots]`, combined with `value_mask`
+            by a logical and. Defaults to the Keras mask of `key`.
 
     Returns:
-        The context `[batch, (steps,) dv]`, and on request α `[batch, (steps,) slots]`.
+        The context, of shape `[batch, steps, dv]`. With `return_attention_scores=True`, a tuple
+            of the context and the weights before dropout, of shape `[batch, steps, slots]`. A
+            single query gives no `steps` axis, and a fully masked sample gives zeros.
+
+    Example:
+
+        >>> class DotAttention(keras_attnmem.Attention):
+        ...     def compute_scores(self, query, key):
+        ...         return ops.einsum("btd,bsd->bts", query, key)
+        >>> query, value = np.ones((2, 3, 4)), np.ones((2, 5, 4))
+        >>> context, weights = DotAttention()(query, value, return_attention_scores=True)
+        >>> tuple(context.shape), tuple(weights.shape)
+        ((2, 3, 4), (2, 3, 5))
     """
 
     _padded_arguments = ("value",)
@@ -119,33 +152,77 @@ class Attention(MaskedLayer):
         self.supports_masking = True
 
     def compute_scores(self, query: Tensor, key: Tensor, *state: Tensor) -> Tensor:
-        """`[batch, steps, slots]`, or with several heads `[batch, heads, steps, slots]`.
+        """Scores every query against every key. A subclass must implement this.
 
         Args:
-            query: `[batch, steps, dq]`.
-            key: what `project_keys` gave; by default `[batch, slots, dk]`.
-            *state: each tensor of the state, if there is one, as `[batch, steps, n]`.
+            query: Tensor of shape `[batch, steps, dq]`.
+            key: The result of `project_keys`, by default of shape `[batch, slots, dk]`.
+            *state: The state tensors, if there are any, each of shape `[batch, steps, n]`.
+
+        Returns:
+            The scores before the softmax, of shape `[batch, steps, slots]`, or
+                `[batch, heads, steps, slots]` with several heads.
         """
         raise NotImplementedError(f"{type(self).__name__} must define `compute_scores`.")
 
     def project_keys(self, key: Tensor) -> Any:
-        """What `compute_scores` gets for `key` `[batch, slots, dk]`. Masked slots hold zeros."""
+        """Prepares the keys, once per memory. The base class returns them unchanged.
+
+        Args:
+            key: Tensor of shape `[batch, slots, dk]`, with zeros in masked slots.
+
+        Returns:
+            What `compute_scores` receives as its `key`.
+        """
         return key
 
     def project_values(self, value: Tensor) -> Any:
-        """What `compute_context` gets for `value` `[batch, slots, dv]`."""
+        """Prepares the values, once per memory. The base class returns them unchanged.
+
+        Args:
+            value: Tensor of shape `[batch, slots, dv]`, with zeros in masked slots.
+
+        Returns:
+            What `compute_context` receives as its `value`.
+        """
         return value
 
     def get_initial_state(self, batch_size: Any, num_slots: Any) -> Tensors:
-        """A list of `[batch, n]` tensors, for the first step."""
+        """Creates the state for the first time step.
+
+        Args:
+            batch_size: Number of samples, an integer or a scalar tensor.
+            num_slots: Length of the memory, an integer or a scalar tensor.
+
+        Returns:
+            A list of tensors of shape `[batch, n]`, which is empty for a stateless attention.
+        """
         return []
 
     def update_state(self, weights: Tensor, *state: Tensor) -> Tensors:
-        """The next state, after a step gave `weights` `[batch, steps, slots]`."""
+        """Computes the state for the next time step.
+
+        Args:
+            weights: This step's attention weights, of shape `[batch, steps, slots]`.
+            *state: The current state tensors, each of shape `[batch, steps, n]`.
+
+        Returns:
+            A list of the new state tensors, in the same shapes.
+        """
         return list(state)
 
     def compute_weights(self, query: Tensor, key: Any, mask: Tensor, *state: Tensor) -> Tensor:
-        """α, in the shape of the scores. `mask` is `[batch, steps or 1, slots]`."""
+        """Computes the weights α. The base class takes the masked softmax of `compute_scores`.
+
+        Args:
+            query: Tensor of shape `[batch, steps, dq]`.
+            key: The result of `project_keys`.
+            mask: Boolean tensor of shape `[batch, steps, slots]` or `[batch, 1, slots]`.
+            *state: The state tensors, if there are any, each of shape `[batch, steps, n]`.
+
+        Returns:
+            The weights, in the shape of the scores.
+        """
         scores = self.compute_scores(query, key, *state)
         layouts = "batch, steps, slots | batch, heads, steps, slots"
         checks.shapes(
@@ -156,24 +233,58 @@ class Attention(MaskedLayer):
         return masked_softmax(scores, mask if len(scores.shape) == 3 else mask[:, None])
 
     def compute_context(self, weights: Tensor, value: Any) -> Tensor:
-        """`[batch, steps, dv]`, from α and from what `project_values` gave."""
+        """Computes the context. The base class takes the weighted sum of the values.
+
+        An attention with several heads must override this method to join them.
+
+        Args:
+            weights: The result of `compute_weights`, after dropout.
+            value: The result of `project_values`.
+
+        Returns:
+            The context, of shape `[batch, steps, dv]`.
+        """
         if len(weights.shape) == 4:
             raise InputError(f"{type(self).__name__} has heads: join them in `compute_context`.")
         return product(weights, value)
 
     def get_loop_kernels(self, key: Any) -> Tensors:
-        """Weights, or the projected `key`, that each step multiplies its queries by with
-        `ops.product`. A decoder then takes their gradients as one product, after its loop."""
+        """Lists the matrices by which every step multiplies with `keras_attnmem.ops.product`.
+
+        On TensorFlow, a decoder computes the gradient of each as one product after its loop.
+
+        Args:
+            key: The result of `project_keys`, which may itself be one of the matrices.
+
+        Returns:
+            A list of weights or tensors, which is empty in the base class.
+        """
         return []
 
     def add_kernel(self, shape: checks.Shape, name: str) -> keras.Variable:
-        """A weight with the layer's `kernel_initializer`, regularizer and constraint."""
+        """Creates a weight with the layer's kernel initializer, regularizer and constraint.
+
+        Args:
+            shape: Shape of the weight.
+            name: Name of the weight.
+
+        Returns:
+            The new trainable variable.
+        """
         options = {"regularizer": self.kernel_regularizer, "constraint": self.kernel_constraint}
         initializer = initializer_for(shape, self.kernel_initializer)
         return self.add_weight(shape, initializer, name=name, **options)
 
     def add_bias(self, shape: checks.Shape, name: str) -> keras.Variable:
-        """A weight with the layer's `bias_initializer`, regularizer and constraint."""
+        """Creates a weight with the layer's bias initializer, regularizer and constraint.
+
+        Args:
+            shape: Shape of the weight.
+            name: Name of the weight.
+
+        Returns:
+            The new trainable variable.
+        """
         options = {"regularizer": self.bias_regularizer, "constraint": self.bias_constraint}
         initializer = initializer_for(shape, self.bias_initializer)
         return self.add_weight(shape, initializer, name=name, **options)
@@ -187,8 +298,32 @@ class Attention(MaskedLayer):
     def bind(
         self, value: Tensor, key: Tensor | None = None, value_mask: Tensor | None = None
     ) -> BoundAttention:
-        """Projects the memory once, for a loop such as a decoder's. The layer must be built. If a
-        subclass overrides `call`, each step goes through that."""
+        """Projects a memory once, for use in a loop such as a decoder's.
+
+        The layer must be built. If a subclass overrides `call`, every step goes through that
+        method, and so projects the memory again.
+
+        Args:
+            value: Tensor of shape `[batch, slots, dv]`.
+            key: Optional tensor of shape `[batch, slots, dk]`. Defaults to `value`.
+            value_mask: Optional boolean tensor of shape `[batch, slots]`. Defaults to the Keras
+                mask of `value`. The Keras mask of `key` applies as well.
+
+        Returns:
+            A named tuple `(step, state, kernels)`, in which `state` is the initial state.
+                `step(query, state, training=False)` returns `(context, weights, state)`. Its
+                tensors have shape `[rows, n]`, where `rows` is any multiple of the batch size
+                and the rows of one sample are adjacent.
+
+        Example:
+
+            >>> layer = keras_attnmem.BahdanauAttention(8)
+            >>> layer.build((None, 4), (None, 5, 6))
+            >>> step, state, _ = layer.bind(ops.ones((2, 5, 6)))
+            >>> context, weights, state = step(ops.ones((2, 4)), state)
+            >>> tuple(context.shape)
+            (2, 6)
+        """
         value_mask = joint_mask(mask_of(value) if value_mask is None else value_mask, mask_of(key))
         if self.activity_regularizer:
             warnings.warn(f"In a loop, {self.name!r} has no `activity_regularizer`.", stacklevel=2)

@@ -24,37 +24,60 @@ DecoderStep = Callable[..., tuple[Tensor, Tensors]]
 
 @register
 class AttentionDecoder(MaskedLayer):
-    """Runs a cell over a sequence, and lets it attend to a memory at each step.
+    """A recurrent decoder whose cell attends to a memory at each time step.
 
-    In the order of Bahdanau et al. 2015, the previous output asks, and the cell sees the answer:
+    In the order of Bahdanau et al. 2015, the cell's previous output is the query, and the context
+    is an input of the cell:
 
         c_i = attend(s_{i-1})        s_i = cell([y_i; c_i])        output = [s_i; c_i]
 
-    In that of Luong et al. 2015, the cell steps first, and sees the last output ("input feeding"):
+    In the order of Luong et al. 2015, the cell runs first, with the decoder's previous output as
+    an input ("input feeding"), and its new output is the query:
 
-        h_i = cell([y_i; h̃_{i-1}])        c_i = attend(h_i)        output = h̃_i = tanh(W [c_i; h_i])
+        h_i = cell([y_i; h̃_{i-1}])      c_i = attend(h_i)      output = h̃_i = tanh(W [c_i; h_i])
 
     Args:
-        cell: any Keras cell, such as `GRUCell`, `StackedRNNCells` or `DNCCell`.
-        attention: any `Attention`, ours or your own.
-        order: `"bahdanau"` or `"luong"`.
-        use_input_feeding: whether, in Luong's order, the cell sees h̃_{i-1}.
-        return_state: whether to return the last state too, as `start` describes it.
+        cell: Any Keras RNN cell, such as `GRUCell`, `StackedRNNCells` or `DNCCell`.
+        attention: An instance of any subclass of `Attention`.
+        order: `"bahdanau"` or `"luong"`. Defaults to `"bahdanau"`.
+        use_input_feeding: Whether the cell receives the previous output. It applies only to
+            `order="luong"`. Defaults to `True`.
+        return_state: Whether to also return the final state, in the form that `start` describes.
+            Defaults to `False`.
+        **kwargs: Base layer arguments, such as `name` and `dtype`, and `restore_mask=True`, which
+            makes an earlier `RNN`, `Bidirectional` or `TimeDistributed` pass its mask on.
 
     Call arguments:
-        sequences: `[batch, steps, features]`, usually the embedded previous words.
-        memory: `[batch, slots, dv]`.
-        memory_mask: `[batch, slots]`; False hides a slot.
-        initial_state: the cell's state. In Bahdanau's order its first tensor (the top cell's, in
-            a stack) is s_0, if that is as wide as the cell's output; otherwise s_0 is zero.
-            Or all that `return_state` gave, to go on from there.
-        return_attention_scores: whether to return the weights too.
-        sequences_mask: `[batch, steps]`. A masked step leaves the state alone and gives zeros.
-        key: `[batch, slots, dk]`, what the attention scores; `memory` by default.
+        sequences: Tensor of shape `[batch, steps, features]`, usually the embedded previous tokens.
+        memory: Tensor of shape `[batch, slots, dv]`, usually an encoder's outputs.
+        memory_mask: Optional boolean tensor of shape `[batch, slots]`. Slots where it is `False`
+            are ignored. Defaults to the Keras mask of `memory`.
+        initial_state: Optional state of the cell, as tensors of shape `[batch, n]`. In Bahdanau's
+            order, its first tensor (the top cell's, in a stack) is the first query if it has the
+            size of the cell's output; otherwise that query is zero. To continue an earlier call,
+            pass all the tensors that `return_state` gave.
+        return_attention_scores: Whether to also return the attention weights. Defaults to `False`.
+        sequences_mask: Optional boolean tensor of shape `[batch, steps]`. A masked step keeps the
+            state, and its output is zero. Defaults to the Keras mask of `sequences`.
+        training: Whether the cell and the attention run in training mode. Defaults to `False`.
+        key: Optional tensor of shape `[batch, slots, dk]`, which the attention scores. Defaults
+            to `memory`.
+        key_mask: Optional boolean tensor of shape `[batch, slots]`, combined with `memory_mask`
+            by a logical and. Defaults to the Keras mask of `key`.
 
     Returns:
-        The outputs `[batch, steps, d]`, then on request the weights `[batch, steps, slots]`,
-        then on request each tensor of the state.
+        The outputs, of shape `[batch, steps, d]`, where `d` is the cell's output size, plus `dv`
+            in Bahdanau's order. If more is requested, a tuple of the outputs, then the weights of
+            shape `[batch, steps, slots]`, then each tensor of the final state.
+
+    Example:
+
+        >>> attention = keras_attnmem.BahdanauAttention(8)
+        >>> decoder = keras_attnmem.AttentionDecoder(keras.layers.GRUCell(8), attention)
+        >>> words, memory = np.ones((2, 3, 4)), np.ones((2, 5, 6))
+        >>> outputs, weights = decoder(words, memory, return_attention_scores=True)
+        >>> tuple(outputs.shape), tuple(weights.shape)
+        ((2, 3, 14), (2, 3, 5))
     """
 
     _padded_arguments = ("memory", "sequences")
@@ -107,12 +130,33 @@ class AttentionDecoder(MaskedLayer):
         initial_state: Any = None,
         key: Tensor | None = None,
     ) -> tuple[DecoderStep, Tensors]:
-        """The step that `call` runs, and its first state, for search.
+        """Prepares to decode one step at a time, as a search does. The layer must be built.
 
-        `step(inputs, state)` takes `[rows, features]` and returns the outputs and the next state.
-        The state is a flat list of `[rows, n]` tensors: the attention weights of the last step,
-        its s or h̃, the cell's state, then the attention's. `rows` may be any multiple of the
-        batch, with each example's rows side by side, so that beams share their memory.
+        The state is a flat list of tensors of shape `[rows, n]`: the previous step's attention
+        weights, its s or h̃, the cell's state, and the attention's state. `rows` may be any
+        multiple of the batch size, with the rows of one sample adjacent, so that beams share
+        their memory.
+
+        Args:
+            memory: Tensor of shape `[batch, slots, dv]`.
+            memory_mask: Optional boolean tensor of shape `[batch, slots]`. Defaults to the Keras
+                mask of `memory`.
+            initial_state: Optional state, in either form that calling the layer accepts.
+            key: Optional tensor of shape `[batch, slots, dk]`. Defaults to `memory`.
+
+        Returns:
+            A tuple of the step function and the initial state. `step(inputs, state)` takes
+                inputs of shape `[rows, features]`, and returns the outputs and the next state.
+
+        Example:
+
+            >>> attention = keras_attnmem.BahdanauAttention(8)
+            >>> decoder = keras_attnmem.AttentionDecoder(keras.layers.GRUCell(8), attention)
+            >>> decoder.build((None, None, 4), (None, None, 6))
+            >>> step, state = decoder.start(ops.ones((2, 5, 6)))
+            >>> outputs, state = step(ops.ones((2, 4)), state)
+            >>> tuple(outputs.shape)
+            (2, 14)
         """
         if not self.built:
             raise InputError("This decoder is not built. Call it once, or its `build`, first.")

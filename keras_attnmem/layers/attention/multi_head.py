@@ -13,17 +13,50 @@ from keras_attnmem.ops import Tensor, Tensors
 
 @register
 class MultiHeadAttention(Attention):
-    """Several heads, whose keys and values a decoder projects only once.
+    """Multi-head scaled dot-product attention, whose keys and values a decoder projects only once.
 
     Vaswani et al. 2017, "Attention Is All You Need", section 3.2:
 
         head_i = softmax((q Q_i)(k K_i)ᵀ / √d) (value V_i)        c = [head_1; …; head_h] O
 
-    The context is as wide as `value`. The weights that it returns are the mean over the heads.
+    Unlike `keras.layers.MultiHeadAttention`, it has no biases, its output has the feature size of
+    `value`, and the weights that it returns are averaged over the heads.
 
     Args:
-        num_heads: h.
-        head_size: d, the width of a head's queries, keys and values.
+        num_heads: Number of attention heads, h.
+        head_size: Size of each head's queries, keys and values, d.
+        **kwargs: As in `Attention`: `dropout=0.0`, `kernel_initializer="glorot_uniform"`,
+            `bias_initializer="zeros"`, `kernel_regularizer`, `bias_regularizer`,
+            `kernel_constraint`, `bias_constraint` (all `None`) and `restore_mask=True`.
+
+    Call arguments:
+        query: Tensor of shape `[batch, steps, dq]`, or `[batch, dq]` for a single query.
+        value: Tensor of shape `[batch, slots, dv]`, the sequence to attend to.
+        key: Optional tensor of shape `[batch, slots, dk]`. Defaults to `value`.
+        value_mask: Optional boolean tensor of shape `[batch, slots]`. Slots where it is `False`
+            are ignored. Defaults to the Keras mask of `value`.
+        return_attention_scores: Whether to also return the weights α. Defaults to `False`.
+        attention_mask: Optional boolean tensor of shape `[batch, steps, slots]`. `False` keeps
+            one query from attending to one slot.
+        use_causal_mask: Whether query t attends only to slots 0 to t. Defaults to `False`.
+        training: Whether to apply dropout. Defaults to `False`.
+        query_mask: Optional boolean tensor of shape `[batch, steps]`. A masked query does not
+            update the attention's state, if it has one. Defaults to the Keras mask of `query`.
+        key_mask: Optional boolean tensor of shape `[batch, slots]`, combined with `value_mask`
+            by a logical and. Defaults to the Keras mask of `key`.
+
+    Returns:
+        The context, of shape `[batch, steps, dv]`. With `return_attention_scores=True`, a tuple
+            of the context and the weights before dropout, of shape `[batch, steps, slots]`. A
+            single query gives no `steps` axis, and a fully masked sample gives zeros.
+
+    Example:
+
+        >>> query, value = np.ones((2, 3, 4)), np.ones((2, 5, 6))
+        >>> layer = keras_attnmem.MultiHeadAttention(num_heads=2, head_size=4)
+        >>> context, weights = layer(query, value, return_attention_scores=True)
+        >>> tuple(context.shape), tuple(weights.shape)
+        ((2, 3, 6), (2, 3, 5))
     """
 
     def __init__(self, num_heads: int, head_size: int, **kwargs: Any) -> None:

@@ -18,30 +18,42 @@ copying adds to it."""
 
 @register
 class PointerGenerator(keras.Layer):
-    """Mixes a decoder's softmax with its attention, so that it can copy from the source.
+    """Mixes a decoder's softmax with its attention weights, so that it can copy source tokens.
 
     See et al. 2017, "Get To The Point: Summarization with Pointer-Generator Networks":
 
         g = σ(wᵀ features + b)        p(y) = g softmax(logits)_y + (1 - g) Σ_{j: x_j = y} α_j
 
-    Source and target must share their ids.
+    The source and the target must use the same token ids.
 
     Args:
-        num_extra_ids: how many ids follow those of `logits`. They can only be copied, so give
-            them to the words of a source that the vocabulary lacks.
+        num_extra_ids: Number of ids that follow those of `logits`. They can only be copied, so
+            assign them to out-of-vocabulary words of the source. Defaults to `0`.
+        **kwargs: Base layer arguments, such as `name` and `dtype`.
 
     Call arguments:
-        logits: `[batch, steps, vocabulary]`. For one step of a search, leave the axis of steps out
-            here and in `features` and `weights`. They may then have several rows for each source,
-            side by side.
-        features: `[batch, steps, d]`, usually the outputs of an `AttentionDecoder`.
-        source_ids: x, `[batch, slots]`.
-        weights: α, `[batch, steps, slots]`.
-        source_ids_mask: `[batch, slots]`; False hides a slot. The weights of an attention are
-            already 0 there.
+        logits: Tensor of shape `[batch, steps, vocabulary]`. For one step of a search, give
+            `logits`, `features` and `weights` a single `rows` axis in place of `batch, steps`.
+            `rows` may be any multiple of the batch size, with the rows of one sample adjacent.
+        features: Tensor of shape `[batch, steps, d]` from which the gate g is computed, usually
+            the outputs of an `AttentionDecoder`.
+        source_ids: Integer tensor of shape `[batch, slots]`, the source tokens x. Every id must
+            be less than `vocabulary + num_extra_ids`.
+        weights: Tensor of shape `[batch, steps, slots]`, the attention weights α.
+        source_ids_mask: Optional boolean tensor of shape `[batch, slots]`. Slots where it is
+            `False` are not copied. It is not needed if `weights` is already zero there.
 
     Returns:
-        log p, `[batch, steps, vocabulary + num_extra_ids]`, in float32. It serves as logits.
+        Log-probabilities in float32, of shape `[batch, steps, vocabulary + num_extra_ids]`. A
+            loss can take them with `from_logits=True`.
+
+    Example:
+
+        >>> logits, features = np.zeros((1, 3, 10)), np.ones((1, 3, 4))
+        >>> source_ids, weights = np.array([[4, 11]]), np.full((1, 3, 2), 0.5)
+        >>> layer = keras_attnmem.PointerGenerator(num_extra_ids=2)
+        >>> tuple(layer(logits, features, source_ids, weights).shape)
+        (1, 3, 12)
     """
 
     def __init__(self, num_extra_ids: int = 0, **kwargs: Any) -> None:
@@ -89,8 +101,16 @@ class PointerGenerator(keras.Layer):
         return ops.reshape(mixed, (*shape, size))
 
     def mix(self, log_probs: Tensor, features: Tensor, copy_weights: Tensor) -> Tensor:
-        """log p(y) of known targets `[...]`, without a pass over the vocabulary. `log_probs` is
-        log softmax(logits)_y, and `copy_weights` the sum of α over the slots that hold y."""
+        """Computes log p(y) for known targets y, without a pass over the vocabulary.
+
+        Args:
+            log_probs: Tensor of any shape `[...]`, the log-softmax of the logits at each target.
+            features: Tensor of shape `[..., d]`, from which the gate is computed.
+            copy_weights: Tensor of shape `[...]`, the sum of α over the slots that hold y.
+
+        Returns:
+            The log-probability of each target, of shape `[...]`.
+        """
         gate = self._gate(features)[..., 0]
         return ops.logaddexp(log_probs + ops.log_sigmoid(gate), _copied(gate, widen(copy_weights)))
 

@@ -14,21 +14,34 @@ from keras_attnmem.ops.attention import drop_masked, masked_softmax
 
 @register
 class AttentionPooling(MaskedLayer):
-    """Pools a sequence into one vector, for a classifier: Bahdanau's score with a learned query.
+    """Pools a sequence into one vector, by additive attention with a learned query q.
 
         e_j = vᵀ tanh(q + U value_j)        α = softmax(e)        c = Σ α_j value_j
 
+    Use it in place of `keras.layers.GlobalAveragePooling1D`, for instance in a classifier.
+
     Args:
-        units: width of the hidden layer that scores a step.
+        units: Size of the hidden layer that scores each slot.
+        **kwargs: Base layer arguments, such as `name` and `dtype`, and `restore_mask=True`, which
+            makes an earlier `RNN`, `Bidirectional` or `TimeDistributed` pass its mask on.
 
     Call arguments:
-        value: `[batch, slots, dv]`.
-        value_mask: `[batch, slots]`; False hides a slot. By default, the mask that `value`
-            carries, which Keras passes as `mask`.
-        return_attention_scores: whether to return α too.
+        value: Tensor of shape `[batch, slots, dv]`, the sequence to pool.
+        value_mask: Optional boolean tensor of shape `[batch, slots]`. Slots where it is `False`
+            are ignored. Defaults to `mask`.
+        return_attention_scores: Whether to also return the weights α. Defaults to `False`.
+        mask: The Keras mask of `value`, which Keras passes automatically.
 
     Returns:
-        The context `[batch, dv]`, and on request α `[batch, slots]`.
+        The context, of shape `[batch, dv]`. With `return_attention_scores=True`, a tuple of the
+            context and the weights, of shape `[batch, slots]`. A fully masked sample gives zeros.
+
+    Example:
+
+        >>> words = keras.layers.Embedding(10, 4, mask_zero=True)(np.array([[3, 7, 0], [5, 0, 0]]))
+        >>> pooled = keras_attnmem.AttentionPooling(units=8)(words)
+        >>> tuple(pooled.shape)
+        (2, 4)
     """
 
     _padded_arguments = ("value",)

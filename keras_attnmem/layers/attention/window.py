@@ -16,29 +16,45 @@ from keras_attnmem.ops.windows import windows
 
 @register
 class WindowAttention(MaskedLayer):
-    """Daniluk et al. 2017, "Frustratingly Short Attention Spans in Neural Language Modeling".
+    """Additive attention of each time step over the `window` steps before it.
 
-    Each step t attends to the `window` steps before it, and all steps are computed at once:
+    Daniluk et al. 2017, "Frustratingly Short Attention Spans in Neural Language Modeling":
 
         α_i = softmax(wᵀ tanh(W_Y k_i + W_h k_t))        h*_t = tanh(W_r Σ α_i v_i + W_x p_t)
 
+    The key k, the value v and the prediction p are parts of a step's input vector. All time steps
+    are computed in parallel.
+
     Args:
-        window: how many earlier steps are seen, at most 1,000.
-        mode: how a step's vector is shared out. With `"attention"` all of it is k, v and p. With
-            `"key-value"` its halves are k and v, and p = v. With `"key-value-predict"` its thirds
-            are k, v and p.
+        window: Number of earlier time steps attended to, at most 1,000.
+        mode: How an input vector is split. With `"attention"`, the whole vector is k, v and p.
+            With `"key-value"`, its halves are k and v, and p = v. With `"key-value-predict"`, its
+            thirds are k, v and p. Defaults to `"attention"`.
+        **kwargs: Base layer arguments, such as `name` and `dtype`, and `restore_mask=True`, which
+            makes an earlier `RNN`, `Bidirectional` or `TimeDistributed` pass its mask on.
 
     Call arguments:
-        sequences: `[batch, steps, d]`, usually a recurrent layer's outputs.
-        sequences_mask: `[batch, steps]`. A masked step is not attended to, and gives zeros. By
-            default it is the mask that `sequences` carry, which Keras passes as `mask`.
-        past: `[batch, earlier, d]`, the steps before `sequences`. Pass the end of one batch with
-            the next to carry the window across.
-        past_mask: `[batch, earlier]`.
-        return_attention_scores: whether to return α too.
+        sequences: Tensor of shape `[batch, steps, d]`, usually a recurrent layer's outputs. `d`
+            must be divisible by the number of parts, which is 1, 2 or 3 according to `mode`.
+        sequences_mask: Optional boolean tensor of shape `[batch, steps]`. A masked step is not
+            attended to, and its output is zero. Defaults to `mask`.
+        past: Optional tensor of shape `[batch, earlier, d]`, the steps before `sequences`. Pass
+            the end of the previous batch to carry the window from one batch to the next.
+        past_mask: Optional boolean tensor of shape `[batch, earlier]`, the mask of `past`.
+        return_attention_scores: Whether to also return the weights α. Defaults to `False`.
+        mask: The Keras mask of `sequences`, which Keras passes automatically.
 
     Returns:
-        h* `[batch, steps, d / parts]`, and on request α `[batch, steps, window]`, nearest first.
+        The outputs, of shape `[batch, steps, d / parts]`. With `return_attention_scores=True`, a
+            tuple of the outputs and the weights, of shape `[batch, steps, window]`, with the
+            most recent step first.
+
+    Example:
+
+        >>> layer = keras_attnmem.WindowAttention(window=3, mode="key-value")
+        >>> outputs, weights = layer(np.ones((2, 5, 8)), return_attention_scores=True)
+        >>> tuple(outputs.shape), tuple(weights.shape)
+        ((2, 5, 4), (2, 5, 3))
     """
 
     _padded_arguments = ("sequences",)

@@ -30,11 +30,11 @@ def full_precision(dtype: Any) -> str:
 
 
 class MemoryCell(keras.Layer):
-    """Base class of `NTMCell` and `DNCCell`.
+    """Base class of `NTMCell` and `DNCCell`: a controller that drives an external memory.
 
-    The state is a flat list of `[batch, n]` tensors: the last output (which Keras's `RNN` on JAX
-    expects there), the controller's state, then the parts of `memory_layout`. All zeros is the
-    start.
+    The state is a flat list of tensors of shape `[batch, n]`: the previous output (which Keras's
+    `RNN` on JAX expects first), the controller's state, and the parts of `memory_layout`. The
+    initial state is all zeros. The two subclasses document the arguments.
     """
 
     state_class: ClassVar[type]
@@ -79,16 +79,24 @@ class MemoryCell(keras.Layer):
 
     @property
     def interface_layout(self) -> Layout:
-        """The parts of the interface vector."""
+        """The name and the shape per sample of each part of the interface vector, in order."""
         raise NotImplementedError
 
     @property
     def memory_layout(self) -> Layout:
-        """The state that follows the controller's. Its first part is `reads`."""
+        """The name and the shape per sample of each part of the memory's state, `reads` first."""
         raise NotImplementedError
 
     def access(self, vector: Tensor, previous: Any) -> Any:
-        """Writes and reads once: from the interface vector and a `state_class` to the next."""
+        """Writes to the memory and reads it once. A subclass must implement this.
+
+        Args:
+            vector: The controller's interface vector, of shape `[batch, n]`, before activations.
+            previous: The memory's state after the previous time step, as a named tuple.
+
+        Returns:
+            The memory's new state, whose `reads` has shape `[batch, heads, word]`.
+        """
         raise NotImplementedError
 
     def _traced(self, interface: Parts, state: Any) -> Parts:
@@ -97,12 +105,19 @@ class MemoryCell(keras.Layer):
 
     @property
     def state_size(self) -> list[int]:
-        """The width of each state tensor."""
+        """The size n of each state tensor, whose shape is `[batch, n]`."""
         memory_sizes = map(math.prod, self.memory_layout.values())
         return [self.units, *keras.tree.flatten(self._controller_sizes), *memory_sizes]
 
     def get_initial_state(self, batch_size: Any = None) -> Tensors:
-        """The state before the first step: all zeros."""
+        """Creates the state for the first time step.
+
+        Args:
+            batch_size: Number of samples, an integer or a scalar tensor.
+
+        Returns:
+            A list of zero tensors of shape `[batch, n]`, one for each entry of `state_size`.
+        """
         return [ops.zeros((batch_size, size), self.dtype) for size in self.state_size]
 
     def build(self, input_shape: checks.Shape) -> None:
@@ -144,7 +159,7 @@ class MemoryCell(keras.Layer):
     def call(
         self, inputs: Tensor, states: Tensors, training: bool = False
     ) -> tuple[Tensor, Tensors]:
-        """One step: `[batch, features]` and the state, to `[batch, units]` and the next state."""
+        """Runs one time step, and returns the output `[batch, units]` and the new states."""
         count = len(self.state_size)
         is_traced = len(states) == count + 1  # `trace` adds a place for the interface vector.
         self._check_call(inputs.shape, "batch, features", states[:count] if is_traced else states)
@@ -187,13 +202,18 @@ class MemoryCell(keras.Layer):
     def trace(
         self, sequences: Tensor, initial_state: Tensors | None = None, mask: Tensor | None = None
     ) -> dict[str, Tensor]:
-        """Runs the cell over `[batch, steps, features]` and returns what its heads did. `mask` is
-        by default the one that `sequences` carry.
+        """Runs the cell over a batch of sequences, and records what its heads do at each step.
+
+        Args:
+            sequences: Tensor of shape `[batch, steps, features]`.
+            initial_state: Optional list of tensors of shape `[batch, n]`. Defaults to all zeros.
+            mask: Optional boolean tensor of shape `[batch, steps]`. Defaults to the Keras mask of
+                `sequences`.
 
         Returns:
-            `[batch, steps, ...]` tensors by name, zero at masked steps: `read_weights` and
-            `write_weights` as `[..., heads, slots]`, `reads` as `[..., heads, word]`, and the
-            others that the cell's own documentation lists.
+            A dictionary of tensors that are zero at masked steps. `read_weights` and
+                `write_weights` have shape `[batch, steps, heads, slots]`, and `reads` has shape
+                `[batch, steps, heads, word]`. `DNCCell` and `NTMCell` list their other entries.
         """
         mask = mask_of(sequences) if mask is None else mask
         sequences = ops.convert_to_tensor(sequences, self.dtype)
@@ -256,7 +276,11 @@ class MemoryCell(keras.Layer):
             raise checks.refuse("initial_state", expected, shapes)
 
     def save_own_variables(self, store: Any) -> None:
-        """Adds how `Model.quantize` left each `Dense`, which no config holds."""
+        """Saves the variables, and each `Dense` sublayer's quantization mode, which no config has.
+
+        Args:
+            store: The dictionary-like object to which Keras saves this layer.
+        """
         super().save_own_variables(store)
         for name, part in self._dense_parts().items():
             if part.quantization_mode:

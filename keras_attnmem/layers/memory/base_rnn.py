@@ -30,7 +30,10 @@ _RNN_FLAGS = (
 
 
 class MemoryRNN(MaskedLayer, keras.layers.RNN):
-    """Base class of `NTM` and `DNC`: an `RNN` with a faster loop, which passes its mask on."""
+    """Base class of `NTM` and `DNC`: an `RNN` that has a faster loop and passes its mask on.
+
+    The two subclasses document the arguments.
+    """
 
     cell_class: ClassVar[Callable[..., MemoryCell]]
 
@@ -143,9 +146,21 @@ class MemoryRNN(MaskedLayer, keras.layers.RNN):
     def trace(
         self, sequences: Tensor, initial_state: Tensors | None = None, mask: Tensor | None = None
     ) -> dict[str, Tensor]:
-        """What the heads did at each step, in the order of the steps run; see the cell's `trace`.
+        """Runs the layer over a batch of sequences, and records what its heads do at each step.
 
-        The state of a stateful layer is neither used nor changed.
+        With `go_backwards=True`, the last time step comes first. The state of a stateful layer is
+        neither used nor changed.
+
+        Args:
+            sequences: Tensor of shape `[batch, steps, features]`.
+            initial_state: Optional list of tensors of shape `[batch, n]`. Defaults to all zeros.
+            mask: Optional boolean tensor of shape `[batch, steps]`. Defaults to the Keras mask of
+                `sequences`.
+
+        Returns:
+            A dictionary of tensors that are zero at masked steps. `read_weights` and
+                `write_weights` have shape `[batch, steps, heads, slots]`, and `reads` has shape
+                `[batch, steps, heads, word]`. `DNCCell` and `NTMCell` list their other entries.
         """
         if not hasattr(self.cell, "trace"):
             raise InputError(f"The cell {type(self.cell).__name__} has no `trace`.")

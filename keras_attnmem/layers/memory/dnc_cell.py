@@ -29,10 +29,11 @@ class DNCState(NamedTuple):
 
 @register
 class DNCCell(MemoryCell):
-    """One step of a differentiable neural computer, for `keras.layers.RNN`.
+    """Cell of a differentiable neural computer (DNC), for `keras.layers.RNN`.
 
     Graves et al. 2016, "Hybrid computing using a neural network with dynamic external memory".
-    The controller sees [x; r] and emits the interface. Then, with C(M, k, β) = softmax(β cos):
+    The controller receives the input and the previous reads, [x; r], and emits the interface
+    vector. Then, with the content look-up C(M, k, β) = softmax(β cos(k, M_i)):
 
         ψ = Π (1 - f wʳ)                      u = (u + wʷ - u∘wʷ)∘ψ
         wʷ = gʷ (gᵃ a(u) + (1 - gᵃ) C(M, kʷ, βʷ))
@@ -40,32 +41,57 @@ class DNCCell(MemoryCell):
         L_ij = (1 - wʷ_i - wʷ_j) L_ij + wʷ_i p_j      p = (1 - Σ wʷ) p + wʷ
         wʳ = π₁ Lᵀwʳ + π₂ C(M, kʳ, βʳ) + π₃ L wʳ      r = Mᵀwʳ        y = W [h; r] + b
 
-    With `use_links` on and the other `use_*` off it is the paper's model, but for an ε of 1e-6
-    in the norms. It computes in float32 under mixed precision. No weight depends on
-    `memory_size`. `DNC` runs this cell several times faster than `RNN` does.
+    The default options give the paper's model, except for an ε of 1e-6 in the norms. The cell
+    computes in float32 under mixed precision, and no weight depends on `memory_size`. The layer
+    `DNC` runs it several times faster than `keras.layers.RNN` does.
 
-    An untrained cell already works as a memory: it writes each step to a fresh slot, frees
+    An untrained cell already works as a memory: it writes each step to an unused slot, frees
     little, and reads sharply with a key that equals what it writes.
 
-    `trace` adds `usage` and `precedence` `[slots]`, `free_gates` `[heads]`, `allocation_gate`
-    and `write_gate` `[]`, and `read_modes` `[heads, 3]` (backward, content, forward).
+    Besides the weightings and the reads, `trace` returns these, after the axes `[batch, steps]`:
+    `usage` `[slots]`, `free_gates` `[heads]`, and the scalars `allocation_gate` and `write_gate`.
+    With links it adds `precedence` `[slots]` and `read_modes` `[heads, 3]` (backward, content,
+    forward).
 
     Args:
-        units: width of the output.
-        memory_size: N, the number of slots; at most 4,096 with links.
-        word_size: W, the width of a slot.
-        num_reads: R, the number of read heads.
-        controller: `"lstm"`, `"gru"`, `"feedforward"`, or any Keras cell.
-        controller_units: width of a named controller.
-        use_links: whether to record the order of writes. Without, reads go by content alone and
-            the cost is linear in `memory_size` (Franke et al. 2018).
-        use_lookup_mask: whether each look-up learns which part of a word is its key
-            (Csordás & Schmidhuber 2019).
-        use_deallocation: whether freeing a slot also wipes it (the same paper).
-        use_link_sharpening: whether the weightings that follow links are sharpened (the same).
-        use_layer_norm: whether the interface vector is normalised (Franke et al. 2018).
-        bypass_dropout: dropout rate on the path from the controller straight to the output,
-            which pushes the model to use its memory (the same paper).
+        units: Size of the output.
+        memory_size: Number of memory slots, N. It is at most 4,096, or 65,536 with
+            `use_links=False`. Defaults to `32`.
+        word_size: Size of a slot, W. Defaults to `16`.
+        num_reads: Number of read heads, R. Defaults to `2`.
+        controller: `"lstm"`, `"gru"`, `"feedforward"`, or an instance of any Keras RNN cell.
+            Defaults to `"lstm"`.
+        controller_units: Size of a controller that is given by name. Defaults to `64`.
+        use_links: Whether to record the order of writes in temporal links. Without them, reads
+            are by content alone and the cost is linear in `memory_size` (Franke et al. 2018).
+            Defaults to `True`.
+        use_lookup_mask: Whether each content look-up learns which part of a word is its key
+            (Csordás & Schmidhuber 2019). Defaults to `False`.
+        use_deallocation: Whether freeing a slot also erases its content (Csordás & Schmidhuber
+            2019). Defaults to `False`.
+        use_link_sharpening: Whether the weightings that follow links are sharpened (Csordás &
+            Schmidhuber 2019). It needs `use_links=True`. Defaults to `False`.
+        use_layer_norm: Whether to apply layer normalization to the interface vector (Franke et
+            al. 2018). Defaults to `False`.
+        bypass_dropout: Dropout rate on the direct path from the controller to the output, which
+            pushes the model to use its memory (Franke et al. 2018). Defaults to `0.0`.
+        **kwargs: Base layer arguments, such as `name` and `dtype`.
+
+    Call arguments:
+        inputs: Tensor of shape `[batch, features]`, the input at one time step.
+        states: List of tensors of shape `[batch, n]`, one for each entry of `state_size`. The
+            initial state is all zeros.
+        training: Whether the layer runs in training mode. Defaults to `False`.
+
+    Returns:
+        A tuple of the output, of shape `[batch, units]`, and the list of new states.
+
+    Example:
+
+        >>> cell = keras_attnmem.DNCCell(8, memory_size=4, word_size=3, controller_units=6)
+        >>> outputs = keras.layers.RNN(cell)(keras.Input((10, 5)))
+        >>> tuple(outputs.shape)
+        (None, 8)
     """
 
     state_class = DNCState
@@ -112,7 +138,15 @@ class DNCCell(MemoryCell):
             self.dropout = keras.layers.Dropout(bypass_dropout, dtype=self.dtype)
 
     def access(self, vector: Tensor, previous: DNCState) -> DNCState:
-        """One step of the memory, in the paper's order, for the controller's interface vector."""
+        """Frees, writes and reads the memory once, in the paper's order.
+
+        Args:
+            vector: The controller's interface vector, of shape `[batch, n]`, before activations.
+            previous: The memory's state after the previous time step, as a named tuple.
+
+        Returns:
+            The memory's new state, whose `reads` has shape `[batch, heads, word]`.
+        """
         interface, memory = split_parts(vector, self.interface_layout), previous.memory
 
         # Free what was read, and allocate the least used slots.

@@ -14,27 +14,43 @@ from keras_attnmem.ops.attention import drop_masked, masked_softmax
 
 @register
 class KeyValueMemory(MaskedLayer):
-    """Miller et al. 2016, "Key-Value Memory Networks for Directly Reading Documents":
+    """A memory that is addressed by its keys and read from its values, in one or more hops.
+
+    Miller et al. 2016, "Key-Value Memory Networks for Directly Reading Documents":
 
         a_i = qᵀ key_i        p = softmax(a)        r = Σ p_i value_i        q ← R_j (q + r)
 
-    The query changes only between hops, so one hop has no weights. Where the values are not as
-    wide as the query, r is projected before it is added.
+    The query is updated only between hops, so a layer with one hop has no trainable weights. If
+    the values and the query differ in size, r is projected before it is added.
 
     Args:
-        num_hops: how many times the memory is read.
+        num_hops: Number of times that the memory is read. Defaults to `1`.
+        **kwargs: Base layer arguments, such as `name` and `dtype`, and `restore_mask=True`, which
+            makes an earlier `RNN`, `Bidirectional` or `TimeDistributed` pass its mask on.
 
     Call arguments:
-        query: `[batch, d]`.
-        key: `[batch, slots, d]`, or `[slots, d]` for one memory that the whole batch shares,
-            which is then never copied.
-        value: `[batch, slots, dv]`, or `[slots, dv]`.
-        key_mask: `[batch, slots]` or `[slots]`; False hides a slot. A row with no open slot gets
-            zero weights and a zero read.
-        return_attention_scores: whether to return p too.
+        query: Tensor of shape `[batch, d]`.
+        key: Tensor of shape `[batch, slots, d]`, or `[slots, d]` for a memory that the whole
+            batch shares. A shared memory is not copied for each sample.
+        value: Tensor of shape `[batch, slots, dv]`, or `[slots, dv]` for a shared memory.
+        key_mask: Optional boolean tensor of shape `[batch, slots]` or `[slots]`. Slots where it
+            is `False` are ignored. Defaults to the Keras mask of `key`.
+        return_attention_scores: Whether to also return the weights p. Defaults to `False`.
+        value_mask: Optional boolean tensor of shape `[batch, slots]` or `[slots]`, combined with
+            `key_mask` by a logical and. Defaults to the Keras mask of `value`.
 
     Returns:
-        The last hop's read `[batch, dv]`, and on request p `[batch, hops, slots]`.
+        The last hop's read r, of shape `[batch, dv]`. With `return_attention_scores=True`, a
+            tuple of the read and the weights, of shape `[batch, num_hops, slots]`. A fully masked
+            sample gives zeros.
+
+    Example:
+
+        >>> query, key, value = np.ones((2, 4)), np.ones((5, 4)), np.ones((5, 6))
+        >>> layer = keras_attnmem.KeyValueMemory(num_hops=3)
+        >>> read, weights = layer(query, key, value, return_attention_scores=True)
+        >>> tuple(read.shape), tuple(weights.shape)
+        ((2, 6), (2, 3, 5))
     """
 
     _padded_arguments = ("key",)

@@ -16,42 +16,61 @@ from keras_attnmem.ops.attention import drop_masked, masked_softmax, widen
 
 @register
 class MemN2NHop(MaskedLayer):
-    """Reads a memory once and updates the query.
+    """One hop of an end-to-end memory network, which reads a memory and updates the query.
 
     Sukhbaatar et al. 2015, "End-To-End Memory Networks":
 
         p = softmax_i(uᵀm_i)        o = Σ p_i c_i        u ← u + o, or H u + o
 
-    Call one layer several times to share H between hops. The gate is that of Liu & Perez 2017,
-    "Gated End-to-End Memory Networks":
+    To share H between hops, call the same layer several times. The optional gate is from Liu &
+    Perez 2017, "Gated End-to-End Memory Networks":
 
         T = σ(W u + b)        u ← T∘o + (1 - T)∘u
 
-    Order is this library's own. With p′ the weights of the hop before, and [a; b] = R u + r, slot i
-    scores a Σ_{j>i} p′_j + b p′_i more. So a hop can look before or after what the last one read,
-    or avoid it, wherever in the story that was.
+    The optional order term is this library's own. With p′ the previous hop's weights and
+    [a; b] = R u + r, it adds a Σ_{j>i} p′_j + b p′_i to the score of slot i. A hop can then prefer
+    the slots before or after the one that the previous hop read, or avoid that slot.
 
     Args:
-        use_query_kernel: whether to learn H, as layer-wise tying does.
-        use_linear_start: whether the softmax can be switched off, by the weight `is_linear`
-            that `keras_attnmem.models.LinearStart` sets. The weights are then the raw scores.
-        min_slots: a memory with fewer open slots is filled up with blank ones, which score 0 and
-            hold nothing. The authors' code has this effect; it lets a hop read nothing, and the
-            weights then sum to less than 1.
-        use_gate: whether to learn T.
-        use_order: whether to learn R, which acts on `previous_weights`.
-        activation: applied to the next query: None, `"relu"` or `"tanh"`.
+        use_query_kernel: Whether to learn H, as layer-wise tying does. Defaults to `False`.
+        use_linear_start: Whether the callback `keras_attnmem.models.LinearStart` can switch the
+            softmax off, through the non-trainable weight `is_linear`. While it is off, p is the
+            raw scores. Defaults to `False`.
+        min_slots: A sample with fewer unmasked slots is filled up to this number with blank
+            slots, whose score and content are zero, as in the authors' code. A hop can then read
+            nothing, and its weights sum to less than 1. Defaults to `0`.
+        use_gate: Whether to learn the gate T. Defaults to `False`.
+        use_order: Whether to learn the order term, which needs `previous_weights`. Defaults to
+            `False`.
+        activation: Activation of the updated query, `"relu"` or `"tanh"`. Defaults to `None`.
+        **kwargs: Base layer arguments, such as `name` and `dtype`, and `restore_mask=True`, which
+            makes an earlier `RNN`, `Bidirectional` or `TimeDistributed` pass its mask on.
 
     Call arguments:
-        query: u, `[batch, d]`.
-        input_memory: m, `[batch, slots, d]`.
-        output_memory: c, `[batch, slots, d]`.
-        input_memory_mask: `[batch, slots]`; False hides a slot. With none open, o is zero.
-        return_attention_scores: whether to return p too.
-        previous_weights: p′, `[batch, slots]`, for `use_order`.
+        query: Tensor of shape `[batch, d]`, the query u.
+        input_memory: Tensor of shape `[batch, slots, d]`, the vectors m that are scored.
+        output_memory: Tensor of shape `[batch, slots, d]`, the vectors c that are read.
+        input_memory_mask: Optional boolean tensor of shape `[batch, slots]`. Slots where it is
+            `False` are ignored, and o is zero for a fully masked sample. Defaults to the Keras
+            mask of `input_memory`.
+        return_attention_scores: Whether to also return the weights p. Defaults to `False`.
+        previous_weights: Optional tensor of shape `[batch, slots]`, the previous hop's weights.
+            It needs `use_order=True`.
+        output_memory_mask: Optional boolean tensor of shape `[batch, slots]`, combined with
+            `input_memory_mask` by a logical and. Defaults to the Keras mask of `output_memory`.
 
     Returns:
-        The next query `[batch, d]`, and on request p `[batch, slots]`.
+        The updated query, of shape `[batch, d]`. With `return_attention_scores=True`, a tuple of
+            the query and the weights, of shape `[batch, slots]`.
+
+    Example:
+
+        >>> query, memory = np.ones((2, 4)), np.ones((2, 5, 4))
+        >>> hop = keras_attnmem.MemN2NHop(use_query_kernel=True)
+        >>> for _ in range(3):
+        ...     query = hop(query, memory, memory)
+        >>> tuple(query.shape)
+        (2, 4)
     """
 
     _padded_arguments = ("input_memory",)

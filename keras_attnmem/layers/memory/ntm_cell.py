@@ -22,36 +22,57 @@ class NTMState(NamedTuple):
 
 @register
 class NTMCell(MemoryCell):
-    """One step of a neural Turing machine, for `keras.layers.RNN`.
+    """Cell of a neural Turing machine (NTM), for `keras.layers.RNN`.
 
-    Graves et al. 2014, "Neural Turing Machines". The controller sees [x; r] and gives each head
-    a key k, a strength β, a gate g, shifts s over -1, 0 and +1, and a power γ:
+    Graves et al. 2014, "Neural Turing Machines". The controller receives the input and the
+    previous reads, [x; r], and gives each head a key k, a strength β, a gate g, shift weights s
+    for -1, 0 and +1, and a power γ:
 
         wᶜ = softmax(β cos(k, M_i))        wᵍ = g wᶜ + (1 - g) w
         w = (wᵍ * s)ᵞ / Σ (wᵍ * s)ᵞ        (* is circular convolution)
 
-    The write heads go first, M = M∘Π(1 - w eᵀ) + Σ w aᵀ, and the read heads then address the new
-    memory: r = Mᵀw, y = W [h; r] + b.
+    The write heads go first, and the read heads then address the updated memory:
 
-    Activations and the constant initial memory follow Collier & Beel 2018, "Implementing Neural
-    Turing Machines", with two departures that make all zeros the start and keep every weight
-    independent of `memory_size`: the constant is 0, and each head starts on slot 0 (the state
-    holds a weighting minus that start). It computes in float32 under mixed precision. `NTM`
-    runs this cell several times faster than `RNN` does.
+        M = M∘Π(1 - w eᵀ) + Σ w aᵀ        r = Mᵀw        y = W [h; r] + b
 
-    Untrained heads go mostly by location, and the write heads move on one slot at each step.
+    The activations and the constant initial memory follow Collier & Beel 2018, "Implementing
+    Neural Turing Machines", with two departures: the constant is 0, and each head starts on slot 0
+    (the state holds a weighting minus that start). So the initial state is all zeros, and no weight
+    depends on `memory_size`. The cell computes in float32 under mixed precision. The layer `NTM`
+    runs it several times faster than `keras.layers.RNN` does.
 
-    `trace` adds `read_gates` and `write_gates` `[heads]`, which are g, and `read_shifts` and
-    `write_shifts` `[heads, 3]`.
+    Untrained heads address mostly by location, and the write heads advance by one slot per step.
+
+    Besides the weightings and the reads, `trace` returns these, after the axes `[batch, steps]`:
+    `read_gates` and `write_gates` `[heads]`, which are g, and `read_shifts` and `write_shifts`
+    `[heads, 3]`.
 
     Args:
-        units: width of the output.
-        memory_size: the number of slots.
-        word_size: the width of a slot.
-        num_reads: the number of read heads.
-        num_writes: the number of write heads.
-        controller: `"lstm"`, `"gru"`, `"feedforward"`, or any Keras cell.
-        controller_units: width of a named controller.
+        units: Size of the output.
+        memory_size: Number of memory slots, at most 65,536. Defaults to `128`.
+        word_size: Size of a slot. Defaults to `20`.
+        num_reads: Number of read heads. Defaults to `1`.
+        num_writes: Number of write heads. Defaults to `1`.
+        controller: `"lstm"`, `"gru"`, `"feedforward"`, or an instance of any Keras RNN cell.
+            Defaults to `"lstm"`.
+        controller_units: Size of a controller that is given by name. Defaults to `100`.
+        **kwargs: Base layer arguments, such as `name` and `dtype`.
+
+    Call arguments:
+        inputs: Tensor of shape `[batch, features]`, the input at one time step.
+        states: List of tensors of shape `[batch, n]`, one for each entry of `state_size`. The
+            initial state is all zeros.
+        training: Whether the layer runs in training mode. Defaults to `False`.
+
+    Returns:
+        A tuple of the output, of shape `[batch, units]`, and the list of new states.
+
+    Example:
+
+        >>> cell = keras_attnmem.NTMCell(8, memory_size=4, word_size=3, controller_units=6)
+        >>> outputs = keras.layers.RNN(cell)(keras.Input((10, 5)))
+        >>> tuple(outputs.shape)
+        (None, 8)
     """
 
     state_class = NTMState
@@ -79,7 +100,15 @@ class NTMCell(MemoryCell):
         self.num_writes = checks.integer("num_writes", num_writes)
 
     def access(self, vector: Tensor, previous: NTMState) -> NTMState:
-        """One step of the memory, in the paper's order, for the controller's interface vector."""
+        """Writes to the memory and then reads it, in the paper's order.
+
+        Args:
+            vector: The controller's interface vector, of shape `[batch, n]`, before activations.
+            previous: The memory's state after the previous time step, as a named tuple.
+
+        Returns:
+            The memory's new state, whose `reads` has shape `[batch, heads, word]`.
+        """
         interface, start = split_parts(vector, self.interface_layout), self._start()
 
         write_weights = _address(

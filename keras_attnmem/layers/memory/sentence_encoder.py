@@ -15,29 +15,42 @@ from keras_attnmem.ops.position import ENCODINGS, ramp, word_terms
 
 @register
 class SentenceEncoder(MaskedLayer):
-    """Sums a sentence's word vectors, weighted by their position. It has no weights.
+    """Encodes a sentence as the sum of its word vectors, weighted by their positions.
 
     Sukhbaatar et al. 2015, "End-To-End Memory Networks": m = Σ_j l_j∘x_j, for word j of J and
-    dimension k of d, both from 1.
+    dimension k of d, both counted from 1.
 
         "position"   l_kj = (1 - j/J) - (k/d)(1 - 2j/J)                  the paper's formula
         "centered"   l_kj = 1 + 4 (k - (d+1)/2)(j - (J+1)/2) / (d J)     the authors' code
         "bag"        l_kj = 1
 
-    Masked words are not counted, wherever they stand.
+    Masked words are not counted in j or J, wherever the padding is. The layer has no trainable
+    weights.
 
     Args:
-        encoding: one of the three above.
-        num_positions: J. By default it is each sentence's own number of words. If given, a
-            word's weights do not depend on what follows it, and later words share position J.
+        encoding: One of `"position"`, `"centered"` and `"bag"`. Defaults to `"position"`.
+        num_positions: A fixed value for J. With it, a word's weights do not depend on the length
+            of its sentence, and all words after the J-th share position J. Defaults to `None`,
+            which uses each sentence's own length.
+        **kwargs: Base layer arguments, such as `name` and `dtype`, and `restore_mask=True`, which
+            makes an earlier `RNN`, `Bidirectional` or `TimeDistributed` pass its mask on.
 
     Call arguments:
-        word_vectors: `[batch, words, d]` or `[batch, slots, words, d]`.
-        mask: the same without d; False marks padding. By default, the mask that
-            `word_vectors` carries from `Embedding(mask_zero=True)`.
+        word_vectors: Tensor of shape `[batch, words, d]`, or `[batch, slots, words, d]` for
+            several sentences per sample.
+        mask: Optional boolean tensor in the shape of `word_vectors` without its last axis, which
+            is `False` for padding. Defaults to the Keras mask of `word_vectors`.
 
     Returns:
-        `[batch, (slots,) d]`. Slots carry a mask that hides those without a word.
+        The sentence vectors, of shape `[batch, d]` or `[batch, slots, d]`. In the second case,
+            fully masked sentences are masked in the output.
+
+    Example:
+
+        >>> story = np.array([[[3, 7, 0], [5, 2, 9]]])  # One sample of two sentences.
+        >>> words = keras.layers.Embedding(10, 4, mask_zero=True)(story)
+        >>> tuple(keras_attnmem.SentenceEncoder()(words).shape)
+        (1, 2, 4)
     """
 
     _padded_arguments = ("word_vectors",)
