@@ -32,7 +32,11 @@ def test_python_in_the_docs_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     assert blocks
-    exec(compile("\n".join(blocks), page.name, "exec"), {})
+    claim = re.compile(r"^print\((.*)\)  # prints (.*)$", re.MULTILINE)
+    code = claim.sub(
+        lambda m: f"shown = str({m[1]}); assert shown == {m[2]!r}, shown", "\n".join(blocks)
+    )
+    exec(compile(code, page.name, "exec"), {})
 
 
 def test_every_command_in_the_docs_parses():

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 MAX_SIZE = 128
@@ -61,24 +62,20 @@ def _fold_transposes(node: Any, nodes: dict[str, Any], function: Any) -> None:
     """If `node` is (y xᵀ)ᵀ of small matrices, makes that one op for x yᵀ."""
 
     def source(node: Any, index: int) -> Any:
-        return nodes.get(node.input[index].split(":")[0])
+        return nodes.get(node.input[index].split(":")[0], NodeDef())
 
     def is_transpose(node: Any) -> bool:
-        order = source(node, 1) if node and node.op == "Transpose" else None
-        is_constant = order is not None and order.op == "Const"
-        return is_constant and tf.make_ndarray(order.attr["value"].tensor).tolist() == [0, 2, 1]
+        if node.op != "Transpose" or source(node, 1).op != "Const":
+            return False
+        return tf.make_ndarray(source(node, 1).attr["value"].tensor).tolist() == [0, 2, 1]
 
-    product = source(node, 0) if is_transpose(node) else None
-    is_plain = (
-        product and product.op == "BatchMatMulV3" and not {"adj_x", "adj_y"} & {*product.attr}
-    )
+    product = source(node, 0) if is_transpose(node) else NodeDef()
+    is_plain = product.op == "BatchMatMulV3" and not {"adj_x", "adj_y"} & set(product.attr)
     if is_plain and is_transpose(source(product, 1)):
         folded = function.node_def.add()
         folded.CopyFrom(product)
-        folded.name, folded.input[:2] = (
-            f"{node.name}/product",
-            [source(product, 1).input[0], product.input[0]],
-        )
+        folded.name = f"{node.name}/product"
+        folded.input[:2] = source(product, 1).input[0], product.input[0]
         folded.attr["adj_y"].b = True
         folded.attr["_output_shapes"].CopyFrom(node.attr["_output_shapes"])
         _redirect(function, f"{node.name}:y:0", f"{folded.name}:output:0")

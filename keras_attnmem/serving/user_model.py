@@ -67,7 +67,9 @@ def export(
             )
     else:
         targets, samples = {"serving_default": model}, {"serving_default": sample}
-    signatures, owners, layers = {}, [], []
+    signatures: dict[str, Signature] = {}
+    owners: list[Any] = []
+    layers: list[keras.Layer] = []
     for name, target in targets.items():
         signature = _signature(target, samples.get(name))
         resources = [target] if _has_inputs(target) else _resources(signature)

@@ -384,6 +384,10 @@ class Attention(MaskedLayer):
         key_mask: Tensor | None = None,
     ) -> Tensor:
         _check(*map(checks.shape_of, (query, value, key, value_mask, attention_mask)))
+        checks.shapes(
+            value=(value.shape, "batch, slots, dv"),
+            key_mask=(checks.shape_of(key_mask), "batch, slots"),
+        )
         value_mask = joint_mask(value_mask, key_mask)
         is_single = len(query.shape) == 2
         queries = query[:, None] if is_single else query
@@ -480,10 +484,13 @@ def _with_named_arguments(overridden: Callable[..., Any]) -> Callable[..., Any]:
         key: Tensor | None = None,
         value_mask: Tensor | None = None,
         key_mask: Tensor | None = None,
+        query_mask: Tensor | None = None,
         training: bool = False,
         **kwargs: Any,
     ) -> Any:
         mask = joint_mask(value_mask, key_mask)
+        if query_mask is not None:
+            kwargs["query_mask"] = query_mask
         return overridden(query, value, key=key, value_mask=mask, training=training, **kwargs)
 
     return call

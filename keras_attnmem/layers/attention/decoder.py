@@ -242,6 +242,10 @@ class AttentionDecoder(MaskedLayer):
         key_mask: Tensor | None = None,
     ) -> Tensor:
         _check(*map(checks.shape_of, (sequences, memory, memory_mask, sequences_mask, key)))
+        checks.shapes(
+            memory=(memory.shape, "batch, slots, dv"),
+            key_mask=(checks.shape_of(key_mask), "batch, slots"),
+        )
         memory_mask = joint_mask(memory_mask, key_mask)
         step, first, kernels = self._bind(memory, memory_mask, initial_state, key)
 

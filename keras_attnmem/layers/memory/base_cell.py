@@ -161,7 +161,8 @@ class MemoryCell(keras.Layer):
     ) -> tuple[Tensor, Tensors]:
         """Runs one time step, and returns the output `[batch, units]` and the new states."""
         count = len(self.state_size)
-        is_traced = len(states) == count + 1  # `trace` adds a place for the interface vector.
+        # `trace` adds a place for the interface vector.
+        is_traced = [x.shape[-1] for x in states[count:]] == [self.to_interface.units]
         self._check_call(inputs.shape, "batch, features", states[:count] if is_traced else states)
         controller_state, previous = self._named(self._unflatten(states[1:count]))
 

@@ -72,7 +72,7 @@ class MemoryRNN(MaskedLayer, keras.layers.RNN):
             return_state=checks.flag("return_state", return_state),
             go_backwards=checks.flag("go_backwards", go_backwards),
             stateful=checks.flag("stateful", stateful),
-            zero_output_for_mask=zero_output_for_mask,
+            zero_output_for_mask=checks.flag("zero_output_for_mask", zero_output_for_mask),
             name=name,
             activity_regularizer=activity_regularizer,
             restore_mask=restore_mask,

@@ -84,10 +84,15 @@ class KeyValueMemory(MaskedLayer):
         value_mask: Tensor | None = None,
     ) -> Tensor:
         _check(*map(checks.shape_of, (query, key, value, key_mask)))
+        checks.shapes(
+            value=(value.shape, "batch, slots, dv | slots, dv"),
+            value_mask=(checks.shape_of(value_mask), "batch, slots | slots"),
+        )
         key_mask = joint_mask(key_mask, value_mask)
         if key_mask is not None:
             key, value = (
-                drop_masked(x, key_mask) if len(x.shape) == 3 else x for x in (key, value)
+                drop_masked(x, key_mask) if len(x.shape) > len(key_mask.shape) else x
+                for x in (key, value)
             )
         hops = []
         for kernel in [*self.hop_kernels, None]:

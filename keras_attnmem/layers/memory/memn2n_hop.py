@@ -128,6 +128,10 @@ class MemN2NHop(MaskedLayer):
         output_memory_mask: Tensor | None = None,
     ) -> Tensor:
         self._check(query, input_memory, output_memory, input_memory_mask, previous_weights)
+        checks.shapes(
+            output_memory=(output_memory.shape, "batch, slots, d"),
+            output_memory_mask=(checks.shape_of(output_memory_mask), "batch, slots"),
+        )
         mask = joint_mask(input_memory_mask, output_memory_mask)
         m, c = drop_masked(input_memory, mask), drop_masked(output_memory, mask)
 

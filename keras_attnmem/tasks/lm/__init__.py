@@ -1,1 +1,1 @@
-"""Gives text a probability, predicts the next word, and writes."""
+"""Scores text, predicts the next word, and generates text."""
