@@ -8,6 +8,7 @@ import functools
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+from unittest import mock
 
 import keras
 from keras import ops
@@ -43,6 +44,31 @@ def node_of(tensor: keras.KerasTensor) -> tuple[Any, int]:
 def readers_of(tensor: keras.KerasTensor) -> list[keras.Operation]:
     """The operations that take `tensor`, an input of a functional model."""
     return [node.operation for node in tensor._keras_history.operation._outbound_nodes]
+
+
+def with_attributes(layer: keras.Layer, **attributes: Any) -> keras.Layer:
+    """A shallow copy with the same weights. Keras makes `copy.copy` save and reload a layer."""
+    copy = object.__new__(type(layer))
+    vars(copy).update(vars(layer), **attributes)
+    return copy
+
+
+@contextlib.contextmanager
+def recorded_calls() -> Iterator[list[tuple[keras.Layer, Any]]]:
+    """Yields a list that gains each layer that is called, with its first argument. Meanwhile a
+    `tf.function` runs its Python code, even if it has been traced."""
+    calls, original, was_eager = [], keras.Layer.__call__, tf.config.functions_run_eagerly()
+
+    def record(layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
+        calls.append((layer, args[0] if args else None))
+        return original(layer, *args, **kwargs)
+
+    tf.config.run_functions_eagerly(True)
+    try:
+        with mock.patch.object(keras.Layer, "__call__", record):
+            yield calls
+    finally:
+        tf.config.run_functions_eagerly(was_eager)
 
 
 def mask_of(tensor: Any) -> Tensor | None:
@@ -83,7 +109,8 @@ class _MaskReader(keras.Layer):
 
 def is_never_saved() -> bool:
     """On TensorFlow, whether what is computed now stays in this process: it is eager, or within
-    `fit`, `evaluate` or `predict`. Any other function might be exported once it is traced."""
+    `fit`, `evaluate` or `predict`. Any other function might be exported once it is traced. The
+    names of those steps are the same from 3.13 to 3.16."""
     return tf.executing_eagerly() or getattr(current_graphs()[-1], "name", None) in _KERAS_STEPS
 
 

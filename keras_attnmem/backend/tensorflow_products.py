@@ -31,7 +31,7 @@ def product(x: Tensor, kernel: Tensor) -> Tensor:
     # For these ranks Keras uses `tensordot`, whose many ops XLA cannot train within a loop.
     if is_under_xla():
         return ops.matmul(x, ops.expand_dims(kernel, tuple(range(rank - 2))))
-    rows = ops.matmul(tf.reshape(x, [-1, kernel.shape[0]]), kernel)
+    rows = ops.matmul(tf.reshape(x, [-1, ops.shape(kernel)[0]]), kernel)
     return tf.reshape(rows, [*ops.shape(x)[:-1], ops.shape(rows)[1]])
 
 

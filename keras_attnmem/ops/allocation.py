@@ -3,6 +3,7 @@
 from keras import ops
 
 from keras_attnmem.constants import TIE_MARGIN
+from keras_attnmem.ops.attention import widen
 from keras_attnmem.tensors import Tensor
 
 MAX_SLOTS_TO_COMPARE = 128
@@ -75,7 +76,8 @@ def allocation_weights(usage: Tensor) -> Tensor:
     """
     slots = usage.shape[-1]
     index = ops.arange(slots, dtype="int32")
-    rank = (ops.stop_gradient(usage) + 1e-30) * (1 + TIE_MARGIN * ops.cast(index, ops.dtype(usage)))
+    rank = widen(ops.stop_gradient(usage)) + 1e-30
+    rank = rank * (1 + TIE_MARGIN * ops.cast(index, ops.dtype(rank)))
     sum_before = (
         _sum_before_by_comparing if slots <= MAX_SLOTS_TO_COMPARE else _sum_before_by_sorting
     )

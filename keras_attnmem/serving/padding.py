@@ -18,22 +18,27 @@ _STEPS = 5
 
 
 def masked_inputs(
-    model: Any, used: list[keras.Layer], specs: dict[str, tf.TensorSpec]
+    model: Any,
+    used: list[keras.Layer],
+    readers: dict[str, list[keras.Layer]],
+    specs: dict[str, tf.TensorSpec],
 ) -> dict[str, Any]:
-    """The padding of each input of dynamic length that a model or function masks, with the layers
-    that it has `used`. That of text is None."""
+    """The padding of each input of dynamic length that a model or function masks, from the layers
+    that it has `used` and those that are the `readers` of each input. That of text is None."""
     found: dict[str, Any] = {}
-    inputs = dict(zip(specs, getattr(model, "inputs", None) or [], strict=False))
+    if inputs := getattr(model, "inputs", None):
+        readers = dict(zip(specs, map(readers_of, inputs), strict=False))
     for name, spec in specs.items():
-        # Of a graph's several inputs, only one that goes straight to a masking layer is known.
-        is_known = name in inputs and len(specs) > 1 and spec.dtype != tf.string
-        layers = _readers(inputs[name]) if is_known else used
+        # Of several inputs, only one that goes straight to a masking layer is known to be masked.
+        is_direct = len(specs) > 1 and spec.dtype != tf.string
+        direct = [y for x in readers[name] if isinstance(x, keras.Layer) for y in all_layers(x)]
+        layers = direct if is_direct and (inputs or not isinstance(model, keras.Layer)) else used
         embeddings = [x for x in layers if isinstance(x, Embedding) and x.mask_zero]
         maskings = [x for x in layers if isinstance(x, Masking)]
         if spec.dtype == tf.string:
             if embeddings and any(isinstance(x, TextVectorization) for x in layers):
                 found[name] = None
-        elif _is_open(spec):
+        elif _is_dynamic(spec):
             holds_ids = spec.dtype.is_integer or spec.shape.rank == 2
             if holds_ids and embeddings:
                 found[name] = 0
@@ -42,11 +47,7 @@ def masked_inputs(
     return found
 
 
-def _readers(tensor: keras.KerasTensor) -> list[keras.Layer]:
-    return [y for x in readers_of(tensor) if isinstance(x, keras.Layer) for y in all_layers(x)]
-
-
-def _is_open(spec: tf.TensorSpec) -> bool:
+def _is_dynamic(spec: tf.TensorSpec) -> bool:
     return spec.dtype != tf.string and spec.shape[1:2].as_list() == [None]
 
 
@@ -61,7 +62,7 @@ def with_a_step(signature: Signature, model: keras.Layer, masked: dict[str, Any]
     def guarded(inputs: Arrays) -> Arrays:
         inputs = dict(inputs)
         for name, spec in signature.specs.items():
-            if _is_open(spec):
+            if _is_dynamic(spec):
                 steps = tf.cast(tf.shape(inputs[name])[1] == 0, tf.int32)
                 inputs[name] = _padded(inputs[name], steps, masked.get(name, 0))
         if not any(isinstance(x, TextVectorization) for x in layers):
@@ -84,7 +85,7 @@ def check_padding(signature: Signature, layers: list[keras.Layer], masked: dict[
             found = signature.function(padded)
         else:
             found = _run_padded(signature, row, name, masked)
-        for key in found:
+        for key in (key for key in found if np.ndim(found[key])):
             if not _is_part_of(np.asarray(expected[key]), np.asarray(found[key])[:1], is_half):
                 raise InputError(
                     f"Padding the input {name!r} changes the output {key!r}, so a reply would "
@@ -96,7 +97,9 @@ def check_padding(signature: Signature, layers: list[keras.Layer], masked: dict[
 def _run_padded(signature: Signature, row: Arrays, name: str, masked: dict[str, Any]) -> Arrays:
     """The result with the input `name` padded: alone, or else with all that are as long."""
     length = row[name].shape[1]
-    as_long = [n for n, s in signature.specs.items() if _is_open(s) and row[n].shape[1] == length]
+    as_long = [
+        n for n, s in signature.specs.items() if _is_dynamic(s) and row[n].shape[1] == length
+    ]
     for names in ([name], as_long):
         padded = {n: _padded(row[n], _STEPS, masked.get(n, 0)) for n in names}
         with contextlib.suppress(ValueError, tf.errors.InvalidArgumentError):

@@ -10,7 +10,7 @@ from keras_attnmem import checks
 
 
 def made_up(spec: tf.TensorSpec) -> np.ndarray:
-    """Two rows, with eight steps on each open axis."""
+    """Two rows, with eight steps on each dynamic dimension."""
     shape = [2, *(size or 8 for size in spec.shape[1:])]
     if spec.dtype.is_floating:
         return np.random.default_rng(0).uniform(0.1, 1, shape).astype(spec.dtype.as_numpy_dtype)
@@ -37,7 +37,7 @@ def as_request(sample: Any, specs: dict[str, tf.TensorSpec]) -> dict[str, np.nda
 
 
 def spec_of(batch: Any) -> tf.TensorSpec:
-    """Every axis is open, but for the last of floating-point numbers, which holds features."""
+    """All dimensions are dynamic, but for the last of floating-point numbers: the features."""
     try:
         tensor = tf.constant(batch)
     except (TypeError, ValueError):

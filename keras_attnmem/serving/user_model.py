@@ -1,6 +1,5 @@
 """Exporting a user's own models and functions."""
 
-import gc
 import inspect
 import logging
 import re
@@ -14,7 +13,7 @@ from keras.layers import RNN, TimeDistributed
 
 from keras_attnmem import checks
 from keras_attnmem.backend.current import ON_TENSORFLOW
-from keras_attnmem.backend.keras_compat import all_layers, without_cudnn
+from keras_attnmem.backend.keras_compat import all_layers, recorded_calls, without_cudnn
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError
 from keras_attnmem.serving import padding
@@ -24,6 +23,7 @@ from keras_attnmem.serving.streaming import step_signature, why_no_step
 from keras_attnmem.serving.versions import publish
 
 Specs = dict[str, tf.TensorSpec]
+Layers = list[keras.Layer]
 
 
 def export(
@@ -31,9 +31,9 @@ def export(
 ) -> Path:
     """Writes `model` as the next numbered version in `directory`, for TF Serving.
 
-    `serving_default` takes any batch size, and any size on the axes that the model's inputs
-    leave open. Inputs keep their names, and a sole unnamed one is `inputs`. A sole output is
-    `outputs`; a dict keeps its keys; a list is `outputs_0`, `outputs_1` and so on.
+    `serving_default` takes any batch size, and any size on the dimensions that the model's
+    inputs leave as `None`. Inputs keep their names, and a sole unnamed one is `inputs`. A sole
+    output is `outputs`; a dict keeps its keys; a list is `outputs_0`, `outputs_1` and so on.
 
     A model of forward RNNs and per-step layers also gets `step`, which takes `inputs` for one
     step and `state` (zeros at first), and returns `outputs` and the next `state`. If a model with
@@ -46,11 +46,11 @@ def export(
         directory: the model's base path; it is made if need be.
         sample: a batch of inputs, as `model.predict` takes it, on which the export is checked
             before it is published. For several signatures, a dict of them. By default one is made
-            up. A subclassed model or a function needs one: each of its axes is then open, but for
-            the last of floating-point inputs. For other shapes, give a `tf.function` with an
-            `input_signature`.
-        check_padding: whether to refuse a model that masks an input of open length, and yet gives
-            another result when that is padded.
+            up. A subclassed model or a function needs one: all dimensions are then dynamic
+            (`None`), but for the last of floating-point inputs. For other shapes, give a
+            `tf.function` with an `input_signature`.
+        check_padding: whether to refuse a model that masks an input of dynamic length, and yet
+            gives another result when that is padded.
 
     Returns:
         The folder of the new version.
@@ -69,13 +69,13 @@ def export(
         targets, samples = {"serving_default": model}, {"serving_default": sample}
     signatures: dict[str, Signature] = {}
     owners: list[Any] = []
-    layers: list[keras.Layer] = []
+    layers: Layers = []
     for name, target in targets.items():
-        signature = _signature(target, samples.get(name))
-        resources = [target] if _has_inputs(target) else _resources(signature)
+        signature, used, readers = _checked_on_sample(_signature(target, samples.get(name)))
+        with without_cudnn(used):
+            resources = [target] if _has_inputs(target) else _resources(signature)
         is_layer = isinstance(target, keras.Layer)
-        used = all_layers(target) if is_layer else _layers_with(resources)
-        masked = padding.masked_inputs(target, used, signature.specs)
+        masked = padding.masked_inputs(target, used, readers, signature.specs)
         if check_padding:
             padding.check_padding(signature, used, masked)
         signatures[name] = padding.with_a_step(signature, target, masked) if is_layer else signature
@@ -109,16 +109,26 @@ def _signature(target: Any, sample: Any) -> Signature:
             return {"outputs": flat[0]}
         return {f"outputs_{i}": y for i, y in enumerate(flat)}
 
-    signature = Signature(named, specs, as_request(sample, specs))
+    return Signature(named, specs, as_request(sample, specs))
+
+
+def _checked_on_sample(signature: Signature) -> tuple[Signature, Layers, dict[str, Layers]]:
+    """`signature` with what its sample gives, the layers that it runs, and for each input those
+    that are called on it."""
+    inputs = signature.inputs()
     try:
-        signature = signature._replace(expected=named(signature.inputs()))
+        with recorded_calls() as calls:
+            expected = signature.function(inputs)
     except (ValueError, tf.errors.InvalidArgumentError) as error:
         shapes = [x.shape for x in signature.sample.values()]
         raise InputError(
             f"The model fails on inputs of shapes {shapes}, so its export cannot be checked. "
             "Pass a batch that it accepts as `sample`."
         ) from error
-    return signature
+    called = {id(layer): layer for layer, _ in calls}.values()
+    used = [part for layer in called for part in all_layers(layer)]
+    readers = {name: [layer for layer, y in calls if y is x] for name, x in inputs.items()}
+    return signature._replace(expected=expected), used, readers
 
 
 def _has_inputs(target: Any) -> bool:
@@ -151,7 +161,8 @@ def _of_subclassed_model(model: keras.Layer, sample: Any) -> tuple[Specs, Callab
 
 
 def _of_function(function: Any, sample: Any) -> tuple[Specs, Callable[[Arrays], Any]]:
-    parameters = inspect.signature(getattr(function, "python_function", function)).parameters
+    plain = getattr(function, "python_function", function)  # An earlier trace may hold cuDNN.
+    parameters = inspect.signature(plain).parameters
     names = [name for name, p in parameters.items() if p.default is p.empty]
     if declared := getattr(function, "input_signature", None):
         specs = dict(zip(parameters, declared, strict=False))
@@ -161,7 +172,7 @@ def _of_function(function: Any, sample: Any) -> tuple[Specs, Callable[[Arrays], 
         specs = {names[0]: spec_of(sample)}
     else:
         raise checks.refuse("sample", f"a dict of batches for {names}", f"{sample!r:.60}")
-    return specs, lambda inputs: function(**inputs)
+    return specs, lambda inputs: plain(**inputs)
 
 
 def _resources(signature: Signature) -> list[Any]:
@@ -178,19 +189,6 @@ def _resources(signature: Signature) -> list[Any]:
     return [*traced.variables, *(parent() for parent in parents if parent)]
 
 
-def _layers_with(variables: list[Any]) -> list[keras.Layer]:
-    """The layers and models of which a function uses all the weights. A variable does not know its
-    layer, so they are looked for among all objects."""
-    used = set(map(id, variables))
-    layers = [
-        x
-        for x in gc.get_objects()
-        if issubclass(type(x), keras.Layer) and getattr(x, "built", False)
-    ]
-    owners = [x for x in layers if x.weights and all(id(w.value) in used for w in x.weights)]
-    return [layer for owner in owners for layer in all_layers(owner)]
-
-
 def _streaming(model: keras.Layer, specs: Specs) -> dict[str, Signature]:
     if reason := why_no_step(model):
         if any(isinstance(layer, RNN) for layer in all_layers(model)):
@@ -203,10 +201,10 @@ def _streaming(model: keras.Layer, specs: Specs) -> dict[str, Signature]:
 
 def _refuse_what_cannot_be_served(model: keras.Layer) -> None:
     layers = all_layers(model)
-    if any(isinstance(x, TimeDistributed) and _has_open_length(x, model) for x in layers):
+    if any(isinstance(x, TimeDistributed) and _has_dynamic_length(x, model) for x in layers):
         raise InputError(
-            "Keras's TimeDistributed gives wrong results in an export of open length. Apply the "
-            "inner layer to the sequence directly, or give keras.Input a fixed length."
+            "Keras's TimeDistributed gives wrong results in an export of dynamic length. Apply "
+            "the inner layer to the sequence directly, or give keras.Input a fixed length."
         )
     if any(getattr(layer, "stateful", False) for layer in layers):
         raise InputError(
@@ -215,10 +213,10 @@ def _refuse_what_cannot_be_served(model: keras.Layer) -> None:
         )
 
 
-def _has_open_length(layer: keras.Layer, model: keras.Layer) -> bool:
+def _has_dynamic_length(layer: keras.Layer, model: keras.Layer) -> bool:
     if hasattr(layer, "input"):
         return keras.tree.flatten(layer.input)[0].shape[1] is None
-    # It is inside a subclass. In a subclassed model, every length is open.
+    # It is inside a subclass. In a subclassed model, every length is dynamic.
     return not _has_inputs(model) or any(x.shape[1:2] == (None,) for x in model.inputs)
 
 

@@ -248,3 +248,39 @@ def test_an_initializer_of_matrices_makes_vectors_too():
     layer = ka.CoverageAttention(4, kernel_initializer="orthogonal")
     layer(KEYS, MEMORY)
     assert np.linalg.norm(layer.score_vector) == pytest.approx(1, 1e-5)
+
+
+def test_an_overridden_call_gets_the_masks_of_all_its_arguments():
+    class Biased(Nearest):
+        def call(self, query, value, key=None, bias=None, bias_mask=None, key_mask=None, **kwargs):
+            seen.append([bias_mask, key_mask])
+            return super().call(query, value, key, **kwargs)
+
+    class Narrow(Nearest):
+        def call(self, query, value, key=None, return_attention_scores=False):
+            return super().call(query, value, key, None, return_attention_scores)
+
+    masked, seen, everywhere = (
+        layers.Masking()(KEYS * MASK[..., None]),
+        [],
+        np.ones((2, 5, 5), bool),
+    )
+    given = {"return_attention_scores": True}
+    for _, weights in (
+        Biased()(KEYS, MEMORY, masked, masked, attention_mask=everywhere, **given),
+        Biased()(KEYS, MEMORY, key=masked, bias=masked, **given),
+        Narrow()(KEYS, MEMORY, key=masked, **given),
+    ):
+        assert np.array_equal(np.any(weights, axis=1), MASK)
+    assert np.array_equal(seen[-2:], [[MASK, MASK]] * 2)
+
+
+def test_a_name_is_not_taken_for_a_custom_object():
+    with keras.saving.custom_object_scope({"Nearest": Nearest}):
+        assert Nearest.from_config(Nearest(name="Nearest").get_config()).name == "Nearest"
+
+
+def test_a_product_takes_a_kernel_of_dynamic_shape():
+    specs = [tf.TensorSpec([None, 5, None]), tf.TensorSpec([None, 3])]
+    product = tf.function(ka.ops.product, input_signature=specs)
+    assert_close(product(MEMORY, normal(4, 3)), MEMORY @ normal(4, 3))

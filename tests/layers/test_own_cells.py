@@ -46,3 +46,18 @@ def test_any_cell_runs_as_in_keras_rnn(make):
 def test_arguments_for_a_cell_beside_a_cell_are_refused(given):
     with pytest.raises(ka.InputError, match=f"`{next(iter(given))}` has no use"):
         ka.DNC(ka.DNCCell(3), **given)
+
+
+def test_a_call_that_changes_the_state_is_traced_as_it_runs():
+    class Unlinked(ka.DNCCell):
+        def call(self, inputs, states):
+            *others, links = states
+            output, new = super().call(inputs, [*others, 0 * links])
+            return output, [x + 0 for x in new]
+
+    layer = model_of(ka.DNC(Unlinked(3, **SMALL), return_sequences=True)).layers[0]
+    state, reads = layer.cell.get_initial_state(2), []
+    for step in range(X.shape[1]):
+        _, state = layer.cell(X[:, step], state)
+        reads.append(state[3])
+    assert_close(np.reshape(layer.trace(X)["reads"], (2, 5, -1)), np.stack(reads, axis=1))

@@ -71,3 +71,9 @@ def test_second_derivatives_at_zero_usage():
         gradient = inner.gradient(last, usage)
     expected = np.array([[0, 0.5, 0], [0.5, 0, 0], [0, 0, 0]])
     assert_close(outer.jacobian(gradient, usage), expected)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float64"])
+def test_ties_are_broken_in_every_precision(dtype):
+    weights = allocation_weights(tf.cast([[0.5] * 4], dtype))
+    assert_close(tf.cast(weights, "float32"), np.array([[0.5, 0.25, 0.125, 0.0625]]), 1e-2)

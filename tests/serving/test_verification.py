@@ -70,7 +70,42 @@ def test_the_padding_of_a_function_around_a_masked_model_is_checked(tmp_path):
         ka.export(lambda ids: 2 * model(ids), tmp_path, sample=np.int32([[1, 2]]))
 
 
-@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: lambda x: model(x)])
+def test_the_padding_of_loose_layers_in_a_traced_function_is_checked(tmp_path):
+    masking, mix, pool = keras.layers.Masking(), keras.layers.Conv1D(2, 1), ka.AttentionPooling(3)
+    pool(mix(masking(x := normal(2, 4, 3))))
+    traced = tf.function(lambda x: pool(mix(masking(x))))
+    traced(tf.constant(x))
+    with pytest.raises(ka.InputError, match="Padding the input 'x' changes"):
+        ka.export(lambda x: traced(x), tmp_path, sample=x)
+
+
+def test_only_what_a_function_masks_is_padded(tmp_path):
+    core = keras.Sequential([keras.Input((None, 3)), keras.layers.Conv1D(2, 1)])
+    unrelated = keras.Sequential([keras.Input((None, 3)), keras.layers.Masking(), core])
+    embed, pool = keras.layers.Embedding(9, 2, mask_zero=True), ka.AttentionPooling(3)
+
+    def choose(ids, candidates):
+        return tf.nn.softmax(tf.gather(pool(embed(ids)), candidates, batch_dims=1))
+
+    targets = {"choose": choose, "mean": lambda x: tf.reduce_mean(core(x), axis=1)}
+    chosen = {"ids": np.int32([[1, 2]]), "candidates": np.int32([[0, 1]])}
+    version = ka.export(targets, tmp_path, sample={"choose": chosen, "mean": normal(2, 4, 3)})
+    assert version.name == "1" and unrelated.built
+
+
+def test_a_scalar_output_of_a_masked_function_is_named(tmp_path):
+    embed = keras.layers.Embedding(9, 2, mask_zero=True)
+    with pytest.raises(ka.InputError, match="'outputs' of 'serving_default' has the shape"):
+        ka.export(lambda ids: tf.reduce_max(embed(ids)), tmp_path, sample=np.int32([[1, 2]]))
+
+
+def traced_before(model):
+    function = tf.function(lambda x: model(x), input_signature=[tf.TensorSpec([None, 4, 3])])
+    function.get_concrete_function()
+    return function
+
+
+@pytest.mark.parametrize("wrap", [lambda m: m, lambda m: lambda x: m(x), traced_before])
 def test_an_export_asks_for_no_cudnn(wrap, tmp_path):
     class Watched(keras.layers.LSTM):
         def inner_loop(self, *args, **kwargs):

@@ -14,6 +14,7 @@ from llvmlite import ir
 from numba.core import cgutils, event
 from numba.extending import intrinsic, overload, register_jitable
 
+from keras_attnmem import constants
 from keras_attnmem.backend.fused.sizes import NTMSizes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,7 +22,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
 _FILES = [x for x in sorted(Path(__file__).parent.glob("*.py")) if "adapter" not in x.name]
-_SOURCE = b"".join(path.read_bytes() for path in _FILES)
+_SOURCE = b"".join(path.read_bytes() for path in [*_FILES, Path(constants.__file__)])
 
 
 def equation(function: Function) -> Function:

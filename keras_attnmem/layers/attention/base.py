@@ -388,7 +388,7 @@ class Attention(MaskedLayer):
             value=(value.shape, "batch, slots, dv"),
             key_mask=(checks.shape_of(key_mask), "batch, slots"),
         )
-        value_mask = joint_mask(value_mask, key_mask)
+        value_mask = joint_mask(value_mask, mask_of(key) if key_mask is None else key_mask)
         is_single = len(query.shape) == 2
         queries = query[:, None] if is_single else query
         mask = _mask_by_step(queries, value, attention_mask, use_causal_mask)
@@ -462,7 +462,10 @@ class Attention(MaskedLayer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:
         if cls.get_config is Attention.get_config:
-            config = {name: keras.saving.deserialize_keras_object(x) for name, x in config.items()}
+            parts = {name: x for name, x in config.items() if not isinstance(x, str)}
+            config = config | {
+                name: keras.saving.deserialize_keras_object(x) for name, x in parts.items()
+            }
         return super().from_config(config)
 
 
@@ -477,21 +480,36 @@ class _Traced(keras.Operation):
 
 def _with_named_arguments(overridden: Callable[..., Any]) -> Callable[..., Any]:
     """Keras passes masks and `training` only to a `call` that names them, not to `**kwargs`."""
+    names = list(inspect.signature(overridden).parameters)
 
     def call(
         query: Tensor,
         value: Tensor,
         key: Tensor | None = None,
+        *args: Any,
         value_mask: Tensor | None = None,
-        key_mask: Tensor | None = None,
-        query_mask: Tensor | None = None,
+        return_attention_scores: bool | None = None,
+        attention_mask: Tensor | None = None,
+        use_causal_mask: bool | None = None,
         training: bool = False,
+        query_mask: Tensor | None = None,
+        key_mask: Tensor | None = None,
         **kwargs: Any,
     ) -> Any:
-        mask = joint_mask(value_mask, key_mask)
-        if query_mask is not None:
-            kwargs["query_mask"] = query_mask
-        return overridden(query, value, key=key, value_mask=mask, training=training, **kwargs)
+        given = {
+            "return_attention_scores": return_attention_scores,
+            "attention_mask": attention_mask,
+            "use_causal_mask": use_causal_mask,
+            "query_mask": query_mask,
+            "key_mask": key_mask,
+        }
+        kwargs |= {name: x for name, x in given.items() if x is not None}
+        kwargs |= {"key": key, "value_mask": joint_mask(value_mask, key_mask), "training": training}
+        kwargs |= dict(zip(names[3:], args, strict=False))
+        masks = {
+            f"{name}_mask": mask_of(x) for name, x in kwargs.items() if f"{name}_mask" in names
+        }
+        return overridden(query, value, **masks | kwargs)
 
     return call
 

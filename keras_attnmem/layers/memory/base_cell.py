@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from keras_attnmem import checks
-from keras_attnmem.backend.keras_compat import freeze_parts, is_stock_cell, mask_of
+from keras_attnmem.backend.keras_compat import freeze_parts, is_stock_cell, mask_of, with_attributes
 from keras_attnmem.backend.loop import Loop, few_rows_product
 from keras_attnmem.backend.memory_step import TrainingAccess, bounded
 from keras_attnmem.constants import CONTROLLERS
@@ -160,20 +160,17 @@ class MemoryCell(keras.Layer):
         self, inputs: Tensor, states: Tensors, training: bool = False
     ) -> tuple[Tensor, Tensors]:
         """Runs one time step, and returns the output `[batch, units]` and the new states."""
-        count = len(self.state_size)
-        # `trace` adds a place for the interface vector.
-        is_traced = [x.shape[-1] for x in states[count:]] == [self.to_interface.units]
-        self._check_call(inputs.shape, "batch, features", states[:count] if is_traced else states)
-        controller_state, previous = self._named(self._unflatten(states[1:count]))
+        self._check_call(inputs.shape, "batch, features", states)
+        controller_state, previous = self._named(self._unflatten(states[1:]))
 
         hidden, controller_state = self._control(inputs, previous.reads, controller_state, training)
         interface = self._interface(hidden)
         state = (self._training_access if training else self.access)(interface, previous)
         output = self._emit(self._with_reads(hidden, state.reads), training)
 
-        new = [output, *self._flatten(self._listed(controller_state, state)), interface]
+        new = [output, *self._flatten(self._listed(controller_state, state))]
         # A stack of cells under mixed precision carries state in half precision.
-        return output, [ops.cast(x, ops.dtype(old)) for x, old in zip(new, states, strict=False)]
+        return output, [ops.cast(x, ops.dtype(old)) for x, old in zip(new, states, strict=True)]
 
     def _control(
         self, inputs: Tensor, reads: Tensor, state: Tensors, training: bool
@@ -225,24 +222,23 @@ class MemoryCell(keras.Layer):
         states = [ops.convert_to_tensor(s, self.dtype) for s in initial_state]
         self._check_call(sequences.shape, "batch, steps, features", states)
         mask = ops.ones(ops.shape(sequences)[:2]) if mask is None else mask
-        names: list[str] = []
+        parts: Parts = {}
+
+        def access(vector: Tensor, previous: Any) -> Any:
+            state = self.access(vector, previous)
+            parts.update(self._traced(split_parts(vector, self.interface_layout), state))
+            return state
 
         def step(states: Tensors, inputs: Tensors, training: bool) -> tuple[Tensors, Tensors]:
             x, is_real = inputs
-            blank = ops.zeros((ops.shape(x)[0], self.to_interface.units), self.dtype)
-            *new, interface = self(x, [*states, blank], training=False)[1]
-            if len(new) != len(states):
-                raise InputError(
-                    f"{type(self).__name__}.call must use `super().call` to be traced."
-                )
-            _, state = self._named(self._unflatten(new[1:]))
-            parts = self._traced(split_parts(interface, self.interface_layout), state)
-            names[:] = parts
+            _, new = with_attributes(self, access=access)(x, states, training=False)
+            if not parts:
+                raise InputError(f"To be traced, {type(self).__name__}.call must use `access`.")
             shown = [where_rows(is_real, part, ops.zeros_like(part)) for part in parts.values()]
             return [where_rows(is_real, *pair) for pair in zip(new, states, strict=True)], shown
 
         _, traces = Loop(step, self)(states, [sequences, ops.cast(mask, "bool")])
-        return dict(zip(names, traces, strict=True))
+        return dict(zip(parts, traces, strict=True))
 
     def _with_reads(self, x: Tensor, reads: Tensor) -> Tensor:
         """[x; r]."""
