@@ -1,7 +1,10 @@
-"""Keeps the small tensors of an export, such as those of a memory's step, away from oneDNN.
+"""Rewrites an export for small tensors, such as those of a memory's step or of one request.
 
 On recent processors TensorFlow hands products, transposes and softmax to oneDNN, which takes about
 0.1 ms to start each: longer than a small one needs. They become stock ops that it leaves alone.
+
+A loader would also turn each loop into `Switch` and `Merge` ops, with which every op of the graph
+costs more to schedule. Loops stay functions instead.
 """
 
 from pathlib import Path
@@ -31,6 +34,8 @@ def replace_small_ops(folder: Path) -> None:
                 _as_exp_of_log_softmax(node, function)
         for node in nodes.values():
             _fold_transposes(node, nodes, function)
+            if "_lower_using_switch_merge" in node.attr:
+                node.attr["_lower_using_switch_merge"].b = False
     file.write_bytes(saved.SerializeToString())
     (folder / "fingerprint.pb").unlink(missing_ok=True)  # It is optional, and no longer true.
 

@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from keras_attnmem.backend.running_mean import running_mean
+from keras_attnmem.backend.search_ops import take_rows
 from keras_attnmem.ops import Tensor
 from keras_attnmem.ops.attention import widen
 
@@ -30,7 +31,7 @@ class Route(NamedTuple):
         count = ops.shape(groups)[0]
         order = ops.argsort(ops.cast(groups, "int64") * 2**32 + ops.arange(count, dtype="int64"))
         items = ops.repeat(ops.stack([order, ops.flip(order, 0)]), NUM_HEADS // 2, axis=0)
-        along = ops.take(groups, items)
+        along = take_rows(groups, items)
         goes_on = ops.ravel(along == ops.pad(along[:, :-1], [(0, 0), (1, 0)], constant_values=-1))
         visits = ops.ravel(items * NUM_HEADS + ops.arange(NUM_HEADS, dtype="int32")[:, None])
         total = count * NUM_HEADS
@@ -60,10 +61,10 @@ class GatedPass(keras.Layer):
     def call(
         self, x: Tensor, visits: Tensor, goes_on: Tensor, previous: Tensor, training: bool = False
     ) -> Tensor:
-        odds = ops.exp(ops.minimum(ops.take(ops.ravel(widen(self.gates(x))), visits), 10.0))
+        odds = ops.exp(ops.minimum(take_rows(ops.ravel(widen(self.gates(x))), visits), 10.0))
         values = ops.reshape(widen(self.values(x)), (-1, self.head_size))
-        states = running_mean(odds * goes_on, ops.take(values, visits, axis=0), training)
-        states = ops.take(ops.pad(states, [(0, 1), (0, 0)]), previous, axis=0)
+        states = running_mean(odds * goes_on, take_rows(values, visits), training)
+        states = take_rows(ops.pad(states, [(0, 1), (0, 0)]), previous)
         states = ops.cast(ops.reshape(states, (-1, self.values.units)), self.compute_dtype)
         return self.outputs(self.hidden(ops.concatenate([x, states], axis=-1)))
 

@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
+from keras_attnmem.backend.search_ops import take_rows
 from keras_attnmem.constants import NUM_WORD_FLAGS, NUM_WORD_SHAPES
 from keras_attnmem.layers.registry import register
 from keras_attnmem.models.gated_pass import GatedPass, Route, built_dense
@@ -85,7 +86,7 @@ class MentionReader(keras.Model):
         def attend(hop: int, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             """The question's mean, and each word's score and weight."""
             question = per_row(x * is_question) / per_row(is_question)
-            query = ops.take(self.queries[hop](question), rows, axis=0)
+            query = take_rows(self.queries[hop](question), rows)
             scores = widen(ops.sum(x * query, axis=-1)) / x.shape[-1] ** 0.5
             weights = _row_softmax(ops.where(is_story, scores, _LOWEST), rows, batch)
             return question, scores, ops.cast(weights, self.compute_dtype)[:, None]
@@ -100,11 +101,9 @@ class MentionReader(keras.Model):
             read = per_row(weights * memory)
             attention.append(weights)
             if hop < len(self.updates):
-                x += ops.take(
-                    self.updates[hop](ops.concatenate([question, read], -1)), rows, axis=0
-                )
+                x += take_rows(self.updates[hop](ops.concatenate([question, read], -1)), rows)
 
-        last = ops.take(memory, ops.cumsum(per_row(ops.ones_like(rows))) - 1, axis=0)
+        last = take_rows(memory, ops.cumsum(per_row(ops.ones_like(rows))) - 1)
         summary = self.dropout(ops.concatenate([question, read, last], -1), training=training)
         return {
             "start": start,
@@ -119,8 +118,8 @@ class MentionReader(keras.Model):
             draws = keras.random.uniform(
                 (ops.shape(words)[0], 4), seed=self.seed_generator, dtype="float32"
             )
-            own = ops.take(draws, inputs["mentions"], axis=0)
-            is_renamed = ops.take(draws[:, 0], inputs["rows"]) < RENAMED_ROWS
+            own = take_rows(draws, inputs["mentions"])
+            is_renamed = take_rows(draws[:, 0], inputs["rows"]) < RENAMED_ROWS
             is_renamed = ops.logical_and(is_renamed, own[:, 1] < widen(inputs["renaming"]))
             words = ops.where(is_renamed, 0, words)
             is_reshaped = ops.logical_and(is_renamed, own[:, 2] < RESHAPED_WORDS)
@@ -142,5 +141,5 @@ def _normalized(x: Tensor) -> Tensor:
 def _row_softmax(scores: Tensor, rows: Tensor, batch: Tensor) -> Tensor:
     """A softmax within each row, which gives zeros if all its scores are the lowest."""
     top = ops.maximum(ops.stop_gradient(ops.segment_max(scores, rows, batch)), _LOWEST / 2)
-    shares = ops.exp(scores - ops.take(top, rows))
-    return shares / ops.take(ops.maximum(ops.segment_sum(shares, rows, batch), 0.5), rows)
+    shares = ops.exp(scores - take_rows(top, rows))
+    return shares / take_rows(ops.maximum(ops.segment_sum(shares, rows, batch), 0.5), rows)

@@ -69,9 +69,8 @@ class SpanGraph(NamedTuple):
         passages = spans.as_passages(words)
         found, _, choice = self.read(passages)
         is_lone = (found["words"] == 0) & ~found["is_story"] & ~found["flags"][:, spans.IS_SHARED]
-        notes["a word of the question is in neither the story nor the vocabulary"] = tf.reduce_any(
-            passages.keys.with_values(is_lone), axis=1
-        )
+        has_lone = tf.math.segment_max(tf.cast(is_lone, tf.int32), found["rows"]) > 0
+        notes["a word of the question is in neither the story nor the vocabulary"] = has_lone
         confidence = calibrated(choice.chance, self.calibration)
         outputs = _reply(as_read(choice.answer), confidence, self.threshold, notes)
         if explain:

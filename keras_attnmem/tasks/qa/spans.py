@@ -30,12 +30,18 @@ class Passages(NamedTuple):
 
 def as_passages(words: StoryWords) -> Passages:
     """The passages of these stories and questions."""
-    ends = tf.fill([words.question.nrows(), 1], "")
-    typed = tf.concat([words.story.merge_dims(1, 2), words.question, ends], axis=1)
-    in_story = tf.ragged.range(words.story.row_lengths()).values
-    numbers = tf.repeat(tf.cast(in_story, tf.int32), words.story.values.row_lengths())
-    after = tf.zeros_like(tf.concat([words.question, ends], axis=1), tf.int32) - 1
-    sentences = tf.concat([words.story.with_flat_values(numbers).merge_dims(1, 2), after], axis=1)
+    story, question = words.story, words.question
+    owners, batch = story.values.value_rowids(), question.nrows()
+    story_rows = tf.gather(story.value_rowids(), owners)
+    rows = tf.concat([story_rows, question.value_rowids(), tf.range(batch)], axis=0)
+    order = tf.argsort(tf.cast(rows, tf.int32), stable=True)
+    texts = tf.concat([story.flat_values, question.values, tf.fill([batch], "")], axis=0)
+    typed = tf.RaggedTensor.from_value_rowids(
+        tf.gather(texts, order), tf.gather(rows, order), batch, validate=False
+    )
+    numbers = tf.cast(owners - tf.gather(story.row_splits, story_rows), tf.int32)
+    numbers = tf.pad(numbers, [[0, tf.size(rows) - tf.size(numbers)]], constant_values=-1)
+    sentences = typed.with_values(tf.gather(numbers, order))
     # Most words repeat, and the work on strings is the dear part.
     distinct, index = tf.unique(typed.values)
     spelled = bare(distinct)
@@ -61,10 +67,10 @@ def network_inputs(passages: Passages, vocabulary: Vocabulary) -> Arrays:
 
     # A sentence's or a question's last mark is often left out, so the network never sees it.
     is_end = keys == ""
-    is_last = (sentences != tf.roll(sentences, -1, 0)) | is_end | tf.roll(is_end, -1, 0)
+    is_last = is_end | tf.pad((sentences[:-1] != sentences[1:]) | is_end[1:], [[0, 1]])
     flags = [
         is_story,
-        tf.roll(is_last, 1, 0),
+        tf.concat([is_last[-1:], is_last[:-1]], axis=0),
         is_last,
         is_mentioned(is_story) & is_mentioned(~is_story),
         passages.is_followed_by_mark.values & ~is_last,
@@ -92,7 +98,9 @@ def chances_of(scores: Arrays, passages: Passages, max_span: int) -> Chances:
     """A span's score is that of its first word as a start, plus that of its last as an end."""
     layout = passages.sentences
     rows, places = layout.value_rowids(), tf.range(tf.size(layout.values, tf.int64))
-    story_ends = layout.row_starts() + tf.reduce_sum(tf.cast(layout >= 0, tf.int64), axis=1)
+    story_ends = layout.row_starts() + tf.math.segment_sum(
+        tf.cast(layout.values >= 0, tf.int64), rows
+    )
     lasts = places[:, None] + tf.range(max_span, dtype=tf.int64)
     spans = scores["start"][:, None] + tf.gather(tf.pad(scores["end"], [[0, max_span]]), lasts)
     spans = tf.where(lasts < tf.gather(story_ends, rows)[:, None], spans, _LOWEST)
@@ -125,10 +133,11 @@ def answer_losses(chances: Chances, labels: Labels) -> tf.Tensor:
 
 def _log_total(ragged: tf.RaggedTensor, dense: tf.Tensor) -> tf.Tensor:
     """log Σ exp over each row of both."""
-    top = tf.stop_gradient(tf.maximum(tf.reduce_max(ragged, 1), tf.reduce_max(dense, 1)))
-    shares = ragged.with_values(tf.exp(ragged.values - tf.gather(top, ragged.value_rowids())))
-    rest = tf.reduce_sum(tf.exp(dense - top[:, None]), axis=1)
-    return top + tf.math.log(tf.reduce_sum(shares, axis=1) + rest)
+    rows, batch = ragged.value_rowids(), tf.shape(dense)[0]
+    top = tf.math.unsorted_segment_max(ragged.values, rows, batch)
+    top = tf.stop_gradient(tf.maximum(top, tf.reduce_max(dense, 1)))
+    shares = tf.math.unsorted_segment_sum(tf.exp(ragged.values - tf.gather(top, rows)), rows, batch)
+    return top + tf.math.log(shares + tf.reduce_sum(tf.exp(dense - top[:, None]), axis=1))
 
 
 class Choice(NamedTuple):
@@ -143,7 +152,8 @@ class Choice(NamedTuple):
 def choose(chances: Chances, passages: Passages, answers: Sequence[str]) -> Choice:
     """The text with the highest chance, summed over its mentions and its place in the list."""
     max_span = chances.spans.shape[-1]
-    flat = chances.spans.merge_dims(1, 2).to_tensor(_LOWEST)
+    by_word = chances.spans.to_tensor(_LOWEST)
+    flat = tf.reshape(by_word, [tf.shape(by_word)[0], tf.shape(by_word)[1] * max_span])
     spans = tf.math.top_k(flat, tf.minimum(NUM_CANDIDATES, tf.shape(flat)[1]))
     firsts, counts = spans.indices // max_span, spans.indices % max_span + 1
     steps = tf.range(max_span)
@@ -154,8 +164,10 @@ def choose(chances: Chances, passages: Passages, answers: Sequence[str]) -> Choi
     typed_last = tf.gather(words, counts - 1, batch_dims=2)
     last = bare(typed_last)
     is_closed = tf.strings.regex_full_match(typed_last, r"(?s)[^\s]*\).*")
-    quoted = tf.strings.reduce_join(tf.where(steps < counts[..., None] - 1, words, ""), -1) + last
-    quoted += tf.where(tf.strings.regex_full_match(quoted, r"(?s).*\([^)]*") & is_closed, ")", "")
+    others = tf.where(steps < counts[..., None] - 1, words, "")
+    quoted = tf.strings.reduce_join(tf.concat([others, last[..., None]], axis=2), axis=2)
+    is_open = tf.strings.regex_full_match(quoted, r"(?s).*\([^)]*")
+    quoted = tf.strings.join([quoted, tf.where(is_open & is_closed, ")", "")])
 
     listed = tf.math.top_k(chances.listed, min(NUM_CANDIDATES, len(answers)))
     texts = tf.concat([quoted, tf.gather(answers, listed.indices)], axis=1)
