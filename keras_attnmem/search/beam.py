@@ -36,17 +36,33 @@ def beam_search(
     log-probability of -1e30.
 
     Args:
-        step: `step(ids, state) -> (log_probs, state)`. It is given `beam_width` rows for each
-            example, side by side. With a `BoundStep`, examples leave the batch as they end.
-        state: the first state, with one row for each example.
-        start_id: the first input, one for all or `[batch]`.
-        end_id: the token that ends a hypothesis.
-        max_length: the most tokens before `end_id`, one for all or `[batch]`.
-        beam_width: from 1 to 1,024.
+        step: `step(ids, state) -> (log_probs, state)`, with `ids` of shape `[rows]` and
+            `log_probs` of shape `[rows, vocabulary]`. It is given `beam_width` adjacent rows for
+            each example. With a `BoundStep`, finished examples are dropped from the batch.
+        state: The first state, a nest of tensors whose first axis is the batch.
+        start_id: The first input, an integer or a tensor of shape `[batch]`.
+        end_id: The token that ends a sequence.
+        max_length: The most tokens before `end_id`, an integer or a tensor of shape `[batch]`.
+        beam_width: Number of hypotheses for each example, from 1 to 1,024. Defaults to 5.
         length_penalty: α. The final order is by log-probability / ((5 + n) / 6)^α, where n counts
-            the tokens and `end_id` (Wu et al. 2016).
-        banned_ids: tokens that are never chosen.
-        record: picks the `[rows, n]` tensor in the state that becomes `alignments`.
+            the tokens and `end_id` (Wu et al. 2016). Defaults to 0.
+        banned_ids: Tokens that are never chosen. Defaults to none.
+        record: Optional function that picks the `[rows, n]` tensor in the state that becomes
+            `alignments`.
+
+    Returns:
+        `Hypotheses`, whose `ids` have shape `[batch, beam_width, steps]`.
+
+    Example:
+
+        >>> table = ops.log(ops.array([[0.1, 0.8, 0.1], [0.1, 0.1, 0.8], [0.8, 0.1, 0.1]]))
+        >>> def step(ids, state):
+        ...     return ops.take(table, ids, axis=0), state
+        >>> found = keras_attnmem.search.beam_search(
+        ...     step, ops.zeros((1, 1)), start_id=0, end_id=2, max_length=5, beam_width=2
+        ... )
+        >>> print(ops.convert_to_numpy(found.ids)[:, 0, :2])
+        [[1 2]]
     """
     width = checks.integer("beam_width", beam_width, high=MAX_BEAM_WIDTH)
     alpha = checks.positive("length_penalty", length_penalty, or_zero=True)

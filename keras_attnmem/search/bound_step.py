@@ -26,7 +26,19 @@ class BoundStep:
         *inputs: all that the step knows of its examples besides the state, such as a memory and
             its mask. Each is a tensor whose first axis is the batch, a nest of such, or None.
         from_logits: whether that step gives logits, which beam search normalises faster. Calling
-            a `BoundStep` gives log-probabilities in either case.
+            a `BoundStep` gives log-probabilities in either case. Defaults to
+            `False`.
+
+    Example:
+
+        >>> def bind(scores):  # The rows of one example are adjacent.
+        ...     def step(ids, state):
+        ...         return ops.repeat(scores, len(ids) // len(scores), axis=0), state
+        ...     return step
+        >>> step = keras_attnmem.search.BoundStep(bind, ops.zeros((1, 2)), from_logits=True)
+        >>> log_probs, _ = step(ops.zeros((1,), "int32"), [])
+        >>> print(ops.convert_to_numpy(ops.exp(log_probs)))
+        [[0.5 0.5]]
     """
 
     def __init__(self, bind: Callable[..., Step], *inputs: Any, from_logits: bool = False) -> None:

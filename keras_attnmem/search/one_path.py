@@ -23,7 +23,33 @@ def greedy_search(
     banned_ids: Sequence[int] = (),
     record: Record | None = None,
 ) -> Hypotheses:
-    """Takes the most probable token at each step. The arguments are those of `beam_search`."""
+    """Takes the most probable token at each step.
+
+    Args:
+        step: `step(ids, state) -> (log_probs, state)`, with `ids` of shape `[batch]` and
+            `log_probs` of shape `[batch, vocabulary]`.
+        state: The first state, a nest of tensors whose first axis is the batch.
+        start_id: The first input, an integer or a tensor of shape `[batch]`.
+        end_id: The token that ends a sequence.
+        max_length: The most tokens before `end_id`, an integer or a tensor of shape `[batch]`.
+        banned_ids: Tokens that are never chosen. Defaults to none.
+        record: Optional function that picks the `[batch, n]` tensor in the state that becomes
+            `alignments`.
+
+    Returns:
+        `Hypotheses`, whose `ids` have shape `[batch, steps]`.
+
+    Example:
+
+        >>> table = ops.log(ops.array([[0.1, 0.8, 0.1], [0.1, 0.1, 0.8], [0.8, 0.1, 0.1]]))
+        >>> def step(ids, state):
+        ...     return ops.take(table, ids, axis=0), state
+        >>> found = keras_attnmem.search.greedy_search(
+        ...     step, ops.zeros((1, 1)), start_id=0, end_id=2, max_length=5
+        ... )
+        >>> print(ops.convert_to_numpy(found.ids))
+        [[1 2]]
+    """
 
     def pick(log_probs: Tensor, _: Tensor) -> Tensor:
         return ops.argmax(log_probs, axis=-1)
@@ -47,12 +73,34 @@ def sample(
     """Draws each token at random. The result's `log_probs` are the model's own.
 
     Args:
-        temperature: divides the log-probabilities, so that below 1 the draws are more cautious.
-        top_k: draw among this many of the most probable tokens only.
-        seed: the same seed and batch give the same draws; None gives new ones at each call,
-            or under `jax.jit`, at each compilation.
+        step: `step(ids, state) -> (log_probs, state)`, with `ids` of shape `[batch]` and
+            `log_probs` of shape `[batch, vocabulary]`.
+        state: The first state, a nest of tensors whose first axis is the batch.
+        start_id: The first input, an integer or a tensor of shape `[batch]`.
+        end_id: The token that ends a sequence.
+        max_length: The most tokens before `end_id`, an integer or a tensor of shape `[batch]`.
+        temperature: Divides the log-probabilities, so that below 1 the draws are more cautious.
+            Defaults to 1.
+        top_k: If given, draws among this many of the most probable tokens only.
+        seed: The same seed and batch give the same draws. By default there are new ones at each
+            call, or under `jax.jit`, at each compilation.
+        banned_ids: Tokens that are never chosen. Defaults to none.
+        record: Optional function that picks the `[batch, n]` tensor in the state that becomes
+            `alignments`.
 
-    The other arguments are those of `beam_search`.
+    Returns:
+        `Hypotheses`, whose `ids` have shape `[batch, steps]`.
+
+    Example:
+
+        >>> table = ops.log(ops.array([[0.1, 0.8, 0.1], [0.1, 0.1, 0.8], [0.8, 0.1, 0.1]]))
+        >>> def step(ids, state):
+        ...     return ops.take(table, ids, axis=0), state
+        >>> found = keras_attnmem.search.sample(
+        ...     step, ops.zeros((1, 1)), start_id=0, end_id=2, max_length=5, top_k=1
+        ... )
+        >>> print(ops.convert_to_numpy(found.ids))
+        [[1 2]]
     """
     checks.positive("temperature", temperature)
     if top_k is not None:

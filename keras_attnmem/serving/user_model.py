@@ -54,6 +54,13 @@ def export(
 
     Returns:
         The folder of the new version.
+
+    Example:
+
+    ```python
+    model = keras.Sequential([keras.Input((None, 3)), keras_attnmem.DNC(2)])
+    keras_attnmem.export(model, "models/mine")  # models/mine/1
+    ```
     """
     if not ON_TENSORFLOW:
         raise InputError("Exporting needs Keras's TensorFlow back end: KERAS_BACKEND=tensorflow.")

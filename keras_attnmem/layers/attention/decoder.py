@@ -107,7 +107,7 @@ class AttentionDecoder(MaskedLayer):
     def build(
         self, sequences_shape: checks.Shape, memory_shape: checks.Shape, key_shape: Any = None
     ) -> None:
-        _check(sequences_shape, memory_shape, key=key_shape)
+        _check(sequences_shape, memory_shape, key_shape)
         freeze_parts(self)
         units, context = cells.output_size(self.cell), memory_shape[-1]
         if self.order == "bahdanau":
@@ -167,30 +167,27 @@ class AttentionDecoder(MaskedLayer):
         self, memory: Tensor, memory_mask: Tensor | None, initial_state: Any, key: Tensor | None
     ) -> tuple[DecoderStep, Tensors, Tensors]:
         """As `start`, with the matrices that the step passes to `product`."""
-        memory = ops.cast(memory, self.compute_dtype)
+        dtype = self.compute_dtype
+        memory = ops.cast(memory, dtype)
         batch, slots = ops.shape(memory)[:2]
         bound = self.attention.bind(memory, key, memory_mask)
         step_cell, cell_kernels = cells.bind(self.cell)
-        own = [ops.cast(self.kernel, self.compute_dtype)] if self.order == "luong" else []
+        own = [ops.cast(self.kernel, dtype)] if self.order == "luong" else []
 
         count = len(cells.state_sizes(self.cell))
 
         def attend(query: Tensor, state: Tensors, training: bool) -> tuple[Tensor, Tensor, Tensors]:
             context, weights, state = bound.step(query, state, training)
-            return (
-                ops.cast(context, self.compute_dtype),
-                ops.cast(weights, self.compute_dtype),
-                state,
-            )
+            return ops.cast(context, dtype), ops.cast(weights, dtype), state
 
         def advance(parts: Tensors, state: Tensors, training: bool) -> Tensors:
             inputs = ops.concatenate(parts, axis=-1)
             hidden, state = step_cell(inputs, state, training)
             state = [ops.cast(x, self.cell.compute_dtype) for x in state]
-            return [ops.cast(hidden, self.compute_dtype), *state]
+            return [ops.cast(hidden, dtype), *state]
 
         def step(inputs: Tensor, state: Tensors, training: bool = False) -> tuple[Tensor, Tensors]:
-            inputs, last = ops.cast(inputs, self.compute_dtype), state[1]
+            inputs, last = ops.cast(inputs, dtype), state[1]
             inner, attending = state[2 : 2 + count], state[2 + count :]
             if self.order == "bahdanau":
                 context, weights, attending = attend(last, attending, training)
@@ -207,7 +204,7 @@ class AttentionDecoder(MaskedLayer):
         given = [] if initial_state is None else keras.tree.flatten(initial_state)
         is_whole = len(given) == 2 + count + len(bound.state)
         own_state = self._first_state(batch, given[2 : 2 + count] if is_whole else initial_state)
-        first = [ops.zeros((batch, slots), self.compute_dtype), *own_state, *bound.state]
+        first = [ops.zeros((batch, slots), dtype), *own_state, *bound.state]
         if is_whole:
             first = [ops.cast(x, ops.dtype(like)) for x, like in zip(given, first, strict=True)]
         return step, first, [*bound.kernels, *cell_kernels, *own]
@@ -241,10 +238,8 @@ class AttentionDecoder(MaskedLayer):
         key: Tensor | None = None,
         key_mask: Tensor | None = None,
     ) -> Tensor:
-        _check(*map(checks.shape_of, (sequences, memory, memory_mask, sequences_mask, key)))
-        checks.shapes(
-            memory=(memory.shape, "batch, slots, dv"),
-            key_mask=(checks.shape_of(key_mask), "batch, slots"),
+        _check(
+            *map(checks.shape_of, (sequences, memory, key, memory_mask, sequences_mask, key_mask))
         )
         memory_mask = joint_mask(memory_mask, key_mask)
         step, first, kernels = self._bind(memory, memory_mask, initial_state, key)
@@ -274,7 +269,7 @@ class AttentionDecoder(MaskedLayer):
         key: Tensor | None = None,
         key_mask: Tensor | None = None,
     ) -> Tensor:
-        _check(*map(checks.shape_of, (sequences, memory, memory_mask, sequences_mask, key)))
+        _check(*map(checks.shape_of, (sequences, memory, key, memory_mask, sequences_mask)))
         outputs = keras.KerasTensor((*sequences.shape[:2], self.output_size), self.compute_dtype)
         weights = keras.KerasTensor((*sequences.shape[:2], memory.shape[1]), self.compute_dtype)
         results = [outputs, weights] if return_attention_scores else [outputs]
@@ -284,7 +279,7 @@ class AttentionDecoder(MaskedLayer):
     def _state_spec(self, batch: int | None, slots: int | None) -> Tensors:
         specs = [(slots, self.compute_dtype), (cells.output_size(self.cell), self.compute_dtype)]
         specs += [(size, self.cell.compute_dtype) for size in cells.state_sizes(self.cell)]
-        # A part of the attention's state is of open width if that follows the number of slots.
+        # A part of the attention's state has a dynamic width if that follows the number of slots.
         samples = (self.attention.get_initial_state(1, n) for n in (slots or 1, slots or 2))
         for a, b in zip(*samples, strict=True):
             specs.append((a.shape[1] if a.shape == b.shape else None, ops.dtype(a)))
@@ -309,14 +304,16 @@ class AttentionDecoder(MaskedLayer):
 def _check(
     sequences: Any,
     memory: Any,
+    key: Any,
     memory_mask: Any = None,
     sequences_mask: Any = None,
-    key: Any = None,
+    key_mask: Any = None,
 ) -> None:
     checks.shapes(
         sequences=(sequences, "batch, steps, features"),
         memory=(memory, "batch, slots, dv"),
+        key=(key, "batch, slots, dk"),
         memory_mask=(memory_mask, "batch, slots"),
         sequences_mask=(sequences_mask, "batch, steps"),
-        key=(key, "batch, slots, dk"),
+        key_mask=(key_mask, "batch, slots"),
     )

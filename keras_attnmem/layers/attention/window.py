@@ -91,9 +91,8 @@ class WindowAttention(MaskedLayer):
     ) -> Tensor:
         sequences_mask = mask if sequences_mask is None else sequences_mask
         _check(*map(checks.shape_of, (sequences, sequences_mask, past, past_mask)))
-        given: list[tuple[Tensor, Tensor]] = [(past, past_mask), (sequences, sequences_mask)][
-            past is None :
-        ]
+        now_given = (sequences, sequences_mask)
+        given = [now_given] if past is None else [(past, past_mask), now_given]
         masks = [ops.cast(ops.ones_like(x[:, :, 0]) if m is None else m, "bool") for x, m in given]
         mask, steps = ops.concatenate(masks, axis=1), ops.shape(sequences)[1]
         whole = drop_masked(ops.concatenate([x for x, _ in given], axis=1), mask)

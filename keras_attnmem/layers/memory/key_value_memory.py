@@ -83,11 +83,7 @@ class KeyValueMemory(MaskedLayer):
         return_attention_scores: bool = False,
         value_mask: Tensor | None = None,
     ) -> Tensor:
-        _check(*map(checks.shape_of, (query, key, value, key_mask)))
-        checks.shapes(
-            value=(value.shape, "batch, slots, dv | slots, dv"),
-            value_mask=(checks.shape_of(value_mask), "batch, slots | slots"),
-        )
+        _check(*map(checks.shape_of, (query, key, value, key_mask, value_mask)))
         key_mask = joint_mask(key_mask, value_mask)
         if key_mask is not None:
             key, value = (
@@ -106,21 +102,6 @@ class KeyValueMemory(MaskedLayer):
                 query = ops.matmul(query + added, kernel)
         return (read, ops.stack(hops, axis=1)) if return_attention_scores else read
 
-    def compute_output_spec(
-        self,
-        query: Tensor,
-        key: Tensor,
-        value: Tensor,
-        key_mask: Tensor | None = None,
-        return_attention_scores: bool = False,
-        value_mask: Tensor | None = None,
-    ) -> Tensor:
-        _check(*map(checks.shape_of, (query, key, value, key_mask)))
-        batch, dtype = query.shape[0], self.compute_dtype
-        read = keras.KerasTensor((batch, value.shape[-1]), dtype)
-        weights = keras.KerasTensor((batch, self.num_hops, key.shape[-2]), dtype)
-        return (read, weights) if return_attention_scores else read
-
     def compute_mask(self, query: Tensor, mask: Tensor | None) -> None:
         return None
 
@@ -128,10 +109,11 @@ class KeyValueMemory(MaskedLayer):
         return {**super().get_config(), "num_hops": self.num_hops}
 
 
-def _check(query: Any, key: Any, value: Any, key_mask: Any = None) -> None:
+def _check(query: Any, key: Any, value: Any, key_mask: Any = None, value_mask: Any = None) -> None:
     checks.shapes(
         query=(query, "batch, d"),
         key=(key, "batch, slots, d | slots, d"),
         value=(value, "batch, slots, dv | slots, dv"),
         key_mask=(key_mask, "batch, slots | slots"),
+        value_mask=(value_mask, "batch, slots | slots"),
     )

@@ -127,10 +127,15 @@ class MemN2NHop(MaskedLayer):
         previous_weights: Tensor | None = None,
         output_memory_mask: Tensor | None = None,
     ) -> Tensor:
-        self._check(query, input_memory, output_memory, input_memory_mask, previous_weights)
+        if previous_weights is not None and not self.use_order:
+            raise InputError("`previous_weights` needs a MemN2NHop(use_order=True).")
         checks.shapes(
+            query=(query.shape, "batch, d"),
+            input_memory=(input_memory.shape, "batch, slots, d"),
             output_memory=(output_memory.shape, "batch, slots, d"),
+            input_memory_mask=(checks.shape_of(input_memory_mask), "batch, slots"),
             output_memory_mask=(checks.shape_of(output_memory_mask), "batch, slots"),
+            previous_weights=(checks.shape_of(previous_weights), "batch, slots"),
         )
         mask = joint_mask(input_memory_mask, output_memory_mask)
         m, c = drop_masked(input_memory, mask), drop_masked(output_memory, mask)
@@ -166,32 +171,6 @@ class MemN2NHop(MaskedLayer):
             gate = ops.sigmoid(ops.add(ops.matmul(query, self.gate_kernel), self.gate_bias))
             read, kept = gate * read, (1 - gate) * kept
         return keras.activations.get(self.activation)(kept + read)
-
-    def compute_output_spec(
-        self,
-        query: Tensor,
-        input_memory: Tensor,
-        output_memory: Tensor,
-        input_memory_mask: Tensor | None = None,
-        return_attention_scores: bool = False,
-        previous_weights: Tensor | None = None,
-        output_memory_mask: Tensor | None = None,
-    ) -> Tensor:
-        self._check(query, input_memory, output_memory, input_memory_mask, previous_weights)
-        result = keras.KerasTensor(query.shape, self.compute_dtype)
-        weights = keras.KerasTensor(input_memory.shape[:2], self.compute_dtype)
-        return (result, weights) if return_attention_scores else result
-
-    def _check(self, query: Tensor, keys: Tensor, values: Tensor, mask: Any, previous: Any) -> None:
-        if previous is not None and not self.use_order:
-            raise InputError("`previous_weights` needs a MemN2NHop(use_order=True).")
-        checks.shapes(
-            query=(query.shape, "batch, d"),
-            input_memory=(keys.shape, "batch, slots, d"),
-            output_memory=(values.shape, "batch, slots, d"),
-            input_memory_mask=(checks.shape_of(mask), "batch, slots"),
-            previous_weights=(checks.shape_of(previous), "batch, slots"),
-        )
 
     def compute_mask(self, query: Tensor, mask: Tensor | None) -> None:
         return None

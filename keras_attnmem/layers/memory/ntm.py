@@ -89,8 +89,6 @@ class NTM(MemoryRNN):
         cell: keras.Layer | None = None,
         **kwargs: Any,
     ) -> None:
-        if isinstance(units, keras.Layer):
-            cell, units = units, None
         sizes = {
             "units": units,
             "memory_size": memory_size,
