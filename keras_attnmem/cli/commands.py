@@ -64,7 +64,6 @@ def train(args: Namespace) -> None:
         files = {k: v for k, v in splits.files.items() if k in file_options} | files
     elif task.Settings.reads_data and not (data or "source" in file_options):
         raise InputError("There is nothing to learn from. Add --train FILE or --dataset NAME.")
-    print(f"Training on {_device_names(args.devices, strategy)}.", file=sys.stderr)
     with strategy.scope():
         arguments = FitArguments(
             data,
@@ -217,11 +216,11 @@ def edit(args: Namespace) -> None:
         raise InputError(f"{args.run} is not a responder, and only a responder has pairs.")
     with locked(file.resolve().parent):
         task = load(file)
-        if args.edit == "reword":
+        if args.verb == "reword":
             counts = task.reword(args.old, args.new)
         else:
             options = _given(args, TableOptions)
-            counts = getattr(task, args.edit)(args.table, encoding=args.encoding, **options)
+            counts = getattr(task, args.verb)(args.table, encoding=args.encoding, **options)
         task.save(file)
     print_metrics(counts)
 
@@ -259,14 +258,6 @@ def _strategy(devices: list[str] | None) -> Any:
         return tf.distribute.get_strategy()
     others = [name for name in wanted if not name.startswith("GPU")]
     return tf.distribute.MirroredStrategy([*(f"GPU:{i}" for i in range(len(gpus))), *others])
-
-
-def _device_names(devices: list[str] | None, strategy: Any) -> str:
-    if devices:
-        return " and ".join(devices).upper()
-    if strategy.num_replicas_in_sync > 1:
-        return f"{strategy.num_replicas_in_sync} devices"
-    return "GPU:0" if tf.config.get_visible_devices("GPU") else "the CPU"
 
 
 def _examples(args: Namespace) -> Any:

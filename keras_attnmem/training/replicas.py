@@ -53,6 +53,13 @@ class Replicas:
         self.is_chief = self._own[0] == 0
         self._is_alone = len(self._own) == self.count
 
+    def describe(self) -> str:
+        """Where training runs, such as `GPU:1`."""
+        if self.count > 1:
+            return f"{self.count} devices"
+        gpus = tf.config.get_visible_devices("GPU")
+        return gpus[0].name.split(":", 1)[1] if gpus else "the CPU"
+
     def _for_each(self, function: Callable[[int], Any]) -> Any:
         return self._strategy.experimental_distribute_values_from_function(
             lambda context: function(context.replica_id_in_sync_group)

@@ -4,8 +4,9 @@ import contextlib
 import logging
 import math
 import sys
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,9 @@ import numpy as np
 from keras_attnmem.errors import InputError
 from keras_attnmem.storage.checkpoint import Checkpoint, Weights
 from keras_attnmem.storage.run_folder import RunFolder
+from keras_attnmem.training import callbacks
 from keras_attnmem.training.allocator import keep_freed_memory
 from keras_attnmem.training.arguments import FitArguments
-from keras_attnmem.training.callbacks import (
-    check_monitors,
-    checked_callbacks,
-    monitored_score,
-    weights_chooser,
-)
 from keras_attnmem.training.clock import Clock
 from keras_attnmem.training.module import Logs, Stop, TrainingModule
 from keras_attnmem.training.progress_bar import ProgressBar
@@ -61,13 +57,13 @@ class Trainer:
         self._calibrate = calibrate
         self._history = keras.callbacks.History()
         self._callbacks = keras.callbacks.CallbackList(
-            [*checked_callbacks(arguments, module.schedule), self._history],
+            [*callbacks.checked_callbacks(arguments, module.schedule), self._history],
             model=module.model,
             epochs=module.epochs,
             steps=module.steps_per_epoch,
             verbose=0,
         )
-        self._chooser = weights_chooser(self._callbacks.callbacks)
+        self._chooser = callbacks.weights_chooser(self._callbacks.callbacks)
         self._clock = Clock(arguments)
         self._rate = RateSetter(module.model.optimizer, module.schedule)
         self.state = TrainerState()
@@ -114,6 +110,8 @@ class Trainer:
             self._initialize()
         batches = iter(module.batches(state.restart, state.epoch).skip(state.step))
         is_shown = self._arguments.verbose and self._replicas.is_chief
+        if is_shown:
+            print(f"Training on {self._replicas.describe()}.", file=sys.stderr)
         self._bar = ProgressBar(module, state, self._arguments.restarts, is_shown)
         self._model.stop_training = False
         self._read_budget()
@@ -155,16 +153,15 @@ class Trainer:
         logs = {name: float(value) for name, value in self._model.get_metrics_result().items()}
         logs |= {"learning_rate": self._rate.rate, **self._validate()}
         self._bar.show_metrics(logs)
-        if not (_are_finite(logs) and _are_finite(self._model.get_weights())):
+        if not (_are_finite(logs.values()) and _are_finite(self._model.get_weights())):
             state.divergences.append(epoch + 1)
             return Stop.DIVERGED
         if state.step == self._module.steps_per_epoch:
             state.epoch, state.step = epoch + 1, 0
-        state.log.append(self._row(logs))
-        if self._module.can_be_kept and not self._chooser:
-            self._keep_if_best(state.log[-1], self._module.score(state.log[-1], is_last=False))
-        else:
-            self._keep_if_best(state.log[-1], None)
+        row = self._row(logs)
+        state.log.append(row)
+        competes = self._module.can_be_kept and not self._chooser
+        self._keep_if_best(row, self._module.score(row, is_last=False) if competes else None)
         self._end_epoch(epoch, logs)
         return self._reason_to_end() or self._reason_to_pause()
 
@@ -202,9 +199,9 @@ class Trainer:
         self._notify(self._callbacks.on_epoch_end, epoch, logs)
         # A callback may have added metrics of its own.
         logs = {name: values[-1] for name, values in self._history.history.items()}
-        check_monitors(self._callbacks.callbacks, logs)
+        callbacks.check_monitors(self._callbacks.callbacks, logs)
         if self._chooser and self._module.can_be_kept:
-            self._keep_if_best(self.state.log[-1], [monitored_score(self._chooser, logs)])
+            self._keep_if_best(self.state.log[-1], [callbacks.monitored_score(self._chooser, logs)])
         self._rate.refuse_if_changed()
         if rate:
             self.state.rate_scale *= self._rate.rate / rate
@@ -212,12 +209,11 @@ class Trainer:
 
     def _end_restart(self, stop: Stop) -> None:
         state, restarts = self.state, self._arguments.restarts
-        if stop is not Stop.DIVERGED and _are_finite(logs := self._validate()):
+        if stop is not Stop.DIVERGED and _are_finite((logs := self._validate()).values()):
             score = self._module.score(logs, is_last=True) or []
             # With a chooser, the last weights are kept only if none of its epochs could be.
-            self._keep_if_best(
-                self._row(logs), [sys.float_info.max, *score] if self._chooser else score
-            )
+            rank = [sys.float_info.max, *score] if self._chooser else score
+            self._keep_if_best(self._row(logs), rank)
         is_spent = self._replicas.agree(self._clock.seconds_in_budget() <= 0)
         state.go_to_restart(restarts if stop is Stop.SOLVED or is_spent else state.restart + 1)
         self._save_checkpoint()
@@ -246,15 +242,11 @@ class Trainer:
         self._rate.set(position, self.state.rate_scale, is_new_epoch)
 
     def _read_budget(self) -> None:
-        began, restarts_left = (
-            self.state.restart_began,
-            self._arguments.restarts - self.state.restart,
-        )
-        if self._arguments.budget_minutes and began is not None:
-            share = self._clock.budget_share(began, restarts_left)
+        state, self._budget_share = self.state, 0.0
+        if self._arguments.budget_minutes and state.restart_began is not None:
+            restarts_left = self._arguments.restarts - state.restart
+            share = self._clock.budget_share(state.restart_began, restarts_left)
             self._budget_share = self._replicas.agree(share)
-        else:
-            self._budget_share = 0.0
 
     def _reason_to_end(self) -> Stop | None:
         if stop := self._module.early_stop(self.state.whole_epochs()):
@@ -283,10 +275,8 @@ class Trainer:
         return logs
 
     def _row(self, logs: Logs) -> Logs:
-        state = self.state
-        epoch = (
-            state.epoch + state.step / self._module.steps_per_epoch if state.step else state.epoch
-        )
+        state, steps = self.state, self._module.steps_per_epoch
+        epoch = state.epoch + state.step / steps if state.step else state.epoch
         seconds = round(self._clock.seconds(), 1)
         return {"restart": state.restart + 1, "epoch": epoch, "seconds": seconds, **logs}
 
@@ -340,7 +330,5 @@ class Trainer:
             self._clock.earlier_seconds = self.state.seconds
 
 
-def _are_finite(values: Logs | Weights) -> bool:
-    if isinstance(values, dict):
-        return all(map(math.isfinite, values.values()))
-    return all(np.isfinite(array).all() for array in values)
+def _are_finite(values: Iterable[Any]) -> bool:
+    return all(np.isfinite(value).all() for value in values)

@@ -22,6 +22,7 @@ def test_train_evaluate_predict_export(command, tmp_path):
     options = "--model memn2n --seed 3".split()
     status, out, err = command("train", "qa", "--train", CLEAN, "--out", tmp_path / "run", *options)
     assert status == 0 and "val_accuracy" in out and "epoch/s" in err and "epoch/s" not in out
+    assert "Training on " in err
     assert json.loads((tmp_path / "run" / "settings.json").read_text())["seed"] == 3
     windows = FIXTURES / "inputs" / "stories-windows.txt"
     _, out, _ = command("evaluate", tmp_path / "run", "--data", CLEAN, windows, "--json")

@@ -119,14 +119,6 @@ class Attention(MaskedLayer):
 
     _padded_arguments = ("value",)
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        layer = super().__new__(cls, *args, **kwargs)
-        names = list(inspect.signature(cls.__init__).parameters)[1:]
-        vars(layer)["_given"] = _Given(dict(zip(names, args, strict=False)) | kwargs)
-        if inspect.getfullargspec(layer.call).varkw:
-            vars(layer)["call"] = _with_named_arguments(layer.call)
-        return layer
-
     def __init__(
         self,
         *,
@@ -150,6 +142,15 @@ class Attention(MaskedLayer):
         self._dropout_rate = self.dropout  # A subclass may have a `dropout` of its own.
         self._seeds = keras.random.SeedGenerator() if dropout else None
         self.supports_masking = True
+
+    @functools.wraps(__init__, assigned=())  # So that `help` shows the arguments.
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        layer = super().__new__(cls, *args, **kwargs)
+        names = list(inspect.signature(cls.__init__).parameters)[1:]
+        vars(layer)["_given"] = _Given(dict(zip(names, args, strict=False)) | kwargs)
+        if inspect.getfullargspec(layer.call).varkw:
+            vars(layer)["call"] = _with_named_arguments(layer.call)
+        return layer
 
     def compute_scores(self, query: Tensor, key: Tensor, *state: Tensor) -> Tensor:
         """Scores every query against every key. A subclass must implement this.
