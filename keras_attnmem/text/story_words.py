@@ -40,9 +40,10 @@ def split_story(
     """Splits `[batch]` strings, keeping the end of a long story, and gives notes for a status."""
     story, question, notes = within_limits(story, question)
     parts = split_prose(story)
-    parts = tf.ragged.boolean_mask(parts, tf.strings.regex_full_match(parts, f"(?s).*(?:{WORD}).*"))
+    parts = _kept(parts, tf.strings.regex_full_match(parts.values, f"(?s).*(?:{WORD}).*"))
     notes[cut_note(max_sentences)] = parts.row_lengths() > max_sentences
-    sentences = parts[:, -max_sentences:]
+    ends = tf.gather(parts.row_limits(), parts.value_rowids())
+    sentences = _kept(parts, ends - _places(parts) <= max_sentences)
     words = sentences.with_values(typed_words(sentences.values))
     return StoryWords(tf.strings.strip(sentences), words, typed_words(question)), notes
 
@@ -50,7 +51,19 @@ def split_story(
 def typed_words(text: tf.Tensor) -> tf.RaggedTensor:
     """The words of `[batch]` strings, each with what follows it up to the next."""
     marked = tf.strings.regex_replace(tf.strings.regex_replace(text, "\x01", " "), WORD, "\x01\\0")
-    return tf.strings.split(marked, "\x01")[:, 1:]
+    parts = tf.strings.split(marked, "\x01")
+    return _kept(parts, _places(parts) > tf.gather(parts.row_starts(), parts.value_rowids()))
+
+
+def _places(parts: tf.RaggedTensor) -> tf.Tensor:
+    return tf.range(tf.size(parts.values, tf.int64))
+
+
+def _kept(parts: tf.RaggedTensor, is_kept: tf.Tensor) -> tf.RaggedTensor:
+    """Some of the flat values. Ragged slices and masks would add hundreds of ops to an export."""
+    places = tf.where(is_kept)[:, 0]
+    values, rows = tf.gather(parts.values, places), tf.gather(parts.value_rowids(), places)
+    return tf.RaggedTensor.from_value_rowids(values, rows, parts.nrows(), validate=False)
 
 
 def bare(words: tf.Tensor) -> tf.Tensor:
