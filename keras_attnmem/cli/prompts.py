@@ -48,9 +48,8 @@ def _respond(task: Any, top: int | None = None) -> None:
         reply = task.predict(line, top=top)
         _show(reply["response"], reply, "confidence")
         if top:
-            for chance, text in zip(
-                reply["candidate_confidences"], reply["candidates"], strict=True
-            ):
+            ranked = zip(reply["candidate_confidences"], reply["candidates"], strict=True)
+            for chance, text in ranked:
                 print(f"  {chance:.2f}  {printable(text)}")
 
 

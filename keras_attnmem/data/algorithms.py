@@ -18,15 +18,29 @@ def algorithm_dataset(
     seed: int | Sequence[int] = 0,
     start: int = 0,
 ) -> tf.data.Dataset:
-    """An endless stream of `(inputs, targets, sample_weight)` batches for `model.fit`.
+    """Returns an endless dataset of one of the algorithmic tasks of the NTM and DNC papers.
 
     Args:
         task: `"copy"`, `"repeat-copy"`, `"recall"`, `"priority-sort"`, `"slot-reuse"` or `"graph"`.
-        batch_size: sequences in a batch. They all have one length.
-        lengths: each batch draws its length from these; the paper's by default. A curriculum
-            passes a function, which is asked before each batch.
-        seed: batch i depends only on this, i and the lengths.
-        start: the number of the first batch.
+        batch_size: Number of sequences in a batch. They all have one length. Defaults to `16`.
+        lengths: The lengths from which each batch draws its own, such as the number of vectors to
+            copy. A curriculum passes a function that returns them, which is called before each
+            batch. Defaults to `None`, for the paper's.
+        seed: Random seed, an integer or a sequence of them. Batch i depends only on this, i and
+            the lengths. Defaults to `0`.
+        start: Index of the first batch, for resuming. Defaults to `0`.
+
+    Returns:
+        A `tf.data.Dataset` of `(inputs, targets, sample_weight)` for `model.fit`, of shapes
+            `[batch, steps, input_size]`, `[batch, steps, output_size]` and `[batch, steps]`. The
+            weight is 1 at the steps where an answer is due, and 0 elsewhere.
+
+    Example:
+
+        >>> dataset = keras_attnmem.data.algorithm_dataset("copy", batch_size=2, lengths=[3])
+        >>> inputs, targets, sample_weight = next(iter(dataset))
+        >>> tuple(inputs.shape), tuple(targets.shape), sample_weight[0].numpy().tolist()
+        ((2, 7, 9), (2, 7, 8), [0.0, 0.0, 0.0, 0.0, 1.0, 1.0, 1.0])
     """
     algorithm = ALGORITHMS[checks.choice("task", task, ALGORITHMS)]
     checks.integer("batch_size", batch_size)

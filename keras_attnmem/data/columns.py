@@ -151,14 +151,11 @@ def _find(names: list[str], given: list[str | None], sides: Sides, is_ordered: b
 def _refuse_spills(path: FilePath, rows: list[Row]) -> None:
     """A separator that is not in quotes pushes text past the last heading. A spreadsheet can have
     notes there, but it writes rows of one width."""
-    if not rows:
-        return
     width = len(rows[0].cells)
     if any(len(row.cells) != width for row in rows):
         width = max(i for i, cell in enumerate(rows[0].cells, 1) if is_filled(cell))
     for number, cells in rows:
         if any(map(is_filled, cells[width:])):
             problem = f"has {len(cells)} cells, and only the first {width} have headings."
-            raise line_error(
-                path, number, f"{problem} Put a text that holds the separator in quotes."
-            )
+            advice = "Put a text that holds the separator in quotes."
+            raise line_error(path, number, f"{problem} {advice}")

@@ -31,10 +31,9 @@ def as_lines(data: Any, encoding: str = "utf-8", argument: str = "data") -> list
         if isinstance(row, os.PathLike) or isinstance(data, str) or are_files:
             lines += _read(row, encoding)
             continue
+        sentence = row.get("text", row) if isinstance(row, Mapping) else row
         try:
-            lines += as_text(
-                "sentence", row.get("text", row) if isinstance(row, Mapping) else row
-            ).split("\n")
+            lines += as_text("sentence", sentence).split("\n")
         except ValueError as error:
             raise InputError(f"{argument}[{index}]: {error}") from None
     if not (lines := [line for line in lines if line.strip()]):

@@ -18,10 +18,17 @@ _log = logging.getLogger(__name__)
 
 
 class Turn(NamedTuple):
-    """What the user said, and the response to it."""
+    """A user's message and the response to it, within a dialog: one sample for a `DialogAgent`.
+
+    Args:
+        history: The dialog so far, with a line `user<TAB>bot` for each turn and a line for each
+            API result.
+        message: What the user said.
+        response: The right response.
+        opens_dialog: Whether this is the first turn of its dialog. Defaults to `False`.
+    """
 
     history: str
-    """The dialog before: a line `user<TAB>bot` for each turn, and a line for each API result."""
     message: str
     response: str
     opens_dialog: bool = False
@@ -36,8 +43,31 @@ class Fact(NamedTuple):
 
 
 def read_dialogs(path: FilePath, *, encoding: str = "utf-8") -> list[Turn]:
-    """The turns in a file of numbered lines `user<TAB>bot`. A line without a tab is an API
-    result, and the number 1 starts a dialog."""
+    r"""Reads dialogs from a file in the format of dialog bAbI.
+
+    Lines are numbered, and the number 1 starts a dialog. A turn is a line `user<TAB>bot`, and a
+    line without a tab is an API result.
+
+    Args:
+        path: The file. It may be compressed as `.gz`, `.bz2` or `.xz`, or be a zip of one file.
+        encoding: Text encoding of the file. Defaults to `"utf-8"`.
+
+    Returns:
+        A list with a `Turn` for each response.
+
+    Raises:
+        InputError: If the file is malformed or holds no turn. It names the file and the line.
+
+    Example:
+
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "dialogs.txt")
+        ...     _ = path.write_text("1 hi\twhere to?\n2 Rome\tbooked\n")
+        ...     turns = keras_attnmem.data.read_dialogs(path)
+        >>> turns[1]
+        Turn(history='hi\twhere to?', message='Rome', response='booked', opens_dialog=False)
+    """
     turns: list[Turn] = []
     doubtful: list[int] = []
     for dialog in _dialogs(path, encoding):
@@ -90,9 +120,8 @@ def _turns(path: FilePath, dialog: list[_Line]) -> list[Turn]:
             turns.append(Turn(history, parts[0], parts[1], not turns))
         history += "\n" * bool(history) + "\t".join(parts[:2])
         if len(history) > MAX_DIALOG_CHARACTERS:
-            raise line_error(
-                path, number, f"the dialog is over {MAX_DIALOG_CHARACTERS:,} characters."
-            )
+            problem = f"the dialog is over {MAX_DIALOG_CHARACTERS:,} characters."
+            raise line_error(path, number, problem)
     if not turns:
         raise line_error(path, dialog[0].number, f"starts a dialog that holds no turn. {_EXPECTED}")
     return turns
@@ -130,9 +159,8 @@ def as_candidates(data: Any, encoding: str = "utf-8") -> list[str]:
         log_reading(_log, "Candidates", data, len(candidates), candidates[0])
         return candidates
     try:
-        return list(
-            filter(None, (as_text("candidate", x) for x in rows_of(data, "candidates", False)))
-        )
+        texts = [as_text("candidate", row) for row in rows_of(data, "candidates", has_fields=False)]
+        return [text for text in texts if text]
     except ValueError as error:
         raise InputError(f"`candidates`: {error}") from None
 
@@ -149,9 +177,8 @@ def as_facts(data: Any, encoding: str = "utf-8") -> list[Fact]:
             facts.append(Fact(*fields))
         log_reading(_log, "Facts", data, len(facts), *facts[0])
         return facts
-    return collect(
-        data, "kb", lambda row: Fact(*map(as_text, Fact._fields, fields_of(row, Fact._fields)))
-    )
+    names = Fact._fields
+    return collect(data, "kb", lambda row: Fact(*map(as_text, names, fields_of(row, names))))
 
 
 def _entries(path: FilePath, numbered: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:

@@ -9,8 +9,25 @@ from keras_attnmem.data.dialogs import Turn
 
 
 def generate_dialogs(count: int, cities: Sequence[str], seed: int = 0) -> list[Turn]:
-    """The turns of dialogs in which a traveller names a city, and may then change it. Each ends
-    with the response `Booked to CITY.`"""
+    """Generates dialogs at a ticket office, to try a `DialogAgent` on.
+
+    A traveller names a city, and may then change it. Each dialog ends with the response
+    `Booked to CITY.`
+
+    Args:
+        count: Number of dialogs. Each has three to five turns.
+        cities: The names of the cities to draw from.
+        seed: Random seed. The same seed gives the same dialogs. Defaults to `0`.
+
+    Returns:
+        A list of `Turn`s, one dialog after the other.
+
+    Example:
+
+        >>> turns = keras_attnmem.data.generate_dialogs(1, ["Rome"])
+        >>> turns[1].message, turns[-1].response
+        ('To Rome, please.', 'Booked to Rome.')
+    """
     rng, turns = np.random.default_rng(seed), []
     for _ in range(checks.integer("count", count)):
         named = rng.choice(cities, rng.integers(1, 4))

@@ -24,11 +24,25 @@ _QUESTIONS = (
 
 
 def generate_notes(count: int, seed: int = 0, has_new_words: bool = False) -> list[Example]:
-    """Stories of one to five notes, each with a question. A fifth ask about what the story does not
-    say, and have an empty answer.
+    """Generates delivery notes with questions, to try a `QuestionAnswerer` on quoted answers.
+
+    A story has one to five notes, and the answer is a span of it. A fifth of the questions ask
+    about what the story does not say, and have an empty answer.
 
     Args:
-        has_new_words: whether names, places and numbers are ones that the default never has.
+        count: Number of stories. Each has one question.
+        seed: Random seed. The same seed gives the same stories. Defaults to `0`.
+        has_new_words: Whether to use names, places and numbers that otherwise never occur, for a
+            test of generalisation. Defaults to `False`.
+
+    Returns:
+        A list of `count` `Example`s.
+
+    Example:
+
+        >>> examples = keras_attnmem.data.generate_notes(100)
+        >>> len(examples), all(example.answer in example.story for example in examples)
+        (100, True)
     """
     rng = random.Random(seed)
 
@@ -55,7 +69,6 @@ def generate_notes(count: int, seed: int = 0, has_new_words: bool = False) -> li
         story = " ".join(rng.choice(_NOTES).format(**facts) for facts in told)
         asked = untold if rng.random() < 0.2 else rng.choice(told)
         question, key = rng.choice(_QUESTIONS)
-        examples.append(
-            Example(story, question.format(**asked), "" if asked is untold else asked[key])
-        )
+        answer = "" if asked is untold else asked[key]
+        examples.append(Example(story, question.format(**asked), answer))
     return examples

@@ -26,7 +26,22 @@ _VERBS = {"sees": "voit", "follows": "suit", "pushes": "pousse", "avoids": "évi
 
 
 def generate_pairs(count: int, seed: int = 0) -> list[Pair]:
-    """Sentences such as `The red cat sees the cow.` and `Le chat rouge voit la vache.`"""
+    """Generates short English sentences with their French, to try a `Translator` on.
+
+    The French adjective follows its noun, and agrees with it in gender.
+
+    Args:
+        count: Number of pairs.
+        seed: Random seed. The same seed gives the same pairs. Defaults to `0`.
+
+    Returns:
+        A list of `count` `Pair`s.
+
+    Example:
+
+        >>> keras_attnmem.data.generate_pairs(100)[0].source
+        'The black mouse avoids the red horse.'
+    """
     rng = np.random.default_rng(seed)
 
     def pick(words: dict) -> str:

@@ -13,10 +13,23 @@ TAKES = ("took", "picked up")
 
 
 def generate_stories(count: int, seed: int = 0) -> list[Example]:
-    """`count` stories of up to 8 sentences, each with one question.
+    """Generates stories in the manner of bAbI, to try a `QuestionAnswerer` on.
 
-    "Where is Ada?" rests on one fact. "Where is the key?" rests on two: who took it, and where
-    that person is now.
+    A story has two to eight sentences. "Where is Ada?" rests on one fact. "Where is the key?"
+    rests on two: who took it, and where that person is now.
+
+    Args:
+        count: Number of stories. Each has one question.
+        seed: Random seed. The same seed gives the same stories. Defaults to `0`.
+
+    Returns:
+        A list of `count` `Example`s, whose `support` names the facts.
+
+    Example:
+
+        >>> example = keras_attnmem.data.generate_stories(100)[0]
+        >>> example.question, example.answer
+        ('Where is the violin?', 'kitchen')
     """
     rng = random.Random(seed)
     return [_story(rng) for _ in range(checks.integer("count", count))]

@@ -18,7 +18,12 @@ _log = logging.getLogger(__name__)
 
 
 class Pair(NamedTuple):
-    """A sentence and its translation."""
+    """A sentence and its translation: one sample for a `Translator`.
+
+    Args:
+        source: The text to translate.
+        target: Its translation.
+    """
 
     source: str
     target: str
@@ -40,17 +45,37 @@ def read_pairs(
     source_column: str | None = None,
     target_column: str | None = None,
 ) -> list[Pair]:
-    """The pairs in a file of `source<TAB>target` lines, in a table, or in two files aligned by
-    line.
+    r"""Reads sentence pairs from lines of `source<TAB>target`, a table, or two aligned files.
 
     In lines without headings, further columns are ignored, and quotation marks are text. A table
     is CSV, TSV, `.xlsx` or JSON Lines, with the headings `source` and `target`. Pairs with an empty
-    side are skipped, with a warning that counts them. A file may be plain, `.gz`, `.bz2`, `.xz`,
-    or a zip of one file.
+    side are skipped, with a warning that counts them.
 
     Args:
-        source_column, target_column: other headings; or for a file without headings, the columns'
-            numbers from 1, such as `"2"`.
+        path: The file of pairs, or with `target_path` the file of sources. A text file may be
+            compressed as `.gz`, `.bz2` or `.xz`, or be a zip of one file.
+        target_path: A file with the translation of each line of `path`. Defaults to `None`.
+        encoding: Text encoding of the files. Defaults to `"utf-8"`.
+        source_column: Heading of the sources in a file of pairs. For a file without headings, the
+            column's number from 1, such as `"2"`. Defaults to `None`, which takes the column
+            headed `source`, or else the first.
+        target_column: Heading or number of the translations. Defaults to `None`, which takes the
+            column headed `target`, or else the second.
+
+    Returns:
+        A list of `Pair`s, in the order of the file.
+
+    Raises:
+        InputError: If a file is malformed, its columns are ambiguous, or it holds no pair.
+
+    Example:
+
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "pairs.tsv")
+        ...     _ = path.write_text("Hello.\tBonjour.\nThanks.\tMerci.\n")
+        ...     keras_attnmem.data.read_pairs(path)
+        [Pair(source='Hello.', target='Bonjour.'), Pair(source='Thanks.', target='Merci.')]
     """
     paths = [path] if target_path is None else [path, target_path]
     pairs = as_pairs(paths, encoding, columns=(source_column, target_column))
@@ -87,9 +112,8 @@ def as_pairs(
 def _from_rows(rows: Iterable[Any], argument: str) -> Iterator[PlacedPair]:
     names = Pair._fields
     found = collect(rows, argument, lambda row: list(map(as_text, names, fields_of(row, names))))
-    return (
-        PlacedPair(source, target, f"{argument}[{i}]") for i, (source, target) in enumerate(found)
-    )
+    for index, (source, target) in enumerate(found):
+        yield PlacedPair(source, target, f"{argument}[{index}]")
 
 
 def _aligned(source_path: FilePath, target_path: FilePath, encoding: str) -> Iterator[PlacedPair]:
@@ -112,7 +136,7 @@ def _aligned(source_path: FilePath, target_path: FilePath, encoding: str) -> Ite
         yield PlacedPair(source, target, f"{source_path}, line {number}")
 
 
-def _complete(pairs: Iterable[PlacedPair], name: str, keep_empty: bool = False) -> list[PlacedPair]:
+def _complete(pairs: Iterable[PlacedPair], name: str, keep_empty: bool) -> list[PlacedPair]:
     found = [pair for pair in pairs if pair.source or pair.target]
     complete = [pair for pair in found if pair.source and pair.target]
     if not complete:

@@ -52,23 +52,41 @@ def read_rows(path: FilePath, encoding: str, headings: Collection[str] | None) -
     if format_of(path) in _UNREAD:
         raise InputError(f"Cannot read {path} as a table. Save it as .xlsx, .csv or .jsonl.")
     if format_of(path) in _WORKBOOKS:
-        rows = _sheet_rows(path)
-    elif is_json_lines(path):
-        rows = _json_rows(path, encoding)
-    else:
-        return separated_rows(path, read_lines(path, encoding), headings)
-    return _not_blank(rows)
+        return _not_blank(_sheet_rows(path))
+    if is_json_lines(path):
+        return _not_blank(_json_rows(path, encoding))
+    return separated_rows(path, read_lines(path, encoding), headings)
 
 
 def separated_rows(
     path: FilePath,
-    lines: Iterable[tuple[int, str]],
+    numbered: Iterable[tuple[int, str]],
     headings: Collection[str] | None,
     widths: Collection[int] = (2,),
 ) -> list[Row]:
-    """The rows in the numbered `lines` of CSV or TSV. Without `headings`, the separator is the one
+    """The rows in the `numbered` lines of CSV or TSV. Without `headings`, the separator is the one
     that gives all rows one of the `widths`."""
-    return _not_blank(_separated_rows(path, lines, headings, widths))
+    # The limit is the whole process's, so it is never lowered.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    lines = (
+        "\n" if number == 1 and line[:-1] == "sep=" else line + "\n"  # Excel's hint is not needed.
+        for number, line in numbered
+    )
+    start = list(itertools.islice(lines, _SNIFFED_LINES))
+    separator = _separator(path, [line[:2000] for line in start if line.strip()], headings, widths)
+    reader = csv.reader(itertools.chain(start, lines), delimiter=separator, strict=True)
+    rows, number, width = [], 1, 0
+    try:
+        for cells in reader:
+            width = width or len(cells)
+            if any(_holds_rows(cell, separator, len(cells), width) for cell in cells):
+                raise csv.Error("a quoted text holds what look like the next rows")
+            rows.append(Row(number, cells))
+            number = reader.line_num + 1
+    except csv.Error as error:
+        problem = f"is not CSV ({error}). Check its quotation marks."
+        raise line_error(path, number, problem) from None
+    return _not_blank(rows)
 
 
 def is_filled(cell: Any) -> bool:
@@ -86,35 +104,6 @@ def text_of(cell: Any) -> str:
 
 def _not_blank(rows: Iterable[Row]) -> list[Row]:
     return [row for row in rows if any(map(is_filled, row.cells))]
-
-
-def _separated_rows(
-    path: FilePath,
-    numbered: Iterable[tuple[int, str]],
-    headings: Collection[str] | None,
-    widths: Collection[int],
-) -> Iterator[Row]:
-    # The limit is the whole process's, so it is never lowered.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    lines = (
-        "\n" if number == 1 and line[:-1] == "sep=" else line + "\n"  # Excel's hint is not needed.
-        for number, line in numbered
-    )
-    start = list(itertools.islice(lines, _SNIFFED_LINES))
-    separator = _separator(path, [line[:2000] for line in start if line.strip()], headings, widths)
-    reader = csv.reader(itertools.chain(start, lines), delimiter=separator, strict=True)
-    number, width = 1, 0
-    try:
-        for cells in reader:
-            width = width or len(cells)
-            if any(_holds_rows(cell, separator, len(cells), width) for cell in cells):
-                raise csv.Error("a quoted text holds what look like the next rows")
-            yield Row(number, cells)
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise line_error(
-            path, number, f"is not CSV ({error}). Check its quotation marks."
-        ) from None
 
 
 def _separator(
@@ -170,8 +159,7 @@ def _json_rows(path: FilePath, encoding: str) -> Iterator[Row]:
     keys = list(dict.fromkeys(key for values in objects.values() for key in values))
     yield Row(min(objects, default=1), keys)
     for number, values in objects.items():
-        cells = [values.get(key, ValueError(f"has no {key!r}.")) for key in keys]
-        yield Row(number, cells)
+        yield Row(number, [values.get(key, ValueError(f"has no {key!r}.")) for key in keys])
 
 
 def _sheet_rows(path: FilePath) -> Iterator[Row]:

@@ -24,22 +24,47 @@ _log = logging.getLogger(__name__)
 
 
 class Example(NamedTuple):
-    """A question about a story."""
+    """A question about a story, with its answer: one sample for a `QuestionAnswerer`.
+
+    Args:
+        story: The sentences, on separate lines or ended by punctuation.
+        question: The question.
+        answer: The answer, or an empty string if the story does not say.
+        support: Indices, from 0, of the lines of `story` that the answer rests on. Training never
+            uses them. Defaults to `()`.
+    """
 
     story: str
-    """Its sentences on separate lines, or ended by punctuation."""
     question: str
     answer: str
-    """Empty if the story does not say."""
     support: tuple[int, ...] = ()
-    """The lines of `story`, from 0, that the answer rests on. Training never uses them."""
 
 
 def read_stories(path: FilePath, *, encoding: str = "utf-8") -> list[Example]:
-    """The examples in a bAbI or JSON Lines file, plain or compressed.
+    r"""Reads stories with questions from a file in the bAbI format, or from JSON Lines.
+
+    In the bAbI format, lines are numbered, and the number 1 starts a story. A question is followed
+    by a tab and its answer, and optionally by a tab and the numbers of its supporting facts. In
+    JSON Lines, each object has the keys `story`, `question` and `answer`.
+
+    Args:
+        path: The file. It may be compressed as `.gz`, `.bz2` or `.xz`, or be a zip of one file.
+        encoding: Text encoding of the file. Defaults to `"utf-8"`.
+
+    Returns:
+        A list with an `Example` for each question.
 
     Raises:
-        InputError: with the file's name and line, if it is malformed or holds no question.
+        InputError: If the file is malformed or holds no question. It names the file and the line.
+
+    Example:
+
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "stories.txt")
+        ...     _ = path.write_text("1 Ada went home.\n2 Where is Ada?\thome\t1\n")
+        ...     keras_attnmem.data.read_stories(path)
+        [Example(story='Ada went home.', question='Where is Ada?', answer='home', support=(0,))]
     """
     lines = ((n, line) for n, line in read_lines(path, encoding) if line.strip())
     first = list(itertools.islice(lines, 1))
@@ -90,12 +115,10 @@ def _as_example(row: Any) -> Example:
     values = fields_of(row, names)
     if isinstance(values[0], list | tuple):
         values[0] = "\n".join(as_text("story", sentence) for sentence in values[0])
-    if values[2] != values[2]:  # NaN, as pandas has it for an empty cell.
-        values[2] = None
-    if isinstance(values[2], int | float):
-        values[2] = json.dumps(values[2])
-    if values[2] is None:
+    if values[2] is None or values[2] != values[2]:  # NaN, as pandas has it for an empty cell.
         values[2] = ""
+    elif isinstance(values[2], int | float):
+        values[2] = json.dumps(values[2])
     story, question, answer = map(as_text, names, values)
     if not question:
         raise ValueError("the question is empty.")

@@ -23,10 +23,19 @@ _log = logging.getLogger(__name__)
 
 
 class Exchange(NamedTuple):
-    """A message and the response to it."""
+    """A message and the response to it: one sample for a `Responder`.
+
+    Args:
+        message: What a user writes.
+        response: The right response, or an empty string for an out-of-scope message.
+    """
 
     message: str
     response: str
+
+
+_Placed = list[tuple[str, Exchange]]
+"""Exchanges, each after the place where it was read."""
 
 
 class Layout(NamedTuple):
@@ -50,22 +59,42 @@ def read_table(
     headings: str = "first-row",
     empty_responses: str = "skip",
 ) -> list[Exchange]:
-    """The exchanges in a CSV, TSV, `.xlsx` or JSON Lines file.
+    r"""Reads messages and their responses from a CSV, TSV, `.xlsx` or JSON Lines file.
 
     They are in the columns headed `message` or `question`, and `response` or `answer`, in any case
     and number; or else in the first two, unless others are named.
 
     Args:
-        headings: `"none"` if the first row is an exchange too.
-        empty_responses: `"decline"` keeps a message without a response. Otherwise rows with an
-            empty side are skipped, with a warning.
+        path: The file, whose suffix tells its format. A text file may be compressed as `.gz`,
+            `.bz2` or `.xz`, or be a zip of one file.
+        message_column: Heading of the messages. Defaults to `None`, which finds it as above.
+        response_column: Heading of the responses. Defaults to `None`, which finds it as above.
+        encoding: Text encoding of the file. Defaults to `"utf-8"`.
+        headings: `"first-row"`, or `"none"` if the first row is an exchange too. Defaults to
+            `"first-row"`.
+        empty_responses: `"decline"` keeps a message without a response, as one that is out of
+            scope. `"skip"` drops it with a warning, like a row without a message. Defaults to
+            `"skip"`.
+
+    Returns:
+        A list of `Exchange`s, in the order of the rows.
+
+    Raises:
+        InputError: If the file is malformed, its columns are ambiguous, or it holds no exchange.
+
+    Example:
+
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "faq.csv")
+        ...     _ = path.write_text("question,answer\nWhen do you open?,At nine.\n")
+        ...     keras_attnmem.data.read_table(path)
+        [Exchange(message='When do you open?', response='At nine.')]
     """
-    layout = Layout(
-        columns=(message_column, response_column),
-        has_headings=checks.choice("headings", headings, ("first-row", "none")) != "none",
-        keeps_empty=checks.choice("empty_responses", empty_responses, ("skip", "decline"))
-        != "skip",
-    )
+    has_headings = checks.choice("headings", headings, ("first-row", "none")) == "first-row"
+    keeps_empty = checks.choice("empty_responses", empty_responses, ("skip", "decline")) != "skip"
+    columns = message_column, response_column
+    layout = Layout(columns, has_headings=has_headings, keeps_empty=keeps_empty)
     return as_exchanges(path, layout, encoding)
 
 
@@ -105,9 +134,7 @@ def _read(path: FilePath, layout: Layout, encoding: str) -> list[tuple[Any, Exch
     return placed
 
 
-def _complete(
-    placed: list[tuple[str, Exchange]], name: str, layout: Layout
-) -> list[tuple[str, Exchange]]:
+def _complete(placed: _Placed, name: str, layout: Layout) -> _Placed:
     kept = [
         (at, pair) for at, pair in placed if pair.message and (pair.response or layout.keeps_empty)
     ]
@@ -116,14 +143,12 @@ def _complete(
     if skipped := len(placed) - len(kept):
         lacks_response = not layout.keeps_empty and any(not pair.response for _, pair in placed)
         advice = " If those are out-of-scope messages, add --empty-responses decline."
-        _log.warning(
-            f"Skipped {skipped} of the rows of {name}, for an empty side."
-            + (advice if lacks_response else "")
-        )
+        problem = f"Skipped {skipped} of the rows of {name}, for an empty side."
+        _log.warning(problem + advice if lacks_response else problem)
     return kept
 
 
-def _warn_of_conflicts(placed: list[tuple[str, Exchange]]) -> None:
+def _warn_of_conflicts(placed: _Placed) -> None:
     first: dict[str, tuple[str, str]] = {}
     conflicts = []
     for place, (message, response) in placed:

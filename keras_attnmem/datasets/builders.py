@@ -23,7 +23,22 @@ def _fields(rows: Iterable[Any], names: tuple[str, ...]) -> Examples:
 
 
 class Babi(FileBuilder):
-    """The 20 bAbI tasks, v1.2: `qa1` to `qa20`, and with 10,000 questions `qa1-10k` and so on."""
+    """The 20 bAbI tasks, v1.2: `qa1` to `qa20`, and with 10,000 questions `qa1-10k` and so on.
+
+    A tensorflow-datasets builder with the splits `train` and `test`, and the text features
+    `story`, `question` and `answer`.
+
+    Args:
+        config: The task, such as `"qa2"` or `"qa2-10k"`. Defaults to `"qa1"`.
+        data_dir: Folder of the prepared data. Defaults to `$TFDS_DATA_DIR`, or else
+            `~/tensorflow_datasets`.
+
+    Example:
+
+    ```python
+    splits = keras_attnmem.datasets.load("babi/qa2")
+    ```
+    """
 
     BUILDER_CONFIGS = _configs(f"qa{n}{size}" for size in ("", "-10k") for n in range(1, 21))
     URL = "http://www.thespermwhale.com/jaseweston/babi/tasks_1-20_v1-2.tar.gz"
@@ -48,7 +63,22 @@ class Babi(FileBuilder):
 
 class DialogBabi(FileBuilder):
     """Dialog bAbI, `task1` to `task6`, an example for each response. Tasks 1 to 5 also have the
-    split `test_oov`. The metadata holds the `candidates` and the knowledge base, `kb`."""
+    split `test_oov`. The metadata holds the `candidates` and the knowledge base, `kb`.
+
+    A tensorflow-datasets builder with the splits `train`, `validation` and `test`, and the text
+    features `history`, `message` and `response`.
+
+    Args:
+        config: The task, such as `"task5"`. Defaults to `"task1"`.
+        data_dir: Folder of the prepared data. Defaults to `$TFDS_DATA_DIR`, or else
+            `~/tensorflow_datasets`.
+
+    Example:
+
+    ```python
+    splits = keras_attnmem.datasets.load("dialog_babi/task5")
+    ```
+    """
 
     BUILDER_CONFIGS = _configs(f"task{n}" for n in range(1, 7))
     URL = "http://parl.ai/downloads/dialog_babi/dialog_babi.tar.gz"
@@ -81,7 +111,22 @@ class DialogBabi(FileBuilder):
 
 class Multi30k(FileBuilder):
     """Image captions in English, French and German, raw. `en-fr` translates English to French.
-    The test split is test2016."""
+    The test split is test2016.
+
+    A tensorflow-datasets builder with the splits `train`, `validation` and `test`, and a text
+    feature for each of the two languages. `load` renames those to `source` and `target`.
+
+    Args:
+        config: `"en-fr"`, `"en-de"`, `"fr-en"` or `"de-en"`. Defaults to `"en-fr"`.
+        data_dir: Folder of the prepared data. Defaults to `$TFDS_DATA_DIR`, or else
+            `~/tensorflow_datasets`.
+
+    Example:
+
+    ```python
+    splits = keras_attnmem.datasets.load("multi30k/en-de")
+    ```
+    """
 
     BUILDER_CONFIGS = _configs(["en-fr", "en-de", "fr-en", "de-en"])
     URL = "https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw"
@@ -111,7 +156,21 @@ class Multi30k(FileBuilder):
 
 
 class Ptb(FileBuilder):
-    """Mikolov's split of the Penn Treebank: a tokenised sentence for each example."""
+    """Mikolov's split of the Penn Treebank: a tokenised sentence for each example.
+
+    A tensorflow-datasets builder with the splits `train`, `validation` and `test`, and the feature
+    `text`.
+
+    Args:
+        data_dir: Folder of the prepared data. Defaults to `$TFDS_DATA_DIR`, or else
+            `~/tensorflow_datasets`.
+
+    Example:
+
+    ```python
+    splits = keras_attnmem.datasets.load("ptb")
+    ```
+    """
 
     URL = "http://www.fit.vutbr.cz/~imikolov/rnnlm/simple-examples.tgz"
     HOMEPAGE = "http://www.fit.vutbr.cz/~imikolov/rnnlm/"
@@ -131,7 +190,21 @@ class Ptb(FileBuilder):
 
 
 class Banking77(FileBuilder):
-    """Questions to a bank, each with one of 77 intents as its response."""
+    """Questions to a bank, each with one of 77 intents as its response.
+
+    A tensorflow-datasets builder with the splits `train` and `test`, and the text features
+    `message` and `response`.
+
+    Args:
+        data_dir: Folder of the prepared data. Defaults to `$TFDS_DATA_DIR`, or else
+            `~/tensorflow_datasets`.
+
+    Example:
+
+    ```python
+    splits = keras_attnmem.datasets.load("banking77")
+    ```
+    """
 
     URL = "https://raw.githubusercontent.com/PolyAI-LDN/task-specific-datasets/master/banking_data"
     HOMEPAGE = "https://github.com/PolyAI-LDN/task-specific-datasets"

@@ -15,7 +15,14 @@ from keras_attnmem.errors import InputError
 
 
 class Splits(dict[str, tf.data.Dataset]):
-    """A data set's splits by name. `files` holds what else `fit` takes, such as `candidates`."""
+    """What `load` returns: a dict from each split's name to its `tf.data.Dataset`.
+
+    Asking for a split that does not exist raises an `InputError` that lists those which do.
+
+    Attributes:
+        files: The other data that `fit` takes as keyword arguments, such as the `candidates` and
+            the `kb` of a dialog dataset. Empty for most datasets.
+    """
 
     files: dict[str, Any]
 
@@ -24,14 +31,28 @@ class Splits(dict[str, tf.data.Dataset]):
 
 
 def load(name: str, directory: FilePath | None = None) -> Splits:
-    """Prepares a data set once, under `$TFDS_DATA_DIR`, and returns its splits.
-
-    An example is a dict of features. Those of a translation set become `source` and `target`.
+    """Prepares a dataset once, under `$TFDS_DATA_DIR`, and returns its splits.
 
     Args:
-        name: as tensorflow-datasets spells it, such as `"babi/qa1"`, `"multi30k/en-fr"`, `"ptb"`
-            or `"ted_hrlr_translate/pt_to_en"`.
-        directory: where to look for the files before downloading them.
+        name: The name as tensorflow-datasets spells it, such as `"babi/qa1"`, `"multi30k/en-fr"`,
+            `"ptb"` or `"ted_hrlr_translate/pt_to_en"`.
+        directory: Folder to search for the files before downloading them. Defaults to `None`.
+
+    Returns:
+        `Splits`, with an unbatched `tf.data.Dataset` for each split. An example is a dict of
+            features. Those of a translation dataset are renamed to `source` and `target`.
+
+    Raises:
+        InputError: If the name is unknown, or the dataset cannot be downloaded or prepared.
+
+    Example:
+
+    ```python
+    splits = keras_attnmem.datasets.load("dialog_babi/task1")
+    agent = keras_attnmem.DialogAgent()
+    agent.fit(splits["train"], validation_data=splits["validation"], **splits.files)
+    agent.evaluate(splits["test"])
+    ```
     """
     if directory is not None and not Path(directory).is_dir():
         raise checks.refuse("directory", "a folder that exists", str(directory))

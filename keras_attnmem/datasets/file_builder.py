@@ -50,15 +50,14 @@ class FileBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
 
     def _features(self) -> tuple[Any, tuple[str, str] | None]:
         """The features, and the supervised keys if there are any."""
-        return tfds.features.FeaturesDict(
-            {name: tfds.features.Text() for name in self.FIELDS}
-        ), None
+        texts = {name: tfds.features.Text() for name in self.FIELDS}
+        return tfds.features.FeaturesDict(texts), None
 
     def _info(self) -> Any:
         features, keys = self._features()
         return tfds.core.DatasetInfo(
             builder=self,
-            description=self.__doc__,
+            description=(self.__doc__ or "").partition("\n\n")[0],
             features=features,
             supervised_keys=keys,
             homepage=self.HOMEPAGE,

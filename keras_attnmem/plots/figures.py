@@ -1,5 +1,6 @@
 """The figures."""
 
+import itertools
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -37,7 +38,7 @@ AS_TYPED: dict[str, Any] = {
 _ROW = 0.27
 
 
-def _label(text: str, most: int = 80) -> str:
+def _label(text: object, most: int = 80) -> str:
     line = printable(" ".join(str(text).split()))
     return line if len(line) <= most else f"{line[: most // 2]}…{line[-most // 2 :]}"
 
@@ -46,9 +47,9 @@ def draw(view: View) -> Figure:
     """A view's panels one above the other, with its title and notes."""
     notes = [_label(note, 110) for note in view.notes]
     panels = [panel for panel in view.panels if panel.weights.size]
-    sizes = [_size(panel) for panel in panels] + [
-        (0.085 * max(map(len, notes), default=0), 0.2 * len(notes))
-    ] * bool(notes)
+    sizes = [_size(panel) for panel in panels]
+    if notes:
+        sizes.append((0.085 * max(map(len, notes)), 0.2 * len(notes)))
     widths, heights = zip(*sizes or [(3, 1)], strict=True)
     title = _label(view.title, 100)
     figure = Figure((max(*widths, 0.1 * len(title), 4), sum(heights) + 0.6), layout="constrained")
@@ -67,31 +68,24 @@ def _size(panel: Panel) -> tuple[float, float]:
     if panel.items is None:
         return 8, 1.3
     if panel.is_table:
-        return 1.6 + 0.75 * steps + 0.08 * max(
-            len(_label(x)) for x in panel.items
-        ), 0.6 + _ROW * max(items, 3)
+        longest = max(len(_label(item)) for item in panel.items)
+        return 1.6 + 0.75 * steps + 0.08 * longest, 0.6 + _ROW * max(items, 3)
     return 2.6 + _ROW * items, 1.2 + _ROW * max(steps, 2)
 
 
 def _fill(axes: Axes, panel: Panel) -> None:
-    scale: dict[str, Any] = {
-        **SCALE,
-        "vmax": panel.top,
-        "aspect": "auto",
-        "interpolation": "nearest",
-    }
+    scale: dict[str, Any] = dict(SCALE, vmax=panel.top, aspect="auto", interpolation="nearest")
     if panel.items is None:
         axes.figure.colorbar(axes.imshow(panel.weights.T, **scale), aspect=8, pad=0.01)
         axes.set_title(_label(panel.name), size=9, loc="left", **AS_TYPED)
         return
     steps = panel.steps or range(1, len(panel.weights) + 1)
-    rows, columns = (
-        [_label(str(x)) for x in labels[-MAX_LABELS:]] for labels in (steps, panel.items)
-    )
+    rows = [_label(step) for step in steps[-MAX_LABELS:]]
+    columns = [_label(item) for item in panel.items[-MAX_LABELS:]]
     weights = panel.weights[-MAX_LABELS:, -MAX_LABELS:]
-    name = _label(panel.name) + (
-        "" if weights.shape == panel.weights.shape else f" (the last {MAX_LABELS})"
-    )
+    name = _label(panel.name)
+    if weights.shape != panel.weights.shape:
+        name += f" (the last {MAX_LABELS})"
     if panel.is_table:
         rows, columns, weights = columns, rows, weights.T
         for (y, x), weight in np.ndenumerate(weights):
@@ -104,12 +98,46 @@ def _fill(axes: Axes, panel: Panel) -> None:
 
 
 def alignment(source: Sequence[str], target: Sequence[str], weights: Any) -> Figure:
-    """The matrix `weights` `[target words, source words]`, as `Translator.align` returns it."""
+    """Draws the attention of each target word to each source word, as a heat map.
+
+    `Translator.align` returns these three arguments as a dict. Of a longer text, the last 120
+    words of each side are drawn.
+
+    Args:
+        source: The source words.
+        target: The target words.
+        weights: Array of shape `[target words, source words]`, with numbers from 0 to 1.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+
+        >>> weights = [[0.1, 0.9], [0.8, 0.2]]
+        >>> figure = keras_attnmem.plots.alignment(["red", "cat"], ["chat", "rouge"], weights)
+        >>> [label.get_text() for label in figure.axes[0].get_yticklabels()]
+        ['chat', 'rouge']
+    """
     return draw(View("", [Panel("attention", weights, target, source)]))
 
 
 def learning_curves(log: Any) -> Figure:
-    """Each metric against the epoch, from a run folder or from the `log` that `fit` returns."""
+    """Draws each metric of a training against the epoch, with a line for each restart.
+
+    Args:
+        log: The path of a run folder, or the `log` in the result of a task's `fit`. That is a list
+            with a dict for each epoch, which holds `restart`, `epoch` and the metrics.
+
+    Returns:
+        A matplotlib `Figure`, with one plot for each metric.
+
+    Example:
+
+        >>> log = [{"restart": 1, "epoch": epoch, "loss": 1 / epoch} for epoch in (1, 2, 3)]
+        >>> figure = keras_attnmem.plots.learning_curves(log)
+        >>> [axes.get_title() for axes in figure.axes]
+        ['loss']
+    """
     if isinstance(log, str | os.PathLike):
         try:
             log = list(map(json.loads, Path(log, "metrics.jsonl").read_bytes().splitlines()))
@@ -129,7 +157,24 @@ def learning_curves(log: Any) -> Figure:
 
 
 def image_attention(image: Any, words: Sequence[str], weights: Any) -> Figure:
-    """An image, and for each word the weights `[words, rows, columns]` of a grid laid over it."""
+    """Draws an image, and for each word a copy with that word's attention laid over it.
+
+    Args:
+        image: Array of shape `[height, width, 3]`, or anything else that `imshow` takes.
+        words: The words, such as those of a caption.
+        weights: Array of shape `[words, rows, columns]`, with numbers from 0 to 1. Each word's
+            grid is stretched over the whole image.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+
+        >>> image, weights = np.zeros((32, 32, 3)), np.full((2, 4, 4), 1 / 16)
+        >>> figure = keras_attnmem.plots.image_attention(image, ["a", "bird"], weights)
+        >>> [axes.get_title() for axes in figure.axes[1:3]]
+        ['a', 'bird']
+    """
     checks.shapes(
         words=([len(words)], "words"), weights=(np.shape(weights), "words, rows, columns")
     )
@@ -147,11 +192,26 @@ def image_attention(image: Any, words: Sequence[str], weights: Any) -> Figure:
 
 
 def bleu_by_length(curves: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Figure:
-    """A line for each named `by_length` of `Translator.evaluate`, as in Bahdanau's Figure 2."""
+    """Draws BLEU against the length of the source, as in Figure 2 of Bahdanau et al. 2015.
+
+    Args:
+        curves: A dict from each line's name to the `by_length` of `Translator.evaluate`, which
+            maps a range of lengths, such as `"1-10"`, to a dict with its `bleu`.
+
+    Returns:
+        A matplotlib `Figure`.
+
+    Example:
+
+        >>> by_length = {"1-10": {"bleu": 41.0}, "11-20": {"bleu": 38.5}}
+        >>> figure = keras_attnmem.plots.bleu_by_length({"Bahdanau": by_length})
+        >>> figure.axes[0].lines[0].get_xydata().tolist()
+        [[5.5, 41.0], [15.5, 38.5]]
+    """
     figure = Figure((6, 3.6), layout="constrained")
     axes = figure.subplots()
     lines = []
-    for (_, groups), marker in zip(curves.items(), "os^Dv<>" * len(curves), strict=False):
+    for groups, marker in zip(curves.values(), itertools.cycle("os^Dv<>")):
         middles = [np.mean([int(end) for end in group.split("-")]) for group in groups]
         lines += axes.plot(middles, [scores["bleu"] for scores in groups.values()], marker=marker)
     axes.set(xlabel="words in the source", ylabel="BLEU", ylim=(0, None))

@@ -20,8 +20,24 @@ from keras_attnmem.storage.files import replacing
 
 @dataclasses.dataclass
 class Report:
-    """`views` of examples. A notebook shows it as an interactive page, under its `title` and a
-    `guide` on how to read it."""
+    """Several examples with their attention weights, as an interactive page or as figures.
+
+    A notebook displays it as the page, and `save` writes it to a file.
+
+    Args:
+        views: A `View` for each example.
+        num_left_out: Number of further examples, which the page says it does not show. Defaults
+            to `0`.
+        title: The page's heading. Defaults to `"What the model attended to"`.
+        guide: The text below the heading. Defaults to a line on how to read the shading.
+
+    Example:
+
+        >>> panel = keras_attnmem.plots.Panel("attention", [[0.9, 0.1]], ["chat"], ["cat", "dog"])
+        >>> report = keras_attnmem.plots.Report([keras_attnmem.plots.View("A cat", [panel])])
+        >>> "A cat" in report.html()
+        True
+    """
 
     views: Sequence[View]
     num_left_out: int = 0
@@ -29,18 +45,24 @@ class Report:
     guide: str = "Darker means more attention. Point at a step, or move the slider, to see its own."
 
     def figure(self, index: int = 0) -> Figure:
-        """One example as a picture."""
+        """Draws one example.
+
+        Args:
+            index: Its place in `views`. Defaults to `0`.
+
+        Returns:
+            A matplotlib `Figure`.
+        """
         return draw(self.views[checks.integer("index", index, 0, len(self.views) - 1)])
 
     def html(self) -> str:
-        """A page that needs no other file and no network."""
+        """Returns the page as a string of HTML, which needs no other file and no network."""
         views = sorted(self.views, key=lambda view: view.score or 0)
         data = {"views": list(map(_plain, views)), "leftOut": self.num_left_out}
         data |= {"title": printable(self.title), "guide": printable(self.guide)}
         page = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-        return page.replace(
-            "/*DATA*/", json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-        )
+        script = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+        return page.replace("/*DATA*/", script)
 
     def _repr_html_(self) -> str:
         page = html.escape(self.html())
@@ -50,7 +72,25 @@ class Report:
 
 
 def save(shown: Report | Figure, path: FilePath) -> Path:
-    """Writes a figure or a report's first example as `.png` or `.svg`, or a report as `.html`."""
+    """Writes a figure or a report to a file, whole or not at all.
+
+    Args:
+        shown: A matplotlib `Figure` or a `Report`.
+        path: A name that ends in `.png` or `.svg`, for a figure or a report's first example, or
+            in `.html`, for a whole report. Missing folders are created.
+
+    Returns:
+        `path`, as a `pathlib.Path`.
+
+    Example:
+
+        >>> import tempfile
+        >>> view = keras_attnmem.plots.View("A", [keras_attnmem.plots.Panel("usage", np.eye(2))])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     report = keras_attnmem.plots.Report([view])
+        ...     keras_attnmem.plots.save(report, f"{folder}/page.html").name
+        'page.html'
+    """
     path = Path(path)
     suffixes = [".png", ".svg", *([".html"] if isinstance(shown, Report) else [])]
     if path.suffix.lower() not in suffixes:

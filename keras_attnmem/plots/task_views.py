@@ -43,8 +43,35 @@ def explain(
     source_column: str | None = None,
     target_column: str | None = None,
 ) -> Report:
-    """What a trained task attends to in the first `limit` examples of `data`, which is given as
-    to its `evaluate`, with the options of its columns. The algorithmic tasks make their own."""
+    """Shows what a trained task attends to in each of some examples.
+
+    Args:
+        task: A trained task, such as a `QuestionAnswerer` or a `Translator`.
+        data: The examples, in any form that the task's `evaluate` takes. Defaults to `None`,
+            which only an `AlgorithmLearner` accepts: it generates up to four of its own.
+        limit: Number of examples to show, from the start of `data`. At most 1,000. Defaults to
+            `200`.
+        encoding: Text encoding of the files. Defaults to `"utf-8"`.
+        message_column: For a `Responder`, the heading of the messages. This and the following
+            default to `None`, which reads `data` as the task's `evaluate` does by default.
+        response_column: For a `Responder`, the heading of the responses.
+        headings: For a `Responder`, `"first-row"`, or `"none"` if the table has no headings.
+        empty_responses: For a `Responder`, `"skip"` or `"decline"`, as in `data.read_table`.
+        source_column: For a `Translator`, the heading or the number of the sources' column.
+        target_column: For a `Translator`, the heading or the number of the translations' column.
+
+    Returns:
+        A `Report`, with a `View` for each example.
+
+    Example:
+
+    ```python
+    answerer = keras_attnmem.QuestionAnswerer()
+    answerer.fit(keras_attnmem.data.generate_stories(2000), epochs=10)
+    report = keras_attnmem.plots.explain(answerer, keras_attnmem.data.generate_stories(20, seed=1))
+    keras_attnmem.plots.save(report, "attention.html")
+    ```
+    """
     table = {"message_column": message_column, "response_column": response_column}
     table |= {"headings": headings, "empty_responses": empty_responses}
     table |= {"source_column": source_column, "target_column": target_column}
@@ -94,23 +121,18 @@ def _story(example: Any, found: dict) -> View:
     return View(example.question, _hops(sentences, found["attention"]), notes, is_wrong)
 
 
+def _exchange(example: Any, found: dict, panels: list[Panel]) -> View:
+    notes = _verdict("response", example.response, found)
+    return View(example.message, panels, notes, found["response"] != example.response)
+
+
 def _dialog(turn: Any, found: dict) -> View:
-    panels, notes = (
-        _hops(found["sentences"], found["attention"]),
-        _verdict("response", turn.response, found),
-    )
-    return View(turn.message, panels, notes, found["response"] != turn.response)
+    return _exchange(turn, found, _hops(found["sentences"], found["attention"]))
 
 
 def _response(pair: Any, found: dict) -> View:
     stored = [f"{m} → {r}" for m, r in zip(found["messages"], found["responses"], strict=True)]
-    panel = Panel("attention", [found["attention"]], ["Weight"], stored)
-    return View(
-        pair.message,
-        [panel],
-        _verdict("response", pair.response, found),
-        found["response"] != pair.response,
-    )
+    return _exchange(pair, found, [Panel("attention", [found["attention"]], ["Weight"], stored)])
 
 
 def _translation(pair: Any, found: dict) -> View:
@@ -121,29 +143,25 @@ def _translation(pair: Any, found: dict) -> View:
         f"Reference: {pair.target}",
         *(f"{score:.2f}  {text}" for score, text in ranked),
     ]
-    words = found.get("alignment")
-    panels = (
-        [Panel("attention", words["weights"], words["target"], words["source"])] if words else []
-    )
+    panels = []
+    if words := found.get("alignment"):
+        panels.append(Panel("attention", words["weights"], words["target"], words["source"]))
     return View(pair.source, panels, notes, score=chrf)
 
 
 def _sentence(text: str, found: dict) -> View:
     tokens, bits = found["tokens"], -np.array([found["token_log_probs"]]) / np.log(2)
-    panels = (
-        [Panel("surprise, in bits", np.minimum(bits, 20), ["surprise"], tokens, 20)]
-        if tokens
-        else []
-    )
+    panels = []
+    if tokens:
+        panels.append(Panel("surprise, in bits", np.minimum(bits, 20), ["surprise"], tokens, 20))
     if np.size(found["attention"]):
         # A token is predicted at the word before it. Only a memory network attends to that word.
         spread = np.zeros((len(tokens), len(tokens)))
         for step, weights in enumerate(found["attention"]):
             places = step - int(found["model"] != "memn2n") - np.arange(len(weights))
             spread[step, places[places >= 0]] = np.array(weights)[places >= 0]
-        panels.append(
-            Panel("attention while predicting each word", spread, tokens, ["<s>", *tokens[:-1]])
-        )
+        before = ["<s>", *tokens[:-1]]
+        panels.append(Panel("attention while predicting each word", spread, tokens, before))
     return View(text, panels, [f"Log-probability: {found['log_prob']:.2f}"])
 
 

@@ -11,13 +11,23 @@ from keras_attnmem import checks
 
 @dataclasses.dataclass
 class Panel:
-    """`weights` `[steps, items]`: what each step (a hop, a word, a moment) gave to each item.
+    """One heat map of a `View`: the weight that each step gave to each item.
+
+    A step may be a hop, a word or a moment in time.
 
     Args:
-        name: what the weights are.
-        weights: numbers from 0 to `top`.
-        steps, items: their labels. Without labels, the steps are time, and the items numbered.
-        top: the value at the top of the colour scale.
+        name: What the weights are. It labels the colour scale, or a panel without `items`.
+        weights: Array of shape `[steps, items]`, with numbers from 0 to `top`.
+        steps: A label for each step. Defaults to `None`, which numbers them.
+        items: A label for each item. Defaults to `None`, which numbers them, and draws the steps
+            as time, from left to right.
+        top: The value at the top of the colour scale. Defaults to `1.0`.
+
+    Example:
+
+        >>> panel = keras_attnmem.plots.Panel("attention", [[0.9, 0.1]], ["chat"], ["cat", "dog"])
+        >>> panel.weights.shape
+        (1, 2)
     """
 
     name: str
@@ -28,10 +38,8 @@ class Panel:
 
     def __post_init__(self) -> None:
         self.weights = np.asarray(self.weights, "float64")
-        self.steps, self.items = (
-            None if labels is None else list(map(str, labels))
-            for labels in (self.steps, self.items)
-        )
+        self.steps = None if self.steps is None else list(map(str, self.steps))
+        self.items = None if self.items is None else list(map(str, self.items))
         checks.shapes(
             weights=(self.weights.shape, "steps, items"),
             steps=(None if self.steps is None else [len(self.steps)], "steps"),
@@ -48,8 +56,23 @@ class Panel:
 
 @dataclasses.dataclass
 class View:
-    """One example: a title, its panels, lines of text below them, and whether it went wrong.
-    Where there is no one right answer, it has a `score` instead, by which a page is sorted."""
+    """What a `Report` shows of one example.
+
+    Args:
+        title: The heading, such as the question or the source sentence.
+        panels: The `Panel`s, which are drawn one above the other.
+        notes: Lines of text below the panels. Defaults to `()`.
+        is_wrong: Whether the model's answer was wrong. Defaults to `False`.
+        score: How good the result is, where there is no one right answer. A page shows the lowest
+            scores first. Defaults to `None`.
+
+    Example:
+
+        >>> panel = keras_attnmem.plots.Panel("attention", np.eye(2))
+        >>> view = keras_attnmem.plots.View("Where is Ada?", [panel], notes=["Predicted: attic"])
+        >>> view.is_wrong
+        False
+    """
 
     title: str
     panels: Sequence[Panel]

@@ -39,14 +39,11 @@ def replacing(path: Path) -> Iterator[Path]:
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keeps other commands from changing `folder`. The lock ends with its process."""
-    lock = filelock.FileLock(folder / LOCK_FILE, timeout=0)
     try:
-        lock.acquire()
+        held = filelock.FileLock(folder / LOCK_FILE, timeout=0).acquire()
     except filelock.Timeout:
         raise InputError(f"Another command is changing {folder}. Wait until it ends.") from None
     except OSError as error:
         raise InputError(f"Cannot write in {folder}: {reason(error)}.") from error
-    try:
+    with held:
         yield
-    finally:
-        lock.release()

@@ -51,9 +51,8 @@ class FitArguments:
         """The dataclass `recipe`, or what it was when the run began."""
         names = {field.name for field in dataclasses.fields(recipe)} & self.recipe.keys()
         began = {name: self.recipe[name] for name in names}
-        recipe = dataclasses.replace(
-            recipe, **began | ({"epochs": self.epochs} if self.epochs else {})
-        )
+        epochs = {"epochs": self.epochs} if self.epochs else {}
+        recipe = dataclasses.replace(recipe, **began | epochs)
         self.recipe = dataclasses.asdict(recipe)
         return recipe
 

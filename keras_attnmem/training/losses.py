@@ -49,12 +49,7 @@ def token_losses(
     # The bias joins the product as one more column, which saves two passes.
     features = tf.pad(tf.cast(features, tf.float32), [[0, 0], [0, 1]], constant_values=1)
     vectors = tf.cast(tf.concat([vectors, bias[:, None]], axis=1), tf.float32)
-    return _cross_entropy(features, vectors, ids, smoothing)
 
-
-def _cross_entropy(
-    features: tf.Tensor, vectors: tf.Tensor, ids: tf.Tensor, smoothing: float
-) -> tf.Tensor:
     @tf.custom_gradient
     def losses(features: tf.Tensor, vectors: tf.Tensor) -> tuple[tf.Tensor, Callable]:
         logits = tf.matmul(features, vectors, transpose_b=True)

@@ -4,7 +4,6 @@ import contextlib
 import logging
 import math
 import sys
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -242,11 +241,13 @@ class Trainer:
         self._rate.set(position, self.state.rate_scale, is_new_epoch)
 
     def _read_budget(self) -> None:
-        state, self._budget_share = self.state, 0.0
+        state = self.state
         if self._arguments.budget_minutes and state.restart_began is not None:
             restarts_left = self._arguments.restarts - state.restart
             share = self._clock.budget_share(state.restart_began, restarts_left)
             self._budget_share = self._replicas.agree(share)
+        else:
+            self._budget_share = 0.0
 
     def _reason_to_end(self) -> Stop | None:
         if stop := self._module.early_stop(self.state.whole_epochs()):
