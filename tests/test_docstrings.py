@@ -1,4 +1,4 @@
-"""Every public layer, op, model and search has an example in its docstring, and the examples run."""
+"""Every public layer, op, model and search has an example in its docstring, and they all run."""
 
 import doctest
 import importlib

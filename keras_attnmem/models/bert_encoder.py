@@ -7,6 +7,7 @@ from keras import layers, ops
 
 from keras_attnmem import checks
 from keras_attnmem.layers.registry import register
+from keras_attnmem.models.building import built
 from keras_attnmem.ops import Tensor
 from keras_attnmem.ops.attention import drop_masked
 
@@ -35,10 +36,8 @@ class BertEncoder(keras.Model):
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
-        self.pooling, self.is_normalized = (
-            checks.choice("pooling", pooling, POOLINGS),
-            is_normalized,
-        )
+        self.pooling = checks.choice("pooling", pooling, POOLINGS)
+        self.is_normalized = is_normalized
         self.words = self.add_weight((vocabulary_size, width), "zeros", trainable=False)
         self.positions = self.add_weight((num_positions, width), "zeros", trainable=False)
         self.segment = self.add_weight((width,), "zeros", trainable=False)
@@ -86,11 +85,9 @@ class _Block(keras.Layer):
 
 def _dense(inputs: int, units: int) -> layers.Dense:
     layer = layers.Dense(units, kernel_initializer="zeros", trainable=False, dtype="float32")
-    layer.build((None, inputs))
-    return layer
+    return built(layer, (None, inputs))
 
 
 def _norm(width: int, epsilon: float) -> layers.LayerNormalization:
     layer = layers.LayerNormalization(epsilon=epsilon, trainable=False, dtype="float32")
-    layer.build((None, None, width))
-    return layer
+    return built(layer, (None, None, width))

@@ -8,6 +8,7 @@ from keras import ops
 from keras_attnmem import checks
 from keras_attnmem.layers.memory.memn2n_hop import MemN2NHop
 from keras_attnmem.layers.registry import register
+from keras_attnmem.models.building import built
 from keras_attnmem.ops import Tensor
 
 _ABSENT = -1e9
@@ -65,17 +66,15 @@ class DialogNetwork(keras.Model):
             "num_hops": checks.integer("num_hops", num_hops),
             "dropout": checks.fraction("dropout", dropout),
         }
+        shape, normal = (num_features, units), keras.initializers.RandomNormal
         self.slot_vectors, self.candidate_vectors = (
-            self.add_weight(
-                (num_features, units), keras.initializers.RandomNormal(stddev=0.1), name=n
-            )
-            for n in ("slot_vectors", "candidate_vectors")
+            self.add_weight(shape, normal(stddev=0.1), name=name)
+            for name in ("slot_vectors", "candidate_vectors")
         )
         self.seeds, self.dropout = keras.random.SeedGenerator(), keras.layers.Dropout(dropout)
         self.to_memory = _dense(units, units, "relu")
         self.to_query = _dense(4 * units, units, "tanh")
-        self.hop = MemN2NHop()
-        self.hop.build((None, units))
+        self.hop = built(MemN2NHop(), (None, units))
         self.updates = [
             keras.Sequential(
                 [keras.Input((units,)), _dense(units, 2 * units, "relu"), _dense(2 * units, units)]
@@ -91,14 +90,12 @@ class DialogNetwork(keras.Model):
         words = ops.take(self.slot_vectors * kept, inputs["features"], axis=0)
         bags = ops.segment_sum(words, inputs["feature_slots"], ops.max(slots) + 1)
         flat = bags + self.to_memory(bags)
-        memory = (
-            ops.take(flat, ops.maximum(slots, 0), axis=0) * ops.cast(mask, flat.dtype)[..., None]
-        )
+        memory = ops.take(flat, ops.maximum(slots, 0), axis=0)
+        memory *= ops.cast(mask, flat.dtype)[..., None]
 
         # The query starts from the last three slots, and from what any slot stands out for.
-        recent = ops.reshape(
-            ops.pad(memory[:, :3], [(0, 0), (0, 2), (0, 0)])[:, :3], (-1, 3 * flat.shape[1])
-        )
+        last_three = ops.pad(memory[:, :3], [(0, 0), (0, 2), (0, 0)])[:, :3]
+        recent = ops.reshape(last_three, (-1, 3 * flat.shape[1]))
         query = self.to_query(ops.concatenate([recent, ops.max(ops.relu(memory), axis=1)], axis=-1))
         hops = []
         for update in self.updates:
@@ -121,9 +118,8 @@ class DialogNetwork(keras.Model):
         if not training:
             return 1.0
         size, names = self._arguments["num_features"], self._arguments["num_entity_words"]
-        is_kept = (keras.random.uniform((size,), seed=self.seeds) > 0.3) | (
-            ops.arange(size) > names
-        )
+        draws = keras.random.uniform((size,), seed=self.seeds)
+        is_kept = (draws > 0.3) | (ops.arange(size) > names)
         return ops.cast(is_kept, self.compute_dtype)[:, None]
 
     def _match(self, query: Tensor, flat: Tensor, inputs: dict[str, Tensor]) -> Tensor:
@@ -134,9 +130,8 @@ class DialogNetwork(keras.Model):
         queries = ops.take(asked[:, :units], rows * num_types + types, axis=0)
         scores = ops.sum(queries * ops.take(flat, slots, axis=0), axis=-1) * units**-0.5
         count = ops.shape(inputs["entity_types"])[0]
-        best = ops.reshape(
-            ops.segment_max(scores, entities * batch + rows, count * batch), (count, batch)
-        )
+        by_cell = ops.segment_max(scores, entities * batch + rows, count * batch)
+        best = ops.reshape(by_cell, (count, batch))
         absent = ops.transpose(ops.reshape(asked[:, units], (-1, num_types)))
         return ops.where(best > _ABSENT, best, ops.take(absent, inputs["entity_types"], axis=0))
 
@@ -145,6 +140,4 @@ class DialogNetwork(keras.Model):
 
 
 def _dense(inputs: int, units: int, activation: str | None = None) -> keras.layers.Dense:
-    layer = keras.layers.Dense(units, activation)
-    layer.build((None, inputs))
-    return layer
+    return built(keras.layers.Dense(units, activation), (None, inputs))

@@ -21,6 +21,7 @@ from keras_attnmem.layers import (
 )
 from keras_attnmem.layers.attention.pointer_generator import NEVER
 from keras_attnmem.layers.registry import register
+from keras_attnmem.models.building import built
 from keras_attnmem.models.context_decoder import ContextDecoder
 from keras_attnmem.models.recurrence import CELLS
 from keras_attnmem.models.source_encoder import SourceEncoder, scaled_embedding
@@ -132,9 +133,8 @@ class EncoderDecoder(keras.Model):
         if use_copying and not plan.order:
             raise InputError(f"The model {design!r} has no attention to copy with. Omit copying.")
         if use_copying and source_size != target_size:
-            raise checks.refuse(
-                "target_size", f"{source_size}, to copy from the source", target_size
-            )
+            expected = f"{source_size}, to copy from the source"
+            raise checks.refuse("target_size", expected, target_size)
         if plan.attention:
             attention = checks.choice("attention", attention or plan.attention, ATTENTIONS)
         self._arguments = {
@@ -155,8 +155,7 @@ class EncoderDecoder(keras.Model):
         if use_copying:
             self.embedding = self.encoder.embedding
         else:
-            self.embedding = scaled_embedding(target_size, embedding_size)
-            self.embedding.build((None, None))
+            self.embedding = built(scaled_embedding(target_size, embedding_size), (None, None))
         self.dropout = keras.layers.Dropout(dropout)
         self._build_decoder(CELLS[cell](units), attention)
         self._build_output(target_size, units, embedding_size)
@@ -181,21 +180,18 @@ class EncoderDecoder(keras.Model):
             (None, None, self.embedding.output_dim), (None, None, self.encoder.width)
         )
         count = len(keras.tree.flatten(cell.state_size)) if plan.has_bridge else 0
-        self.bridges = [keras.layers.Dense(units, "tanh") for _ in range(count)]
-        for bridge in self.bridges:
-            bridge.build((None, self.encoder.stack[-1].directions()[-1].units))
+        shape = (None, self.encoder.stack[-1].directions()[-1].units)
+        self.bridges = [built(keras.layers.Dense(units, "tanh"), shape) for _ in range(count)]
 
     def _build_output(self, size: int, units: int, embedding_size: int) -> None:
         width, readout = self.decoder.output_size, self.design.readout
         if readout == "maxout":
-            self.deep_output = keras.layers.Dense(units // 2 * 2)
-            self.deep_output.build((None, width + embedding_size))
+            shape = (None, width + embedding_size)
+            self.deep_output = built(keras.layers.Dense(units // 2 * 2), shape)
             width = units // 2
         if readout == "tied":
-            self.deep_output = keras.layers.Dense(embedding_size)
-            self.deep_output.build((None, width))
-            self.norm = keras.layers.LayerNormalization()
-            self.norm.build((None, None, embedding_size))
+            self.deep_output = built(keras.layers.Dense(embedding_size), (None, width))
+            self.norm = built(keras.layers.LayerNormalization(), (None, None, embedding_size))
         else:
             initializer = keras.initializers.RandomNormal(stddev=width**-0.5)
             self.output_vectors = self.add_weight((size, width), initializer, name="output_vectors")

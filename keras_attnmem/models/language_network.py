@@ -10,6 +10,7 @@ from keras_attnmem.constants import LANGUAGE_DESIGNS, MAX_WINDOW, WINDOW_PARTS
 from keras_attnmem.layers.attention.window import WindowAttention
 from keras_attnmem.layers.memory.memn2n_hop import MemN2NHop
 from keras_attnmem.layers.registry import register
+from keras_attnmem.models.building import built
 from keras_attnmem.models.recurrence import CELLS, Recurrence
 from keras_attnmem.ops import Tensor, Tensors
 from keras_attnmem.ops.windows import windows
@@ -117,15 +118,14 @@ class LanguageNetwork(keras.Model):
         part = checks.integer("units", units, low=parts) // parts
         widths = [embedding_size, *[units] * (num_layers - 1), part * parts]
         for inputs, outputs in zip(widths, widths[1:], strict=False):
-            self.stack.append(Recurrence("gru" if self.design == "gru" else "lstm", outputs))
-            self.stack[-1].build((None, None, inputs))
+            layer = Recurrence("gru" if self.design == "gru" else "lstm", outputs)
+            self.stack.append(built(layer, (None, None, inputs)))
         self._past_width = 0 if self.design in CELLS else widths[-1]
+        shape = (None, None, widths[-1])
         if self.design in WINDOW_PARTS:
-            self.attention = WindowAttention(self.window, self.design)
-            self.attention.build((None, None, widths[-1]))
+            self.attention = built(WindowAttention(self.window, self.design), shape)
         if self.design == "ngram-rnn":
-            self.joiner = keras.layers.Dense(part, "tanh", use_bias=False)
-            self.joiner.build((None, None, widths[-1]))
+            self.joiner = built(keras.layers.Dense(part, "tanh", use_bias=False), shape)
         if part != embedding_size:
             self.projection = self.add_weight((part, embedding_size), name="projection")
 
@@ -133,8 +133,7 @@ class LanguageNetwork(keras.Model):
         self._past_width = 2 * width
         self.key_vectors = self._matrix("key_vectors", size, width)
         self.time_vectors = self._matrix("time_vectors", self.window, 2 * width)
-        self.hop = MemN2NHop(use_query_kernel=True)
-        self.hop.build((None, width))
+        self.hop = built(MemN2NHop(use_query_kernel=True), (None, width))
 
     def output_weights(self) -> tuple[Tensor, Tensor]:
         """Gives the output layer, which turns `features` into logits.
@@ -197,9 +196,8 @@ class LanguageNetwork(keras.Model):
                 )
             elif self.design == "ngram-rnn":
                 parts = enumerate(ops.split(whole, self.window, axis=-1))
-                x = self.joiner(
-                    ops.concatenate([ops.roll(p, i, 1)[:, self.window :] for i, p in parts], -1)
-                )
+                delayed = [ops.roll(part, i, 1)[:, self.window :] for i, part in parts]
+                x = self.joiner(ops.concatenate(delayed, -1))
             else:
                 x, weights = self._hops(whole, real, ops.shape(ids)[1])
             past, is_real = whole[:, -self.window :], real[:, -self.window :]
@@ -214,19 +212,16 @@ class LanguageNetwork(keras.Model):
             found = windows(ops.concatenate([x, x[:, -1:]], axis=1), self.window, steps)
             return ops.reshape(found, (-1, self.window, *x.shape[2:]))
 
-        keys, values = ops.split(
-            recent(words) + ops.cast(self.time_vectors, words.dtype), 2, axis=-1
-        )
+        slots = recent(words) + ops.cast(self.time_vectors, words.dtype)
+        keys, values = ops.split(slots, 2, axis=-1)
         query, mask, hops = ops.ones_like(keys[:, 0]) * 0.1, recent(is_real) > 0, []
         half = query.shape[1] // 2
         for _ in range(self._arguments["num_layers"]):
             query, weights = self.hop(query, keys, values, mask, return_attention_scores=True)
             query = ops.concatenate([query[:, :half], ops.relu(query[:, half:])], axis=-1)
             hops.append(weights)
-        mean = ops.mean(ops.stack(hops), axis=0)
-        return ops.reshape(query, (-1, steps, query.shape[1])), ops.reshape(
-            mean, (-1, steps, self.window)
-        )
+        mean = ops.reshape(ops.mean(ops.stack(hops), axis=0), (-1, steps, self.window))
+        return ops.reshape(query, (-1, steps, query.shape[1])), mean
 
     def call(self, ids: Tensor, training: bool = False) -> Tensor:
         vectors, bias = self.output_weights()

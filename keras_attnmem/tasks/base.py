@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from keras_attnmem import checks
@@ -248,11 +249,7 @@ class Task:
     def _finish_without_steps(
         self, folder: RunFolder | None, arguments: FitArguments, logs: dict[str, float]
     ) -> dict[str, Any]:
-        """Saves the whole task as one file, which `keras_attnmem.load` loads, and returns its path.
-
-        Args:
-            path: the file to write. Its name must end in `.keras`.
-        """
+        """Ends a `fit` that needed no trainer, with `logs` as its one epoch."""
         row = {"seconds": round(time.monotonic() - arguments.started, 1), **logs}
         self._training["metrics"] = row
         if folder:
@@ -295,20 +292,22 @@ class Task:
         given, names = self.Settings.EvaluationOptions.of(options), self.input_names
         examples = self._examples(data, encoding, given)
         replies = self._replies(list(zip(*examples, strict=True))[: len(names)], given)
+        predicted = [reply[self.output_name] for reply in replies]
+        is_right = self._are_same(predicted, [example[len(names)] for example in examples])
         return [
             dict(zip(names, example, strict=False))
             | {"predicted": reply[self.output_name], "expected": example[len(names)]}
             | {"confidence": reply["confidence"], "status": reply["status"]}
-            for example, reply in zip(examples, replies, strict=True)
-            if not self._is_same(reply[self.output_name], example[len(names)])
+            for example, reply, right in zip(examples, replies, is_right, strict=True)
+            if not right
         ]
 
     def _replies(self, columns: list[Any], options: Any) -> list[Arrays]:
         """Those of `predict` that `evaluate` judges."""
         return self.predict(*columns)
 
-    def _is_same(self, predicted: str, expected: str) -> bool:
-        return predicted == expected
+    def _are_same(self, predicted: Sequence[str], expected: Sequence[str]) -> np.ndarray:
+        return np.array(predicted, object) == np.array(expected, object)
 
     def info(self) -> dict[str, Any]:
         """Returns a dict with the `task`, `settings`, `data`, `sizes`, `metrics` and `signatures`,
@@ -349,7 +348,11 @@ class Task:
         raise NotImplementedError
 
     def save(self, path: FilePath) -> Path:
-        """Writes the whole task as one `.keras` file, which `keras_attnmem.load` opens."""
+        """Saves the whole task as one file, which `keras_attnmem.load` loads, and returns its path.
+
+        Args:
+            path: the file to write. Its name must end in `.keras`.
+        """
         if Path(path).suffix != ".keras":
             raise checks.refuse("path", "a file name that ends in .keras", str(path))
         description = Description(self.name, self.settings.given(), self._metadata, self._training)
@@ -424,6 +427,17 @@ def load(path: FilePath) -> Any:
 
     Args:
         path: a task's `.keras` file, or a run folder.
+
+    Returns:
+        The trained task, of the class that saved it, such as a `Translator`.
+
+    Example:
+
+    ```python
+    task = keras_attnmem.load("translator.keras")
+    print(task.predict("A dog runs on the grass.")["translation"])
+    task.export("models/translate")
+    ```
     """
     file = task_file_of(path)
     with open_task(file) as stored:

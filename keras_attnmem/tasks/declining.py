@@ -1,16 +1,17 @@
 """Tasks that decline to answer when they are unsure."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.data.given import as_columns
-from keras_attnmem.serving.signature import Arrays, Signature, text_specs
+from keras_attnmem.serving.signature import Arrays, Signature
 from keras_attnmem.tasks import verdicts
 from keras_attnmem.tasks.base import Metadata, Task
+from keras_attnmem.tasks.signatures import text_signature
 from keras_attnmem.text.status import status_of
 from keras_attnmem.training.calibration import platt_scaling
 
@@ -93,10 +94,12 @@ class Outcomes(NamedTuple):
 
 
 class DecliningTask(Task):
-    """Base class of the tasks that have a `threshold`. A subclass writes `_answer`."""
+    """Base class of the tasks that have a `threshold`. A subclass writes `_answerer`."""
 
     output_name: ClassVar[str]
     settings: Any
+    _sample: ClassVar[Arrays]
+    """The inputs on which an export is checked."""
 
     @property
     def threshold(self) -> float:
@@ -118,14 +121,20 @@ class DecliningTask(Task):
         """From here on, a calibrated answer is more likely right than wrong."""
         return 0.5
 
-    def _answer(self, inputs: Arrays, threshold: float) -> Arrays:
-        """`serving_default`, at this threshold."""
+    def _answerer(self, threshold: float) -> Callable[..., Arrays]:
+        """The function of `serving_default` at this threshold. It takes the inputs by name."""
         raise NotImplementedError
 
+    def _signatures(self) -> dict[str, Signature]:
+        answer = self._answerer(self.threshold)
+        return {
+            "serving_default": text_signature(answer, self._sample),
+            "explain": text_signature(answer, self._sample, explain=True),
+        }
+
     def _without_threshold(self, examples: Sequence[Any]) -> list[Arrays]:
-        names = self.input_names
-        columns = dict(zip(names, zip(*examples, strict=True), strict=False))
-        signature = Signature(lambda x: self._answer(x, 0.0), text_specs(*names), {})
+        columns = dict(zip(self.input_names, zip(*examples, strict=True), strict=False))
+        signature = text_signature(self._answerer(0.0), self._sample)
         return self._call("without threshold", as_columns(**columns), signature)
 
     def _outcomes(self, examples: Sequence[Any], rows: list[Arrays] | None = None) -> Outcomes:
@@ -139,9 +148,6 @@ class DecliningTask(Task):
             np.array(list(map(bool, expected))),
             np.array([" cut " in row["status"] or "UTF-8" in row["status"] for row in rows]),
         )
-
-    def _are_same(self, given: Sequence[str], expected: Sequence[str]) -> np.ndarray:
-        return np.array(given, object) == np.array(expected, object)
 
     def _threshold_metrics(self, outcomes: Outcomes) -> Arrays:
         """What `evaluate` says of declining, for any task."""

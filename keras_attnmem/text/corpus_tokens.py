@@ -39,20 +39,16 @@ class CorpusTokens:
 
     def with_end(self, tokens: tf.RaggedTensor) -> tf.RaggedTensor:
         """The ids of each line's tokens, and then the end."""
-        return tf.concat(
-            [self._vocabulary(tokens), tf.fill([tokens.nrows(), 1], SENTENCE_END)], axis=1
-        )
+        ends = tf.fill([tokens.nrows(), 1], SENTENCE_END)
+        return tf.concat([self._vocabulary(tokens), ends], axis=1)
 
     def __call__(self, text: tf.Tensor) -> tf.RaggedTensor:
         """`[batch, (ids)]`. Each line that has a token is followed by the end, as is empty text."""
         lines = split_lines(text)
         tokens = split_tokens(lines.values, self._tokens)
-        is_first = (
-            lines.value_rowids() != tf.pad(lines.value_rowids(), [[1, 0]], constant_values=-1)[:-1]
-        )
+        rows = lines.value_rowids()
+        is_first = rows != tf.pad(rows, [[1, 0]], constant_values=-1)[:-1]
         totals = tf.reduce_sum(lines.with_values(tokens.row_lengths()), axis=1)
-        counts = (tokens.row_lengths() > 0) | (
-            is_first & tf.gather(totals == 0, lines.value_rowids())
-        )
+        counts = (tokens.row_lengths() > 0) | (is_first & tf.gather(totals == 0, rows))
         ids = lines.with_values(self.with_end(tokens))
         return tf.ragged.boolean_mask(ids, lines.with_values(counts)).merge_dims(1, 2)

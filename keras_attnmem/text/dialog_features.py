@@ -53,10 +53,8 @@ class DialogFeatures:
     ) -> None:
         self.words, self.num_seen_entities = Vocabulary(words), num_entities
         # A table may not be empty, and no word is a space.
-        self.entities, self._relations = (
-            Vocabulary([*entities, " "]),
-            tf.constant([*relations, " "]),
-        )
+        self.entities = Vocabulary([*entities, " "])
+        self._relations = tf.constant([*relations, " "])
         self.types = [0, *types, 0]
         self.num_types = max(self.types) + 1
         self._first_age = len(self.words) + self.num_types
@@ -77,9 +75,8 @@ class DialogFeatures:
         texts, speakers = everything[:, -max_slots:], speakers[:, -max_slots:]
         distinct, places = tf.unique(texts.values)
         words = words_or_signs(distinct)
-        is_wordy = tf.reduce_any(
-            texts.with_values(tf.gather(words.row_lengths(), places) > MAX_SENTENCE_WORDS), 1
-        )
+        lengths = tf.gather(words.row_lengths(), places)
+        is_wordy = tf.reduce_any(texts.with_values(lengths > MAX_SENTENCE_WORDS), 1)
         ids, entities = (
             tf.gather(_known(numbered(words[:, :MAX_SENTENCE_WORDS])), places)
             for numbered in (self.words, self.entities)
@@ -91,14 +88,12 @@ class DialogFeatures:
         keys, mention = tf.unique(rows * len(self.entities) + tf.cast(entities.values, tf.int64))
         recency = 3 * tf.minimum(ages, MENTION_AGES - 1) + speakers.values
         slot = tf.math.unsorted_segment_max(entities.value_rowids(), mention, tf.size(keys))
-        latest = entities.with_values(tf.gather(recency, tf.gather(slot, mention)))
+        latest = tf.gather(recency, tf.gather(slot, mention))
         features = [
             ids,
             types + len(self.words),
             (self._first_age + 3 * tf.minimum(ages, AGES - 1) + speakers.values)[:, None],
-            types.with_values(
-                self._first_mention + types.values * 3 * MENTION_AGES + latest.values
-            ),
+            types.with_values(self._first_mention + types.values * 3 * MENTION_AGES + latest),
         ]
         notes = {
             "invalid UTF-8 replaced": history_broken | message_broken,
@@ -109,9 +104,7 @@ class DialogFeatures:
         bags = texts.with_values(tf.concat(features, axis=1))
         last = texts.row_limits() - 1
         num_known = tf.gather(ids.row_lengths() + entities.row_lengths(), last)
-        is_unknown = (num_known == 0) & (
-            tf.gather(words.row_lengths(), tf.gather(places, last)) > 0
-        )
+        is_unknown = (num_known == 0) & (tf.gather(lengths, last) > 0)
         return Slots(texts, bags, texts.with_values(entities), is_unknown, notes)
 
     def _parts(
@@ -119,33 +112,28 @@ class DialogFeatures:
     ) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
         """Each utterance and API result, and who it is from."""
         lines = tf.strings.split(history, "\n")
-        lines = tf.ragged.boolean_mask(
-            lines, lines.with_values(tf.strings.strip(lines.values) != "")
-        )
+        has_text = tf.strings.strip(lines.values) != ""
+        lines = tf.ragged.boolean_mask(lines, lines.with_values(has_text))
         halves = tf.strings.split(lines.values, "\t", maxsplit=1)
         is_turn = halves.row_lengths() == 2
         # In a history without any tab, the lines that are not results take turns, the bot's last.
-        uses_tabs = tf.gather(
-            tf.strings.regex_full_match(history, "(?s).*\t.*"), lines.value_rowids()
-        )
+        has_tab = tf.strings.regex_full_match(history, "(?s).*\t.*")
+        uses_tabs = tf.gather(has_tab, lines.value_rowids())
         distinct, places = tf.unique(lines.values)
         words = split_words(distinct)
         first, second = tf.split(words.to_tensor(shape=[None, 2]), 2, axis=1)
-        is_fact = (self.entities(first[:, 0]) > 0) & tf.reduce_any(
-            second == self._relations, axis=1
-        )
+        has_relation = tf.reduce_any(second == self._relations, axis=1)
+        is_fact = (self.entities(first[:, 0]) > 0) & has_relation
         is_spoken = ~uses_tabs & ~tf.gather(is_fact, places)
         alone = tf.where(is_spoken, BOT - _later(lines.with_values(is_spoken)) % 2, RESULT)
         line = halves.value_rowids()
-        side = tf.cast(
-            tf.range(tf.size(line, tf.int64)) - tf.gather(halves.row_starts(), line), tf.int32
-        )
+        place = tf.range(tf.size(line, tf.int64)) - tf.gather(halves.row_starts(), line)
+        side = tf.cast(place, tf.int32)
         speakers = tf.where(tf.gather(is_turn, line), side, tf.gather(alone, line))
         parts = lines.with_values(halves).merge_dims(1, 2)
+        texts = parts.with_values(tf.strings.strip(parts.values))
         return (
-            tf.concat(
-                [parts.with_values(tf.strings.strip(parts.values)), message[:, None]], axis=1
-            ),
+            tf.concat([texts, message[:, None]], axis=1),
             tf.concat([parts.with_values(speakers), tf.fill([parts.nrows(), 1], USER)], axis=1),
         )
 

@@ -72,13 +72,10 @@ def _with_blocks_marked(text: tf.Tensor, keeps_short_lines: bool) -> tf.Tensor:
     text = mark(r"\p{Ll}{4}[ \t]*\n", r"[ \t]*\p{Lu}\S* \S+ \S")
     if keeps_short_lines:
         text = mark(r"^.{0,50}\n")
-        text = tf.where(
-            is_prose & ~tf.strings.regex_full_match(text, r"(?s).*: *\n.*"),
-            tf.strings.regex_replace(
-                text, rf"([\pL\pN,] *\n){_MARK}([ \t]*\p{{Ll}}[^.)])", r"\1\2"
-            ),
-            text,
-        )
+        has_list = tf.strings.regex_full_match(text, r"(?s).*: *\n.*")
+        wrapped = rf"([\pL\pN,] *\n){_MARK}([ \t]*\p{{Ll}}[^.)])"
+        joined = tf.strings.regex_replace(text, wrapped, r"\1\2")
+        text = tf.where(is_prose & ~has_list, joined, text)
     return text
 
 

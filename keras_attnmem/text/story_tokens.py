@@ -51,10 +51,8 @@ def tokenize_story(
     sentences = every_sentence[:, -max_sentences:]
     words, asked = split_words(sentences), split_words(question)
     longest = tf.maximum(tf.reduce_max(words.row_lengths(axis=2), axis=1), asked.row_lengths())
-    notes |= {
-        cut_note(max_sentences): every_sentence.row_lengths() > max_sentences,
-        f"sentence or question cut to its first {MAX_SENTENCE_WORDS} words": longest
-        > MAX_SENTENCE_WORDS,
-    }
+    is_wordy = longest > MAX_SENTENCE_WORDS
+    notes[cut_note(max_sentences)] = every_sentence.row_lengths() > max_sentences
+    notes[f"sentence or question cut to its first {MAX_SENTENCE_WORDS} words"] = is_wordy
     kept = words[:, :, :MAX_SENTENCE_WORDS], asked[:, :MAX_SENTENCE_WORDS]
     return StoryTokens(sentences, *kept), notes

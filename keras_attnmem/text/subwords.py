@@ -60,10 +60,28 @@ def previous_ids(target: tf.Tensor) -> tf.Tensor:
 
 
 class Subwords:
-    """Text to ids and back. Id 0 is padding, 1 a character never seen, and 2 ends a sentence.
+    """A SentencePiece tokenizer, which maps text to subword ids and back in TensorFlow ops.
+
+    Create one with `Subwords.train`. Id 0 is padding, 1 is a character that training never saw,
+    and 2 ends a sentence. `len(subwords)` is the number of ids, which is the `input_dim` of an
+    `Embedding`. Case and accents are kept.
 
     Args:
-        model: a SentencePiece model, as `train` makes it.
+        model: A serialized SentencePiece model, as `train` makes it. To restore a tokenizer, pass
+            the bytes of its attribute `model`.
+
+    Call arguments:
+        text: String tensor of shape `[batch]`, or a list of strings.
+
+    Returns:
+        A ragged `int32` tensor of shape `[batch, (tokens)]`, without the end id.
+
+    Example:
+
+        >>> subwords = keras_attnmem.text.Subwords.train(["A dog runs.", "The cat sits."], size=40)
+        >>> ids = subwords(["The dog sits."])
+        >>> subwords.join(ids).numpy().tolist()
+        [b'The dog sits.']
     """
 
     def __init__(self, model: bytes) -> None:
@@ -74,10 +92,15 @@ class Subwords:
 
     @classmethod
     def train(cls, texts: Iterable[str], size: int = 4000) -> "Subwords":
-        """Learns byte-pair subwords from `texts`, or from an even sample of a million of them.
+        """Learns byte-pair subwords from text.
 
-        A small corpus gives fewer than `size`. Every character gets an id, so a large alphabet
-        gives more.
+        Args:
+            texts: Iterable of strings. Of more than a million, an even sample is used.
+            size: Number of ids, at most 65,536. A small corpus gives fewer. Every character gets
+                an id, so a large alphabet gives more. Defaults to `4000`.
+
+        Returns:
+            A `Subwords` tokenizer.
         """
         return cls._train(texts, checks.integer("size", size, high=MAX_VOCABULARY_SIZE))
 
@@ -86,11 +109,8 @@ class Subwords:
         given = list(texts)
         given = given[:: 1 + len(given) // _MAX_TRAINING_SENTENCES]
         # SentencePiece keeps U+2585 for itself, so that character stays unknown.
-        tidied = tidy(
-            tf.constant(
-                [text[:_MAX_CHARACTERS].replace("\u2585", " ") for text in given], tf.string
-            )
-        )
+        starts = [text[:_MAX_CHARACTERS].replace("\u2585", " ") for text in given]
+        tidied = tidy(tf.constant(starts, tf.string))
         lines = [line.decode() for line in tidied.numpy() if line]
         if not lines:
             raise InputError("Subwords are learned from text, and every text given is empty.")
@@ -123,11 +143,26 @@ class Subwords:
         return self.tokenizer.tokenize(tidy(tf.convert_to_tensor(text, tf.string)))
 
     def spell(self, ids: tf.Tensor | tf.RaggedTensor) -> tf.Tensor | tf.RaggedTensor:
-        """Each id's subword, in which `▁` stands for a space. Padding and the end are empty."""
+        """Looks up the subword of each id.
+
+        Args:
+            ids: Integer tensor of any shape, dense or ragged.
+
+        Returns:
+            A string tensor of the same shape, in which `▁` stands for a space. Padding and the
+                end are empty strings.
+        """
         return tf.gather(np.array(self.pieces, object), ids)
 
     def join(self, ids: tf.Tensor | tf.RaggedTensor) -> tf.Tensor:
-        """The text of the ids on the last axis."""
+        """Turns ids back into text, leaving out padding and the end.
+
+        Args:
+            ids: Integer tensor of shape `[..., tokens]`, dense or ragged.
+
+        Returns:
+            A string tensor of shape `[...]`.
+        """
         return join_subwords(self.spell(ids))
 
 

@@ -11,10 +11,28 @@ from keras_attnmem.constants import MAX_VOCABULARY_WORDS
 
 
 class Vocabulary:
-    """Numbers distinct `words` from 1. Id 0 stands for padding and for unknown words alike, so
-    that models skip both.
+    """Maps words to integer ids, in a `tf.data` pipeline or in an export.
 
-    Call it on a string tensor, dense or ragged, in a `tf.data` pipeline or an export.
+    The words are numbered from 1, in the order given. Id 0 stands for padding and for unknown
+    words alike, so that models skip both. `len(vocabulary)` is the number of ids, including 0,
+    which is the `input_dim` of an `Embedding`.
+
+    Args:
+        words: Iterable of strings, with at least one. A repeated word keeps its first id. To
+            collect the words from text, use `from_tokens`.
+
+    Call arguments:
+        words: String tensor of any shape, dense or ragged, such as the result of `split_words`.
+
+    Returns:
+        An `int32` tensor of the same shape.
+
+    Example:
+
+        >>> vocabulary = keras_attnmem.text.Vocabulary(["where", "is", "mary"])
+        >>> words = keras_attnmem.text.split_words(["Where is John?", "Mary!"])
+        >>> vocabulary(words).to_list(), len(vocabulary)
+        ([[1, 2, 0], [3]], 4)
     """
 
     def __init__(self, words: Iterable[str]) -> None:
@@ -28,7 +46,21 @@ class Vocabulary:
 
     @classmethod
     def from_tokens(cls, tokens: Iterable[tf.Tensor], first: Iterable[str] = ()) -> "Vocabulary":
-        """The words of `first`, then those in the tensors `tokens`, most frequent first."""
+        """Creates the vocabulary of some text, with the most frequent words first.
+
+        Args:
+            tokens: Iterable of string tensors of words, each of any shape, dense or ragged.
+            first: Words that take the first ids, whether or not they occur. Defaults to `()`.
+
+        Returns:
+            A `Vocabulary`.
+
+        Example:
+
+            >>> words = keras_attnmem.text.split_words(["a dog sees a cat"])
+            >>> keras_attnmem.text.Vocabulary.from_tokens([words], first=["yes"]).words
+            ['yes', 'a', 'cat', 'dog', 'sees']
+        """
         return cls([*first, *by_frequency(tokens)])
 
     def __len__(self) -> int:

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+from collections.abc import Iterable
 from types import ModuleType
 
 import numpy as np
@@ -18,6 +19,12 @@ _IN_WORD = r"[^\p{P}\p{Z}\p{C}]"
 # Mongolian and Greek script.
 SENTENCE_ENDS = r"!?…。｡！？．।॥؟۔։።፧။។།᠃‼⁇⁈⁉\x{37E}"
 CLOSERS = r"\p{Pe}\p{Pf}\"'"
+# These put each sentence on a line of its own.
+_LINE_BREAKS = (
+    (r"[\r\x{85}\x{2028}\x{2029}]", "\n"),
+    (rf"([{SENTENCE_ENDS}][.{SENTENCE_ENDS}{CLOSERS}]*)", "\\1\n"),
+    (rf"(\.[.{CLOSERS}]*)([^0-9.{CLOSERS}])", "\\1\n\\2"),
+)
 # A hyphen or a point that counts becomes a symbol, which is no separator.
 _SIGNS = (
     (r"(^|\PL)-([\p{Sc}.]?\pN)", r"\1 − \2"),
@@ -60,6 +67,19 @@ def within_limit(
     return kept, valid != text, excess > 0
 
 
+def without_huge(text: tf.Tensor, max_bytes: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """`text`, in which the rows past `max_bytes` are empty, and which those are."""
+    is_huge = tf.strings.length(text) > max_bytes
+    return tf.where(is_huge, "", text), is_huge
+
+
+def rewritten(text: tf.Tensor, rules: Iterable[tuple[str, str]]) -> tf.Tensor:
+    """`text` after each of the `rules` in turn, which are a pattern and its replacement."""
+    for pattern, replacement in rules:
+        text = tf.strings.regex_replace(text, pattern, replacement)
+    return text
+
+
 def tensorflow_text() -> ModuleType:
     """That package, which only text tasks need."""
     try:
@@ -72,7 +92,23 @@ def tensorflow_text() -> ModuleType:
 
 
 def normalize(text: tf.Tensor) -> tf.Tensor:
-    """Unicode's NFKC with case folding: `Zoë`, `ZOË` and a decomposed `zoë` become one string."""
+    """Normalises strings to Unicode's NFKC, with case folding.
+
+    `Zoë`, `ZOË` and a decomposed `zoë` become one string. Accents and punctuation are kept, and
+    bytes that are not UTF-8 become U+FFFD. The result does not depend on the process's locale.
+
+    Args:
+        text: String tensor of any shape, dense or ragged, or a list of strings.
+
+    Returns:
+        A string tensor of the same shape.
+
+    Example:
+
+        >>> text = keras_attnmem.text.normalize(["ZOË", "Straße, m²"])
+        >>> [string.decode() for string in text.numpy()]
+        ['zoë', 'strasse, m2']
+    """
     # `case_fold_utf8` does this in one op, which needs data of ICU's that TF Serving may lack.
     if isinstance(text, tf.RaggedTensor):
         return text.with_flat_values(normalize(text.flat_values))
@@ -98,10 +134,21 @@ def _foldings() -> Table:
 
 
 def split_words(text: tf.Tensor) -> tf.RaggedTensor:
-    """The normalised words of each string, along a new ragged axis.
+    """Splits strings into words, after applying `normalize`.
 
     Any script's punctuation separates words and is dropped. Underscores and combining marks stay
     inside their words. In scripts written without spaces, each character is a word.
+
+    Args:
+        text: String tensor, dense or ragged, usually of shape `[batch]`, or a list of strings.
+
+    Returns:
+        A ragged string tensor with one more axis, such as `[batch, (words)]`.
+
+    Example:
+
+        >>> keras_attnmem.text.split_words(["Where is Mary?", "api_call, NOW"]).to_list()
+        [[b'where', b'is', b'mary'], [b'api_call', b'now']]
     """
     if isinstance(text, tf.RaggedTensor):
         return text.with_flat_values(split_words(text.flat_values))
@@ -119,8 +166,7 @@ def split_words_and_signs(text: tf.Tensor) -> tf.RaggedTensor:
     """As `split_words`, but punctuation that changes a meaning is kept, as a word of its own:
     that of `C#`, `6*2`, `-20`, `A-`, `2.5` and `9:30`."""
     text = tf.strings.regex_replace(normalize(text), r"[\p{Pd}\x{2212}]", "-")
-    for pattern, replacement in _SIGNS:
-        text = tf.strings.regex_replace(text, pattern, replacement)
+    text = rewritten(text, _SIGNS)
     return _split(tf.strings.regex_replace(text, r"[^\P{P}_#*/%&@\\]|[\p{Z}\p{Cc}]", " "))
 
 
@@ -130,9 +176,7 @@ def without_accents(text: tf.Tensor) -> tf.Tensor:
     different forms get one."""
     marks = r"[\x{300}-\x{36F}\x{5B0}-\x{5C7}\x{64B}-\x{652}\x{640}]"
     text = tf.strings.regex_replace(tensorflow_text().normalize_utf8(text, "NFD"), marks, "")
-    for letter, plain in _PLAIN_LETTERS.items():
-        text = tf.strings.regex_replace(text, letter, plain)
-    return tensorflow_text().normalize_utf8(text, "NFC")
+    return tensorflow_text().normalize_utf8(rewritten(text, _PLAIN_LETTERS.items()), "NFC")
 
 
 def _split(spaced: tf.Tensor) -> tf.RaggedTensor:
@@ -140,15 +184,21 @@ def _split(spaced: tf.Tensor) -> tf.RaggedTensor:
 
 
 def split_sentences(text: tf.Tensor) -> tf.RaggedTensor:
-    """The sentences of `[batch]` strings, as typed: `[batch, (sentences)]`.
+    """Splits strings into sentences, which keep their case and punctuation.
 
     A sentence ends at a line break or at closing punctuation, but not at a full stop before a
-    digit, as in 3.5. Those without a word are dropped.
+    digit, as in 3.5. Sentences without a word are dropped.
+
+    Args:
+        text: String tensor of shape `[batch]`, or a list of strings.
+
+    Returns:
+        A ragged string tensor of shape `[batch, (sentences)]`.
+
+    Example:
+
+        >>> keras_attnmem.text.split_sentences(["Mary ran 3.5 km. Why?", "..."]).to_list()
+        [[b'Mary ran 3.5 km.', b'Why?'], []]
     """
-    text = tf.strings.regex_replace(repair(text), r"[\r\x{85}\x{2028}\x{2029}]", "\n")
-    text = tf.strings.regex_replace(
-        text, rf"([{SENTENCE_ENDS}][.{SENTENCE_ENDS}{CLOSERS}]*)", "\\1\n"
-    )
-    text = tf.strings.regex_replace(text, rf"(\.[.{CLOSERS}]*)([^0-9.{CLOSERS}])", "\\1\n\\2")
-    parts = tf.strings.strip(tf.strings.split(text, "\n"))
+    parts = tf.strings.strip(tf.strings.split(rewritten(repair(text), _LINE_BREAKS), "\n"))
     return tf.ragged.boolean_mask(parts, tf.strings.regex_full_match(parts, f".*{_IN_WORD}.*"))

@@ -143,7 +143,8 @@ class Attention(MaskedLayer):
         self._seeds = keras.random.SeedGenerator() if dropout else None
         self.supports_masking = True
 
-    @functools.wraps(__init__, assigned=())  # So that `help` shows the arguments.
+    # So that `help` shows the arguments.
+    @functools.wraps(__init__, assigned=())  # type: ignore[misc]
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         layer = super().__new__(cls, *args, **kwargs)
         names = list(inspect.signature(cls.__init__).parameters)[1:]

@@ -49,9 +49,8 @@ def scorer(algorithm: Algorithm, model: keras.Model) -> Callable[..., Logs]:
             else:
                 bits = np.asarray(logits > 0)
             errors.append(np.sum((bits != targets) * due[..., None], axis=(1, 2)))
-            losses.append(
-                np.sum(AnswerLoss(algorithm.num_classes).call(targets, logits) * due, axis=1)
-            )
+            by_step = AnswerLoss(algorithm.num_classes).call(targets, logits)
+            losses.append(np.sum(by_step * due, axis=1))
         return {
             "bit_errors": float(np.mean(errors)),
             "accuracy": float(np.mean(np.equal(errors, 0))),

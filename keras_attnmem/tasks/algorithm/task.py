@@ -36,6 +36,14 @@ class AlgorithmLearner(Task):
         learning_rate: the initial learning rate.
         batch_size: the number of samples in a batch. Defaults to 16.
         steps_per_epoch: the number of batches in an epoch. Defaults to 100.
+
+    Example:
+
+    ```python
+    task = keras_attnmem.AlgorithmLearner(task="copy", cell="dnc")
+    task.fit()
+    print(task.evaluate(length=40)["bit_errors"])
+    ```
     """
 
     name = "algorithm"
@@ -101,9 +109,8 @@ class AlgorithmLearner(Task):
         algorithm = ALGORITHMS[self.settings.task]
         lengths = algorithm.lengths[:1] if algorithm.has_lessons else algorithm.lengths
         if options.length:
-            lengths = range(
-                checks.integer("length", options.length, lengths[0]), options.length + 1
-            )
+            length = checks.integer("length", options.length, lengths[0])
+            lengths = range(length, length + 1)
         slots, trained = options.memory_size, self._metadata["network"].get("memory_size")
         if trained and not slots:
             slots = self.settings.slots_for(lengths[-1], algorithm.lengths[-1], trained)

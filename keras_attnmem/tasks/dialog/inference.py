@@ -25,9 +25,8 @@ class DialogGraph:
         self._network, self._features = network, features
         self.value_check = ValueCheck(values)
         self._candidates, self._max_slots = candidates, max_history + 1
-        self._candidate_features, self.candidate_entities = features.of_candidates(
-            tf.constant(candidates)
-        )
+        texts = tf.constant(candidates)
+        self._candidate_features, self.candidate_entities = features.of_candidates(texts)
 
     def slots(self, history: tf.Tensor, message: tf.Tensor) -> Slots:
         """The memory of `[batch]` strings."""
@@ -50,10 +49,15 @@ class DialogGraph:
         }
 
     def respond(
-        self, inputs: Arrays, threshold: float, calibration: Sequence[float], explain: bool = False
+        self,
+        threshold: float,
+        calibration: Sequence[float],
+        history: tf.Tensor,
+        message: tf.Tensor,
+        explain: bool = False,
     ) -> Arrays:
         """The signatures `serving_default` and `explain`."""
-        slots = self.slots(inputs["history"], inputs["message"])
+        slots = self.slots(history, message)
         logits, attention = self._network(self.inputs(slots.features, slots.entities))
         chances = tf.nn.softmax(tf.cast(logits, tf.float32))
         chances = tf.where(self.value_check(slots.texts), chances, -1.0)

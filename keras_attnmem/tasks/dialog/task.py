@@ -1,7 +1,8 @@
 """Holding a goal-oriented dialog."""
 
+import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,13 @@ from keras_attnmem.data.held_out import validation_set
 from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.errors import InputError
 from keras_attnmem.models.dialog_network import DialogNetwork
-from keras_attnmem.serving.signature import Arrays, Signature, text_specs
+from keras_attnmem.serving.signature import Arrays
 from keras_attnmem.tasks.base import Metadata
 from keras_attnmem.tasks.declining import DecliningTask
 from keras_attnmem.tasks.dialog.inference import DialogGraph
 from keras_attnmem.tasks.dialog.settings import Settings
 from keras_attnmem.tasks.dialog.training import DialogModule, Encoded
-from keras_attnmem.tasks.dialog.values import private_values
-from keras_attnmem.text import split_words
+from keras_attnmem.tasks.dialog.values import private_values, words_in
 from keras_attnmem.text.dialog_features import DialogFeatures
 from keras_attnmem.text.vocabulary import count_words, report_coverage
 from keras_attnmem.text.words import words_or_signs
@@ -56,6 +56,15 @@ class DialogAgent(DecliningTask):
         dropout: the dropout rate of the query. Defaults to 0.1.
         learning_rate: the peak learning rate of Adam. Defaults to 0.002.
         batch_size: the number of average-length samples in a batch. Defaults to 64.
+
+    Example:
+
+    ```python
+    task = keras_attnmem.DialogAgent()
+    task.fit("dialogs.txt", kb="kb.txt")
+    history = "hi\\thello what can i help you with today"
+    print(task.predict(history, "can you book a table")["response"])
+    ```
     """
 
     name = "dialog"
@@ -63,6 +72,7 @@ class DialogAgent(DecliningTask):
     output_name = "response"
     settings: Settings
     Settings = Settings
+    _sample = {"history": ["hi\thello", ""], "message": ["can you book a table", ""]}
 
     def predict(self, history: Texts, message: Texts) -> Any:
         """Chooses the response to a message.
@@ -126,8 +136,9 @@ class DialogAgent(DecliningTask):
             valid = as_turns(arguments.validation_data, encoding, "validation_data")
         listed = as_candidates(arguments.files.get("candidates", []), encoding)
         said = list(dict.fromkeys(turn.response for turn in turns))
-        candidates = list(dict.fromkeys([*said, *listed, *(inherited or {}).get("candidates", [])]))
-        if inherited and arguments.keeps_network and len(candidates) > len(inherited["candidates"]):
+        before = inherited or {"candidates": [], "values": []}
+        candidates = list(dict.fromkeys([*said, *listed, *before["candidates"]]))
+        if inherited and arguments.keeps_network and len(candidates) > len(before["candidates"]):
             raise InputError(
                 f"{arguments.run_folder} holds another run, which differs in: data. Choose another "
                 "folder, or repeat that run's command to resume it."
@@ -142,20 +153,11 @@ class DialogAgent(DecliningTask):
             report_coverage(counts, [*features["words"], *features["entities"]])
         else:
             features = _new_features(counts, kb)
-        values = (
-            dict(zip(inherited["candidates"], inherited["values"], strict=True))
-            if inherited
-            else {}
-        )
+        by_text = dict(zip(before["candidates"], before["values"], strict=True))
         found = private_values(turns, said, set(features["entities"]))
-        values |= dict(zip(said, found, strict=True)) | {text: [] for text in listed}
-        self._build(
-            {
-                "features": features,
-                "candidates": candidates,
-                "values": [values[text] for text in candidates],
-            }
-        )
+        by_text |= dict(zip(said, found, strict=True)) | {text: [] for text in listed}
+        values = [by_text[text] for text in candidates]
+        self._build({"features": features, "candidates": candidates, "values": values})
 
         named = set(self._features.entities(tf.constant(list(counts), tf.string)).numpy())
         rows = self._graph.candidate_entities.to_list()
@@ -200,18 +202,9 @@ class DialogAgent(DecliningTask):
         features, values = self._features, self._graph.value_check.vocabulary
         return [features.words.table, features.entities.table, values.table]
 
-    def _answer(self, inputs: Arrays, threshold: float, explain: bool = False) -> Arrays:
+    def _answerer(self, threshold: float) -> Callable[..., Arrays]:
         self._stored()
-        return self._graph.respond(inputs, threshold, self._calibration, explain)
-
-    def _signatures(self) -> dict[str, Signature]:
-        self._stored()
-        specs = text_specs(*self.input_names)
-        sample = {"history": ["hi\thello", ""], "message": ["can you book a table", ""]}
-        return {
-            "serving_default": Signature(lambda x: self._answer(x, self.threshold), specs, sample),
-            "explain": Signature(lambda x: self._answer(x, self.threshold, True), specs, sample),
-        }
+        return functools.partial(self._graph.respond, threshold, self._calibration)
 
 
 def _split(turns: list[Turn], arguments: FitArguments) -> tuple[list[Turn], list[Turn]]:
@@ -251,7 +244,7 @@ def _entities(kb: Sequence[Fact], known: dict[str, Any]) -> dict[str, Any]:
     """Those `known`, and those of `kb`. A value's type is its relation; subjects share type 1."""
     relations = {name: number for number, name in enumerate(known["relations"], 2)}
     types = dict(zip(known["entities"], known["types"], strict=True))
-    columns = [_words([fact[i] for fact in kb]) for i in range(3)]
+    columns = [words_in([fact[i] for fact in kb]) for i in range(3)]
     for subject, relation, value in zip(*columns, strict=True):
         number = relations.setdefault(" ".join(relation), len(relations) + 2)
         for word in subject:
@@ -263,8 +256,3 @@ def _entities(kb: Sequence[Fact], known: dict[str, Any]) -> dict[str, Any]:
             f"The knowledge base has {len(relations):,} relations, of at most {MAX_TYPES}."
         )
     return {"entities": list(types), "types": list(types.values()), "relations": list(relations)}
-
-
-def _words(texts: Sequence[str]) -> list[list[str]]:
-    rows = split_words(tf.constant(texts, tf.string)).to_list()
-    return [[word.decode() for word in row] for row in rows]

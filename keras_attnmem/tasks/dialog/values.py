@@ -41,8 +41,7 @@ def private_values(
     """
     corpus = _Corpus(turns)
     found = [[] if corpus.is_stock(reply) else corpus.values(reply) for reply in replies]
-    texts = tf.constant([value for values in found for value in values], tf.string)
-    words = iter([word.decode() for word in row] for row in split_words(texts).to_list())
+    words = iter(words_in([value for values in found for value in values]))
     return [
         sorted(
             {
@@ -54,6 +53,12 @@ def private_values(
         )
         for values in found
     ]
+
+
+def words_in(texts: Sequence[str]) -> list[list[str]]:
+    """The normalised words of each text."""
+    rows = split_words(tf.constant(texts, tf.string)).to_list()
+    return [[word.decode() for word in row] for row in rows]
 
 
 class _Corpus:

@@ -1,4 +1,4 @@
-"""From raw text to log-probabilities and to more text, in TensorFlow ops."""
+"""From raw text to log-probabilities, next words and more text, in TensorFlow ops."""
 
 from typing import Any
 
@@ -12,14 +12,14 @@ from keras_attnmem.serving.signature import Arrays
 from keras_attnmem.tasks.lm.mixture import LanguageMixture, State
 from keras_attnmem.text.corpus_tokens import CorpusTokens
 from keras_attnmem.text.status import status_of
-from keras_attnmem.text.words import repair
+from keras_attnmem.text.words import repair, without_huge
 
 MAX_TOKENS = 1000
 """In one text given to `predict`, `score` or an export. `evaluate` has no limit."""
 REFUSAL = f"refused: over {MAX_TOKENS} tokens"
 ZERO = "zero probability"
-UNKNOWN = "most words are unknown"
 MAX_BYTES = 200_000
+NUM_NEXT_WORDS = 10
 
 
 def is_zero(log_probs: Any) -> Any:
@@ -28,21 +28,25 @@ def is_zero(log_probs: Any) -> Any:
     return (log_probs < LOG_FLOOR + 1) & (log_probs > LOG_FLOOR - 0.01)
 
 
-def mostly_unknown(ids: tf.RaggedTensor) -> tf.Tensor:
-    """For each row. Its score is then that of `<unk>`, and says little of the text."""
+def _notes(text: tf.Tensor, ids: tf.RaggedTensor, is_long: tf.Tensor) -> Arrays:
+    """Those of a status. The score of a row whose words are mostly unknown is that of `<unk>`,
+    and says little of the text."""
     unknown, words = (
         tf.reduce_sum(tf.cast(flags, tf.int32), axis=1)
         for flags in (ids == UNKNOWN_WORD, ids != SENTENCE_END)
     )
-    return 2 * unknown > words
+    return {
+        REFUSAL: is_long,
+        "invalid UTF-8 replaced": repair(text) != text,
+        "most words are unknown": (2 * unknown > words) & ~is_long,
+    }
 
 
 def score_rows(
     mixture: LanguageMixture, tokens: CorpusTokens, text: tf.Tensor, explain: bool
 ) -> Arrays:
     """The signatures `serving_default` and `explain`."""
-    is_huge = tf.strings.length(text) > MAX_BYTES
-    text = tf.where(is_huge, "", text)
+    text, is_huge = without_huge(text, MAX_BYTES)
     ragged = tokens(text)
     is_long = is_huge | (ragged.row_lengths() > MAX_TOKENS)
     counts = tf.where(is_long, tf.constant(0, tf.int64), ragged.row_lengths())
@@ -51,12 +55,7 @@ def score_rows(
     ids = ragged.to_tensor(shape=tf.stack([ragged.nrows(), steps]))
     found = mixture(tf.where(is_real, ids, -1))
     log_probs = tf.where(is_real, found["log_probs"], 0.0)
-    notes = {
-        REFUSAL: is_long,
-        "invalid UTF-8 replaced": repair(text) != text,
-        UNKNOWN: mostly_unknown(ragged) & ~is_long,
-        ZERO: tf.reduce_any(is_zero(log_probs), axis=1),
-    }
+    notes = _notes(text, ragged, is_long) | {ZERO: tf.reduce_any(is_zero(log_probs), axis=1)}
     outputs = {
         "log_prob": tf.where(is_long, -1e30, tf.reduce_sum(log_probs, axis=1)),
         "num_tokens": counts,
@@ -67,6 +66,32 @@ def score_rows(
         outputs["token_log_probs"] = log_probs
         outputs["attention"] = tf.where(is_real[:, :, None], found["attention"], 0.0)
     return outputs
+
+
+def next_words(mixture: LanguageMixture, tokens: CorpusTokens, text: tf.Tensor) -> Arrays:
+    """The signature `next_words`. Each row is read alone, so none is padded."""
+    text, is_huge = without_huge(text, MAX_BYTES)
+    ids, size = tokens(text), len(tokens.names)
+    ends_sentence = tf.strings.regex_full_match(repair(text), r"(?s).*\S.*\n[ \t]*")
+    counts = ids.row_lengths() - tf.cast(~ends_sentence, tf.int64)
+    is_long = is_huge | (counts > MAX_TOKENS)
+    counts, count = tf.where(is_long, tf.zeros_like(counts), counts), min(NUM_NEXT_WORDS, size - 1)
+
+    def best(row: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        previous = tf.concat([[SENTENCE_END], ids[row][: counts[row]]], axis=0)
+        state, every_id = mixture.initial_state(1), tf.range(size)
+        found = mixture.read(previous[None], every_id[None, None], state, mixture.sharpness[None])
+        chances = tf.exp(mixture.mix(found.parts)[0, 0, 0])
+        return tuple(tf.math.top_k(tf.where(every_id == SENTENCE_START, -1.0, chances), count))
+
+    specs = tf.TensorSpec([count]), tf.TensorSpec([count], tf.int32)
+    rows = tf.range(ids.nrows())
+    chances, words = tf.map_fn(best, rows, fn_output_signature=specs, parallel_iterations=1)
+    return {
+        "words": tf.where(is_long[:, None], "", tf.gather(tokens.names, words)),
+        "probabilities": tf.where(is_long[:, None], 0.0, chances),
+        "status": status_of(_notes(text, ids, is_long)),
+    }
 
 
 def continuation(

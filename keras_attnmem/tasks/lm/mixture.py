@@ -121,9 +121,8 @@ class LanguageMixture(keras.Model):
     def call(self, ids: tf.Tensor) -> Arrays:
         """`log_probs` of each of the ids `[batch, steps]`, each row afresh, and `attention`.
         Rows are padded with -1."""
-        previous = tf.pad(
-            tf.maximum(ids[:, :-1], 0), [[0, 0], [1, 0]], constant_values=SENTENCE_END
-        )
+        but_last = tf.maximum(ids[:, :-1], 0)
+        previous = tf.pad(but_last, [[0, 0], [1, 0]], constant_values=SENTENCE_END)
         state = self.initial_state(tf.shape(ids)[0])
         parts, attention, _ = self.read(previous, ids[:, :, None], state, self.sharpness[None])
         return {"log_probs": self.mix(parts)[0, :, :, 0], "attention": attention}

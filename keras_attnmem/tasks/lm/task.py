@@ -1,5 +1,6 @@
 """Modelling running text, with counts or with a network."""
 
+import functools
 import logging
 import math
 import sys
@@ -22,22 +23,16 @@ from keras_attnmem.models import LanguageNetwork
 from keras_attnmem.models.arpa import arpa_file, arpa_lines, read_arpa
 from keras_attnmem.models.ngram_counts import Level, estimate
 from keras_attnmem.models.ngram_model import NgramModel
-from keras_attnmem.serving.signature import Arrays, Signature, text_specs
+from keras_attnmem.serving.signature import Arrays, Signature
 from keras_attnmem.storage.files import replacing
 from keras_attnmem.tasks import verdicts
 from keras_attnmem.tasks.base import Metadata, Task
-from keras_attnmem.tasks.lm.inference import (
-    MAX_TOKENS,
-    REFUSAL,
-    ZERO,
-    continuation,
-    is_zero,
-    score_rows,
-)
+from keras_attnmem.tasks.lm import inference
+from keras_attnmem.tasks.lm.inference import MAX_TOKENS, REFUSAL, ZERO, is_zero
 from keras_attnmem.tasks.lm.mixture import LanguageMixture
-from keras_attnmem.tasks.lm.next_words import next_words
 from keras_attnmem.tasks.lm.settings import LARGEST_VOCABULARY, NEURAL_VOCABULARY, Settings
 from keras_attnmem.tasks.lm.training import LanguageModule
+from keras_attnmem.tasks.signatures import text_signature
 from keras_attnmem.text.corpus_tokens import CorpusTokens, split_lines, split_tokens
 from keras_attnmem.text.vocabulary import count_words, report_coverage
 from keras_attnmem.training.arguments import FitArguments
@@ -75,6 +70,16 @@ class LanguageModel(Task):
         learning_rate: the peak learning rate.
         batch_size: the number of sequences in a batch.
         unroll: the number of timesteps in a batch.
+
+    Example:
+
+    ```python
+    task = keras_attnmem.LanguageModel(model="ngram", order=3)
+    task.fit("corpus.txt")
+    print(task.score("the dog runs on the grass"))
+    print(task.next_words("the dog", count=5))
+    print(task.generate("the dog", seed=0))
+    ```
     """
 
     name = "lm"
@@ -124,13 +129,11 @@ class LanguageModel(Task):
             attention, `attention` has each token's weights over the previous timesteps, nearest
             first. The first weight is for the word before the last, or in `memn2n` for the last.
         """
-        rows, listed = (
-            self._call("explain", as_columns(text=text)),
-            ("tokens", "token_log_probs", "attention"),
-        )
-        return one_or_all(
-            [r | {k: r[k][: r["num_tokens"]].tolist() for k in listed} for r in rows], text
-        )
+        rows = self._call("explain", as_columns(text=text))
+        for row in rows:
+            for key in ("tokens", "token_log_probs", "attention"):
+                row[key] = row[key][: row["num_tokens"]].tolist()
+        return one_or_all(rows, text)
 
     def next_words(self, text: str = "", count: int | None = None) -> dict[str, float]:
         """Returns a dict of the possible next words and their probabilities, most probable first.
@@ -165,7 +168,7 @@ class LanguageModel(Task):
         """
         rng = np.random.default_rng(None if seed is None else checks.integer("seed", seed, low=0))
         mixture, previous = self._stored(), self._previous(text)
-        ids = continuation(
+        ids = inference.continuation(
             mixture,
             previous,
             len(self._tokens.names),
@@ -221,20 +224,16 @@ class LanguageModel(Task):
         }
         if not mixture.network:
             known = self.model(ids[None])[1][0].numpy().T
-            shares = [
-                np.mean(ids == UNKNOWN_WORD),
-                *(np.sum(k == 0) / max(np.sum(k >= 0), 1) for k in known[1:]),
-            ]
+            unseen = [np.sum(k == 0) / max(np.sum(k >= 0), 1) for k in known[1:]]
+            shares = [np.mean(ids == UNKNOWN_WORD), *unseen]
             metrics["num_zero_probability"] = int(np.sum(is_zero(log_probs)))
             return {**metrics, "unseen": {f"{n}-grams": float(x) for n, x in enumerate(shares, 1)}}
         is_mixed = self.settings.cache or self.settings.order
         return metrics | ({"network_perplexity": _perplexity(parts[:, 0])} if is_mixed else {})
 
     def _split(self, lines: Sequence[str]) -> list[tf.RaggedTensor]:
-        parts = in_batches(lines, _LINES_AT_ONCE)
-        return [
-            split_tokens(split_lines(tf.constant(p)).values, self.settings.tokens) for p in parts
-        ]
+        parts = (split_lines(tf.constant(part)) for part in in_batches(lines, _LINES_AT_ONCE))
+        return [split_tokens(part.values, self.settings.tokens) for part in parts]
 
     def _stream(
         self, parts: list[tf.RaggedTensor], tokens: CorpusTokens | None = None
@@ -269,14 +268,10 @@ class LanguageModel(Task):
         levels = self._estimate(ids, size) if settings.order else []
         self._build_with_ngrams({"words": words, "network": network}, levels)
         held_out = self._stream(self._split(valid)) if valid else ids[:0]
-        valid_ids, mixture = validation_set(ids, held_out), self._stored()
-
-        def tune(deadline: float) -> None:
-            if settings.cache or settings.order:
-                mixture.tune(held_out if valid else None, deadline)
-
+        valid_ids, mixture, tune = validation_set(ids, held_out), self._stored(), None
         if settings.cache or settings.order:
             mixture.tune(None)  # For the checkpoints, which come before the tuning.
+            tune = functools.partial(mixture.tune, held_out if valid else None)
         module = LanguageModule(self.model, ids, valid_ids, recipe, arguments.seed, tune)
         module.fingerprint = fingerprint_of(words, ids, valid_ids)
         return module
@@ -363,18 +358,12 @@ class LanguageModel(Task):
         return [self._tokens.table]
 
     def _signatures(self) -> dict[str, Signature]:
-        mixture = self._stored()
-
-        def score(inputs: Arrays, explain: bool) -> Arrays:
-            return score_rows(mixture, self._tokens, inputs["text"], explain)
-
-        specs, sample = text_specs("text"), {"text": ["the dog runs on the grass", ""]}
+        model = {"mixture": self._stored(), "tokens": self._tokens}
+        sample = {"text": ["the dog runs on the grass", ""]}
         return {
-            "serving_default": Signature(lambda inputs: score(inputs, False), specs, sample),
-            "explain": Signature(lambda inputs: score(inputs, True), specs, sample),
-            "next_words": Signature(
-                lambda x: next_words(mixture, self._tokens, **x), specs, sample
-            ),
+            "serving_default": text_signature(inference.score_rows, sample, **model, explain=False),
+            "explain": text_signature(inference.score_rows, sample, **model, explain=True),
+            "next_words": text_signature(inference.next_words, sample, **model),
         }
 
 

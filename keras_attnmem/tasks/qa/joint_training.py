@@ -49,10 +49,8 @@ def whole_stories(network: WordByWord, examples: Encoded) -> tuple[Stories, np.n
         owners.append(np.repeat([-1, index], [len(story) - len(read), len(question)]))
         rows[index], count, read = row, count + 1, story
     row_ids = np.repeat(rows, list(map(len, words)))
-    joined = (
-        tf.RaggedTensor.from_value_rowids(np.concatenate(x), row_ids) for x in (words, owners)
-    )
-    return Stories(*joined), rows
+    joined = tf.RaggedTensor.from_value_rowids(np.concatenate(words), row_ids)
+    return Stories(joined, joined.with_values(np.concatenate(owners))), rows
 
 
 class JointModule(AveragedModule):
@@ -70,9 +68,8 @@ class JointModule(AveragedModule):
         self._reader, self._train, self._valid, self._select = network, train, valid, select
         self._stories, self._story_of = whole_stories(network, train)
         lengths = self._stories.words.row_lengths().numpy()
-        self._examples_of = np.split(
-            np.arange(len(self._story_of)), np.flatnonzero(np.diff(self._story_of)) + 1
-        )
+        starts = np.flatnonzero(np.diff(self._story_of)) + 1
+        self._examples_of = np.split(np.arange(len(self._story_of)), starts)
         stories_per_batch = recipe.batch_size * len(lengths) // len(self._story_of)
         self._batches = LengthBatches(lengths[None], max(stories_per_batch, 1))
         super().__init__(_at_every_word(network.model), len(self._batches), recipe.epochs, seed)
@@ -103,9 +100,8 @@ class JointModule(AveragedModule):
         is_asked = tf.reduce_any(examples.values[:, None] == rows, axis=1)
         is_kept = words.with_values(is_asked | (examples.values < 0))
         due = examples.values[is_asked & (words.values == self._reader.question_end)]
-        return tf.ragged.boolean_mask(words, is_kept).to_tensor(), tf.gather(
-            self._train.answer, due
-        )
+        answers = tf.gather(self._train.answer, due)
+        return tf.ragged.boolean_mask(words, is_kept).to_tensor(), answers
 
     def losses(self, network: keras.Model, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         words, answers = batch

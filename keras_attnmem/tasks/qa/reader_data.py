@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,31 +48,40 @@ class Located(NamedTuple):
         return Labelled(self.passages, labels, tf.constant(keys))
 
 
-def locate(examples: Sequence[Example], max_sentences: int) -> Located:
-    """Splits `examples` into words, and looks for each answer."""
+def split_examples(
+    examples: Sequence[Example], split: Callable[..., Any], max_sentences: int
+) -> tuple[Any, np.ndarray]:
+    """The named tuple that `split` makes of the stories and questions, and which were cut."""
     parts, is_cut = [], []
     for batch in in_batches(examples, _BATCH_SIZE):
         stories, questions, *_ = zip(*batch, strict=True)
-        words, notes = split_story(tf.constant(stories), tf.constant(questions), max_sentences)
-        parts.append(as_passages(words))
-        is_cut += notes[cut_note(max_sentences)].numpy().tolist()
-    passages = Passages(*(tf.concat(column, axis=0) for column in zip(*parts, strict=True)))
+        words, notes = split(tf.constant(stories), tf.constant(questions), max_sentences)
+        parts.append(words)
+        is_cut.append(notes[cut_note(max_sentences)])
+    columns = (tf.concat(column, axis=0) for column in zip(*parts, strict=True))
+    return type(parts[0])(*columns), np.concatenate(is_cut)
+
+
+def _split_passages(*arguments: Any) -> tuple[Passages, dict[str, tf.Tensor]]:
+    words, notes = split_story(*arguments)
+    return as_passages(words), notes
+
+
+def locate(examples: Sequence[Example], max_sentences: int) -> Located:
+    """Splits `examples` into words, and looks for each answer."""
+    passages, is_cut = split_examples(examples, _split_passages, max_sentences)
     answers = typed_words(tf.constant([example.answer for example in examples]))
     answers = answers.with_values(key_of(bare(answers.values))).to_list()
     story_words = np.where(passages.sentences.values >= 0, passages.keys.values.numpy(), b"")
-    is_start = []
-    for row, answer in zip(
-        np.split(story_words, passages.keys.row_limits()[:-1]), answers, strict=True
-    ):
+    rows, is_start = np.split(story_words, passages.keys.row_limits()[:-1]), []
+    for row, answer in zip(rows, answers, strict=True):
         story = row.tolist()
         is_start += [
             [word] == answer[:1] and story[i : i + len(answer)] == answer
             for i, word in enumerate(story)
         ]
     lengths = np.array(list(map(len, answers)))
-    return Located(
-        examples, passages, passages.keys.with_values(is_start), lengths, np.array(is_cut)
-    )
+    return Located(examples, passages, passages.keys.with_values(is_start), lengths, is_cut)
 
 
 def without_lost_answers(found: Located, max_sentences: int) -> Located:

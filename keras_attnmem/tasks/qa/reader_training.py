@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_attnmem.data.pipelines import in_batches, take
+from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.tasks.qa import spans
 from keras_attnmem.tasks.qa.inference import SpanGraph, is_same_answer
 from keras_attnmem.tasks.qa.settings import Recipe, Settings
@@ -33,9 +33,7 @@ class Labelled(NamedTuple):
 
     def at(self, rows: Any) -> "Labelled":
         """Those at `rows`."""
-        return Labelled(
-            take(self.passages, rows), take(self.labels, rows), tf.gather(self.answers, rows)
-        )
+        return tf.nest.map_structure(lambda column: tf.gather(column, rows), self)
 
 
 class ReaderModule(AveragedModule):
@@ -104,13 +102,10 @@ class ReaderModule(AveragedModule):
         is_right = is_same_answer(choice.answer, batch.answers)
         return spans.answer_losses(chances, batch.labels), is_right
 
-    def _measure(self, examples: Labelled) -> list[np.ndarray]:
+    def _logs(self, examples: Labelled) -> Logs:
         parts = in_batches(np.arange(len(examples.answers)), _VALIDATION_BATCH_SIZE)
         found = [self._measure_batch(examples.at(rows)) for rows in parts]
-        return list(map(np.concatenate, zip(*found, strict=True)))
-
-    def _logs(self, examples: Labelled) -> Logs:
-        losses, is_right = self._measure(examples)
+        losses, is_right = map(np.concatenate, zip(*found, strict=True))
         return {"val_loss": float(losses.mean()), "val_accuracy": float(is_right.mean())}
 
     def validate(self) -> Logs:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -10,10 +10,10 @@ import tensorflow as tf
 
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
 from keras_attnmem.data.held_out import validation_set
-from keras_attnmem.data.pipelines import in_batches, take
+from keras_attnmem.data.pipelines import take
 from keras_attnmem.data.stories import Example, as_examples, story_groups
 from keras_attnmem.models.mention_reader import MentionReader
-from keras_attnmem.serving.signature import Arrays, Signature, text_specs
+from keras_attnmem.serving.signature import Arrays
 from keras_attnmem.tasks.base import Metadata
 from keras_attnmem.tasks.declining import DecliningTask, without_calibration
 from keras_attnmem.tasks.qa import reader_data
@@ -30,12 +30,10 @@ from keras_attnmem.tasks.qa.reader_training import ReaderModule
 from keras_attnmem.tasks.qa.settings import Recipe, Settings
 from keras_attnmem.tasks.qa.training import Encoded, QAModule
 from keras_attnmem.text import Vocabulary
-from keras_attnmem.text.story_tokens import StoryTokens, cut_note, tokenize_story
+from keras_attnmem.text.story_tokens import StoryTokens, tokenize_story
 from keras_attnmem.text.vocabulary import count_words, report_coverage
 from keras_attnmem.training.arguments import FitArguments
 from keras_attnmem.training.module import TrainingModule
-
-_TOKENIZE_BATCH_SIZE = 2048
 
 
 class QuestionAnswerer(DecliningTask):
@@ -69,6 +67,16 @@ class QuestionAnswerer(DecliningTask):
         tying: the weight tying of `"memn2n"`, `"adjacent"` (the default) or `"layerwise"`.
         learning_rate: the initial learning rate. Defaults to the recipe's.
         batch_size: the number of samples in a batch. Defaults to the recipe's.
+
+    Example:
+
+    ```python
+    task = keras_attnmem.QuestionAnswerer()
+    task.fit("train.txt")
+    story = "Mary went to the garden. John went to the kitchen."
+    print(task.predict(story, "Where is Mary?")["answer"])
+    task.save("qa.keras")
+    ```
     """
 
     name = "qa"
@@ -76,6 +84,10 @@ class QuestionAnswerer(DecliningTask):
     output_name = "answer"
     settings: Settings
     Settings = Settings
+    _sample = {
+        "story": ["Mary went to the garden. John went to the kitchen.", ""],
+        "question": ["Where is Mary?", "?"],
+    }
 
     def predict(self, story: Texts, question: Texts) -> Any:
         """Answers a question about a story.
@@ -114,11 +126,8 @@ class QuestionAnswerer(DecliningTask):
     def _examples(self, data: Any, encoding: str, options: Any) -> list[Any]:
         return as_examples(data, encoding)
 
-    def _is_same(self, predicted: str, expected: str) -> bool:
-        return predicted == expected or bool(is_same_answer(predicted, expected))
-
-    def _are_same(self, given: Sequence[str], expected: Sequence[str]) -> np.ndarray:
-        return is_same_answer(given, expected).numpy()
+    def _are_same(self, predicted: Sequence[str], expected: Sequence[str]) -> np.ndarray:
+        return is_same_answer(predicted, expected).numpy()
 
     def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
         outcomes = self._outcomes(as_examples(data, encoding))
@@ -188,8 +197,9 @@ class QuestionAnswerer(DecliningTask):
             examples = reader_data.with_known_answers(examples, inherited["answers"])
         if arguments.start_from:
             recipe = dataclasses.replace(recipe, linear_share=0)
-        tokens, is_cut = self._tokenize(examples)
-        reader_data.warn_of_cut(is_cut, self.settings.max_sentences)
+        most = self.settings.max_sentences
+        tokens, is_cut = reader_data.split_examples(examples, tokenize_story, most)
+        reader_data.warn_of_cut(is_cut, most)
         _, slots, width = tokens.story.bounding_shape().numpy().tolist()
         size = max(slots, 1), max(width, int(tokens.question.bounding_shape(1)), 1)
         if inherited and not arguments.keeps_network:
@@ -206,7 +216,8 @@ class QuestionAnswerer(DecliningTask):
             held_out = [examples[row] for row in held]
         else:
             held_out = as_examples(arguments.validation_data, arguments.encoding, "validation_data")
-            valid = self._encode(self._tokenize(held_out)[0], held_out)
+            tokens, _ = reader_data.split_examples(held_out, tokenize_story, most)
+            valid = self._encode(tokens, held_out)
         network, select, seed = self._network, self.settings.select, arguments.seed
         module: TrainingModule
         if is_joint:
@@ -230,17 +241,6 @@ class QuestionAnswerer(DecliningTask):
             "units": self.settings.to_recipe(None).units,
         }
         return {"words": words, "answers": list(spellings.values()), "network": network}
-
-    def _tokenize(self, examples: Sequence[Example]) -> tuple[StoryTokens, np.ndarray]:
-        """Their words, and which stories were cut."""
-        parts, is_cut, most = [], [], self.settings.max_sentences
-        for batch in in_batches(examples, _TOKENIZE_BATCH_SIZE):
-            stories, questions, *_ = zip(*batch, strict=True)
-            tokens, notes = tokenize_story(tf.constant(stories), tf.constant(questions), most)
-            parts.append(tokens)
-            is_cut.append(notes[cut_note(most)])
-        columns = (tf.concat(column, axis=0) for column in zip(*parts, strict=True))
-        return StoryTokens(*columns), np.concatenate(is_cut)
 
     def _encode(self, tokens: StoryTokens, examples: Sequence[Example]) -> Encoded:
         ids = self._vocabulary(tf.constant(answer_keys([example.answer for example in examples])))
@@ -266,27 +266,15 @@ class QuestionAnswerer(DecliningTask):
             return SpanGraph(model, *shared, self._calibration, metadata["max_span"])
         return AnswerGraph(self._network, *shared, self._calibration)
 
-    def _answer(self, inputs: Arrays, threshold: float) -> Arrays:
-        return self._graph(threshold).answer(**inputs)
-
-    def _signatures(self) -> dict[str, Signature]:
-        graph, specs = self._graph(self.threshold), text_specs(*self.input_names)
-        sample = {
-            "story": ["Mary went to the garden. John went to the kitchen.", ""],
-            "question": ["Where is Mary?", "?"],
-        }
-        return {
-            "serving_default": Signature(lambda x: graph.answer(**x), specs, sample),
-            "explain": Signature(lambda x: graph.answer(**x, explain=True), specs, sample),
-        }
+    def _answerer(self, threshold: float) -> Callable[..., Arrays]:
+        return self._graph(threshold).answer
 
 
 def _warn_if_longer(size: Size, network: dict[str, Any]) -> None:
     """A memory network has a vector for each sentence's age and each word's place."""
     trained = network.get("num_times", size[0]), network.get("num_positions", size[1])
-    for what, new, old in zip(
-        ("sentences of a story", "words of a sentence"), size, trained, strict=True
-    ):
+    axes = "sentences of a story", "words of a sentence"
+    for what, new, old in zip(axes, size, trained, strict=True):
         if new > old:
             logging.getLogger(__name__).warning(
                 f"The trained network knows the order of {old} {what}, and the new data has up to "

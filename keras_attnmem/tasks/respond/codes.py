@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.text.ngram_features import readable
-from keras_attnmem.text.words import SPELLED_NUMBERS, WEEKDAYS, normalize
+from keras_attnmem.text.words import SPELLED_NUMBERS, WEEKDAYS, normalize, rewritten
 
 _NUMBER = r"[0-9]+(?:[.:][0-9]+)*"
 _UNITS = "v|w|kw|mah|hz|ghz|mb|gb|tb|mg|g|kg|lb|oz|mm|cm|m|km|ft|inch|mile|ml|l"
@@ -29,9 +29,7 @@ _CODE = rf"(?:[a-z#]*{_NUMBER}|#)(?:[a-z#\p{{Sc}}]+[0-9]*|[.:][0-9]+)*"
 
 def codes_of(text: tf.Tensor) -> tf.Tensor:
     """The numbers, models, sizes and weekdays of each string, with spaces between them."""
-    text = normalize(readable(text))
-    for pattern, replacement in _REWRITES:
-        text = tf.strings.regex_replace(text, pattern, replacement)
+    text = rewritten(normalize(readable(text)), _REWRITES)
     return tf.strings.regex_replace(text, rf"(?s)({_CODE})|.", r"\1 ")
 
 
@@ -57,14 +55,9 @@ class StoredCodes(tf.Module):
 
     def conflict(self, message: tf.Tensor, label: tf.Tensor) -> tf.Tensor:
         """`[batch]`: whether `message` has a new code in place of one that `label` is about."""
-        asked, about, known = (
-            tf.strings.split(codes)
-            for codes in (
-                codes_of(message),
-                tf.gather(self._about, label),
-                tf.gather(self._known, label),
-            )
-        )
+        asked = tf.strings.split(codes_of(message))
+        about = tf.strings.split(tf.gather(self._about, label))
+        known = tf.strings.split(tf.gather(self._known, label))
         return _has_other(asked, known) & _has_other(about, asked)
 
 

@@ -12,7 +12,7 @@ from keras_attnmem.tasks.respond import opposites
 from keras_attnmem.tasks.respond.encoder import TextEncoder
 from keras_attnmem.text.casing import lower
 from keras_attnmem.text.ngram_features import MAX_CHARACTERS, NgramFeatures, plain, words_of
-from keras_attnmem.text.words import tensorflow_text
+from keras_attnmem.text.words import rewritten, tensorflow_text
 
 BUCKETS = 2**16
 """Two bags are compared by the hashes of their n-grams, modulo this."""
@@ -47,9 +47,7 @@ def exact_wording(text: tf.Tensor) -> tf.Tensor:
     start = tf.strings.substr(text, 0, MAX_CHARACTERS, unit="UTF8_CHAR")
     rest = tf.strings.substr(text, tf.strings.length(start), tf.strings.length(text))
     start = tensorflow_text().normalize_utf8(lower(start), "NFC")
-    for pattern, replacement in _NOT_WORDING:
-        start = tf.strings.regex_replace(start, pattern, replacement)
-    return tf.strings.strip(start) + rest
+    return tf.strings.strip(rewritten(start, _NOT_WORDING)) + rest
 
 
 class Reader:

@@ -114,18 +114,15 @@ def read_encoder(name: str) -> TextEncoder:
 
 def _network(files: _Files, has_prompt: bool) -> dict[str, Any]:
     """The arguments of `BertEncoder`."""
-    config = {"hidden_act": "gelu", "position_embedding_type": "absolute"} | files.json(
-        "config.json"
-    )
-    known = {"model_type": "bert", "hidden_act": "gelu", "position_embedding_type": "absolute"}
+    defaults = {"hidden_act": "gelu", "position_embedding_type": "absolute"}
+    config, known = defaults | files.json("config.json"), {"model_type": "bert"} | defaults
     for key, value in known.items():
         if config[key] != value:
             raise ValueError(
                 f"its {key} is {config[key]!r}, and the architecture must be {value!r}"
             )
-    modules = {
-        module["type"].split(".")[-1]: module["path"] for module in files.json("modules.json")
-    }
+    listed = files.json("modules.json")
+    modules = {module["type"].split(".")[-1]: module["path"] for module in listed}
     if others := modules.keys() - {"Transformer", "Pooling", "Normalize"}:
         raise ValueError(f"it has the module {min(others)}")
     pooling = files.json(f"{modules['Pooling']}/config.json")
@@ -158,9 +155,8 @@ def _tokenizer(files: _Files, config: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(f"its tokenizer is {kind[0]} with the normalizer {kind[1]}")
     special, types = {token["id"] for token in spec["added_tokens"]}, ModelProto.SentencePiece
     proto = ModelProto(trainer_spec={"model_type": "UNIGRAM"})
-    proto.normalizer_spec.precompiled_charsmap = base64.b64decode(
-        normalizer["precompiled_charsmap"]
-    )
+    rules = base64.b64decode(normalizer["precompiled_charsmap"])
+    proto.normalizer_spec.precompiled_charsmap = rules
     for index, (piece, score) in enumerate(model["vocab"]):
         role = types.CONTROL if index in special else types.NORMAL
         proto.pieces.add(piece=piece, score=score, type=role)

@@ -144,9 +144,8 @@ class ResponseGraph(NamedTuple):
             conflicts["small talk"] = memory.small_talk.conflict(asked.meanings, nearest)
         is_blank = (asked.ids.row_lengths() == 0) | (choice.label == memory.empty_label)
         is_wrong = tf.reduce_any([is_blank, *conflicts.values()], axis=0)
-        confidence = tf.where(
-            is_wrong, 0.0, self.calibration(seen, tf.reduce_max(found.closeness, 1))
-        )
+        chance = self.calibration(seen, tf.reduce_max(found.closeness, 1))
+        confidence = tf.where(is_wrong, 0.0, chance)
         return _Decision(
             message, asked, by_key, found, choice, response, seen, confidence, conflicts
         )

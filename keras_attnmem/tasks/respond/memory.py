@@ -64,11 +64,8 @@ class StoredTexts(tf.Module):
         """For each n-gram of `rows`: the place of its row among them, its bucket and its weight."""
         places = tf.ragged.range(tf.gather(self.splits, rows), tf.gather(self.splits, rows + 1))
         owners = tf.cast(places.value_rowids(), tf.int32)
-        return (
-            owners,
-            tf.gather(self.buckets, places.values),
-            tf.gather(self.weights, places.values),
-        )
+        buckets, weights = (tf.gather(x, places.values) for x in (self.buckets, self.weights))
+        return owners, buckets, weights
 
 
 class ResponseMemory(tf.Module):

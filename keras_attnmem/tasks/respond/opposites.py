@@ -6,6 +6,7 @@ The words are English, with the plain negations of some other languages.
 import tensorflow as tf
 
 from keras_attnmem.tasks.respond.word_attention import Alignment
+from keras_attnmem.text.words import rewritten
 
 _NOT, _REFUSAL = "¬", "⊘"
 """In place of a negation, and of one that says that something is not wanted."""
@@ -70,10 +71,7 @@ _ARTICLES = "(?:(?:the|a|an|my|your|our|another|old|new) )*"
 
 def with_negations(sentences: tf.Tensor) -> tf.Tensor:
     """`sentences` of plain words, with one of two signs for each negation."""
-    sentences = " " + sentences + " "
-    for pattern, replacement in _REWRITES:
-        sentences = tf.strings.regex_replace(sentences, pattern, replacement)
-    return sentences
+    return rewritten(" " + sentences + " ", _REWRITES)
 
 
 def is_negated(sentences: tf.Tensor) -> tf.Tensor:

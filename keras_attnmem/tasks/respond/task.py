@@ -3,19 +3,18 @@
 import base64
 import contextlib
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from keras_attnmem import checks
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
 from keras_attnmem.data.tables import Exchange
 from keras_attnmem.errors import InputError
 from keras_attnmem.models.response_network import ResponseNetwork
-from keras_attnmem.serving.signature import Arrays, Signature, text_specs
+from keras_attnmem.serving.signature import Arrays, Signature
 from keras_attnmem.storage.run_folder import RunFolder
 from keras_attnmem.storage.task_file import read_description
 from keras_attnmem.tasks.base import Metadata
@@ -31,6 +30,7 @@ from keras_attnmem.tasks.respond.pairs import checked, read_pairs, reworded, wit
 from keras_attnmem.tasks.respond.settings import MAX_CANDIDATES, Settings, TableOptions
 from keras_attnmem.tasks.respond.stored import StoredResponder
 from keras_attnmem.tasks.respond.training import ResponseModule
+from keras_attnmem.tasks.signatures import text_signature
 from keras_attnmem.text.ngram_features import MAX_CHARACTERS, NgramFeatures
 from keras_attnmem.text.subwords import Subwords
 from keras_attnmem.training.arguments import FitArguments
@@ -38,7 +38,6 @@ from keras_attnmem.training.module import fingerprint_of
 from keras_attnmem.training.replicas import Replicas
 from keras_attnmem.training.signals import StopSignals
 
-_SAMPLE = {"message": [b"When do you open?"]}
 _log = logging.getLogger(__name__)
 
 
@@ -64,6 +63,16 @@ class Responder(DecliningTask):
         dropout: the dropout rate of the input n-grams. Defaults to 0.75.
         learning_rate: the peak learning rate of Adam. Defaults to 0.005.
         batch_size: the number of samples in a batch. Defaults to 512.
+
+    Example:
+
+    ```python
+    task = keras_attnmem.Responder(encoder="sentence-transformers/all-MiniLM-L6-v2")
+    task.fit("faq.csv")
+    task.add([("When do you open?", "At nine, from Monday to Friday.")])
+    reply = task.predict("What are your opening hours?")
+    print(reply["response"], reply["status"])
+    ```
     """
 
     name = "respond"
@@ -71,6 +80,7 @@ class Responder(DecliningTask):
     output_name = "response"
     settings: Settings
     Settings = Settings
+    _sample = {"message": [b"When do you open?"]}
     _memory: tuple[ResponseMemory, Writer | None] | None
 
     def predict(self, message: Texts, *, top: int | None = None) -> Any:
@@ -264,9 +274,8 @@ class Responder(DecliningTask):
     def _build(self, metadata: Metadata, encoder: TextEncoder | None = None) -> None:
         super()._build(metadata)
         features = self._features = NgramFeatures(**metadata["features"])
-        self._subwords = (
-            Subwords(base64.b64decode(metadata["subwords"])) if "subwords" in metadata else None
-        )
+        subwords = metadata.get("subwords")
+        self._subwords = Subwords(base64.b64decode(subwords)) if subwords else None
         if "encoder" in metadata:
             encoder = encoder or TextEncoder(metadata["encoder"])
             self._network = encoder.network
@@ -312,19 +321,14 @@ class Responder(DecliningTask):
         look_up = Regression(**self._metadata["look_up"])
         return ResponseGraph(*self._memory, look_up, calibration, threshold)
 
-    def _without_threshold(self, examples: Sequence[Any]) -> list[Arrays]:
-        signature = _signature(self._graph(0.0).with_evidence)
-        return self._call("evidence", as_columns(message=[x[0] for x in examples]), signature)
+    def _answerer(self, threshold: float) -> Callable[..., Arrays]:
+        return self._graph(threshold).with_evidence
 
     def _signatures(self) -> dict[str, Signature]:
         graph = self._graph(self.threshold)
         functions = graph.serving_default, graph.explain, graph.candidates
-        return {function.__name__: _signature(function) for function in functions}
+        return {function.__name__: text_signature(function, self._sample) for function in functions}
 
     def _tables(self) -> list[Any]:
         tokenizer = self._encoder and self._encoder.tokenizer.resource
         return [x for x in (self._features.table, tokenizer, *self._graph(0)[:2]) if x is not None]
-
-
-def _signature(function: Callable[[tf.Tensor], Arrays]) -> Signature:
-    return Signature(lambda x: function(x["message"]), text_specs("message"), _SAMPLE)

@@ -100,9 +100,8 @@ class ResponseModule(AveragedModule):
         if self._responses is not None:
             written = with_end(tf.gather(self._responses, distinct))
             read = tf.stop_gradient(shares[0]) @ network.writer.summarize(written, training=True)
-            losses += tf.reduce_mean(
-                target_losses(network.writer, read, tf.gather(written, places), training=True)
-            )
+            targets = tf.gather(written, places)
+            losses += tf.reduce_mean(target_losses(network.writer, read, targets, training=True))
         return losses
 
     def sample(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -128,9 +127,8 @@ class ResponseModule(AveragedModule):
         count = len(self._train.labels)
         stored = take(self._train, np.random.default_rng(0).permutation(count)[:_MEASURED_PAIRS])
         nearest = np.argmax(self._keys(self._valid) @ self._keys(stored).T, axis=1)
-        return {
-            "val_accuracy": float(np.mean(stored.labels.numpy()[nearest] == self._valid.labels))
-        }
+        is_right = stored.labels.numpy()[nearest] == self._valid.labels
+        return {"val_accuracy": float(np.mean(is_right))}
 
     def _keys(self, messages: Encoded) -> np.ndarray:
         keys = []

@@ -40,9 +40,8 @@ class Alignment(NamedTuple):
         distinct, places = tf.unique(tf.reshape(words, [-1]))
         places = tf.reshape(places, shape)
         lengths = tf.minimum(tf.strings.length(distinct, unit="UTF8_CHAR"), _LONG_WORD)
-        importance = tf.gather(
-            features.rarities(distinct) ** 2 * tf.cast(lengths, "float32"), places
-        )
+        of_distinct = features.rarities(distinct) ** 2 * tf.cast(lengths, "float32")
+        importance = tf.gather(of_distinct, places)
         vectors = tf.gather(_spellings(distinct), places)
         cosines = tf.einsum("bmd,btwd->btmw", vectors[:, 0], vectors[:, 1:])
         matches = tf.clip_by_value((cosines - _UNLIKE) / (_ALIKE - _UNLIKE), 0, 1)

@@ -83,24 +83,21 @@ class MadeUpWords:
             if max(map(len, before)) < 12 and before[0].count(" ") == before[1].count(" "):
                 forms += ["{new}"]  # It stands for the whole subject.
             form = rng.choice(forms)
-            return Pair(
-                *(
-                    form.format(before=w.string[: w.start()], word=w[0], new=new)
-                    + w.string[w.end() :]
-                    for w in words
-                )
+            source, target = (
+                form.format(before=start, word=word[0], new=new) + word.string[word.end() :]
+                for start, word in zip(before, words, strict=True)
             )
+            return Pair(source, target)
         form = rng.choice(
             ["{new} {text}{end}", "{new}: {text}{end}", "{new}, {text}{end}", "{text}{end} {new}"]
             + ["{text} {new}{end}", "{text}, {new}{end}", "{text} ({new}){end}"]
         )
         texts = [side.rstrip(".!?。 ") for side in pair[:2]]
-        return Pair(
-            *(
-                form.format(new=new, text=text, end=side[len(text) :])
-                for side, text in zip(pair, texts, strict=False)
-            )
+        source, target = (
+            form.format(new=new, text=text, end=side[len(text) :])
+            for side, text in zip(pair, texts, strict=False)
         )
+        return Pair(source, target)
 
     def _anchors(self, pair: Pair) -> list[tuple[regex.Match, regex.Match]]:
         """The words of the source and of the target that translate each other."""

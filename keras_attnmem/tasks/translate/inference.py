@@ -12,7 +12,7 @@ from keras_attnmem.serving.grouping import in_groups
 from keras_attnmem.serving.signature import Arrays
 from keras_attnmem.tasks.translate import kept, paragraphs
 from keras_attnmem.tasks.translate.familiarity import Familiarity
-from keras_attnmem.tasks.translate.tokenizer import MAX_BYTES, Sentences, Tokenizer, without_huge
+from keras_attnmem.tasks.translate.tokenizer import MAX_BYTES, Sentences, Tokenizer
 from keras_attnmem.text.literals import PATTERNS
 from keras_attnmem.text.status import status_of
 from keras_attnmem.text.subwords import (
@@ -23,7 +23,7 @@ from keras_attnmem.text.subwords import (
     with_end,
 )
 from keras_attnmem.text.truecasing import Truecaser
-from keras_attnmem.text.words import repair
+from keras_attnmem.text.words import repair, without_huge
 from keras_attnmem.training.losses import target_losses
 
 MAX_OUTPUT_SUBWORDS = 4 * MAX_SUBWORDS
@@ -52,7 +52,7 @@ class TranslationGraph(NamedTuple):
         def search_each(inputs: Arrays) -> Arrays:
             return self._search(inputs["text"], beam_width, explain)
 
-        text, is_huge = without_huge(text)
+        text, is_huge = without_huge(text, MAX_BYTES)
         if self.parts == "texts":
             found = search_each({"text": text})
         else:
@@ -73,10 +73,8 @@ class TranslationGraph(NamedTuple):
             "a placeholder, address or tag is not in the translation": found.pop("lacks_markup"),
         }
         status = tf.where(is_long, REFUSAL, status_of(notes))
-        return found | {
-            "translation": tf.where(is_long, "", found["translation"]),
-            "status": status,
-        }
+        translation = tf.where(is_long, "", found["translation"])
+        return found | {"translation": translation, "status": status}
 
     def _search(self, text: tf.Tensor, beam_width: int, explain: bool) -> Arrays:
         text = self._in_ordinary_case(text)

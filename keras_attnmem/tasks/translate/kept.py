@@ -54,9 +54,8 @@ def number_marks(sources: Sequence[str], targets: Sequence[str]) -> dict[str, st
             if regex.fullmatch(_QUANTITY, found):
                 groups = map(regex.escape, regex.split("[.,]", found))
                 if written := regex.search(f"({_MARK}?)".join(groups), target):
-                    for old, new in zip(
-                        regex.findall("[.,]", found), written.groups(), strict=True
-                    ):
+                    typed = regex.findall("[.,]", found)
+                    for old, new in zip(typed, written.groups(), strict=True):
                         votes[old][new] += 1
     marks = {old: max(counts, key=counts.__getitem__) for old, counts in votes.items() if counts}
     for old, other in (".,", ",."):  # No mark may come to stand for both.
@@ -80,9 +79,8 @@ def with_marks(literals: Literals, marks: Mapping[str, str]) -> Literals:
         if new not in (".", ","):  # Only a mark between thousands may go, or become a space.
             is_decimal = rf".*[{old}](?:[0-9]{{1,2}}|[0-9]{{4,}})\D*|\D*0[{old}].*"
             is_quantity &= ~tf.strings.regex_full_match(typed, is_decimal)
-    return literals._replace(
-        parts=literals.parts.with_values(tf.where(is_quantity, written, typed))
-    )
+    parts = literals.parts.with_values(tf.where(is_quantity, written, typed))
+    return literals._replace(parts=parts)
 
 
 def count_missing_names(
@@ -92,9 +90,8 @@ def count_missing_names(
     lacks. `known` has the words of training, in capitals."""
     words = _words(sources)
     is_name = tf.strings.regex_full_match(words.values, _NAME)
-    names = tf.ragged.boolean_mask(
-        words, words.with_values(is_name & (known.lookup(upper(words.values)) == ""))
-    )
+    is_new = known.lookup(upper(words.values)) == ""
+    names = tf.ragged.boolean_mask(words, words.with_values(is_name & is_new))
     counts = _occurrences(names, _words(tf.reshape(translations, [-1])), tf.shape(translations))
     return _totals(counts == 0, names)
 

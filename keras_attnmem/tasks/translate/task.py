@@ -14,9 +14,10 @@ from keras_attnmem.data.pairs import PlacedPair, as_pairs
 from keras_attnmem.errors import InputError
 from keras_attnmem.models import EncoderDecoder
 from keras_attnmem.search.hypotheses import IMPOSSIBLE
-from keras_attnmem.serving.signature import Arrays, Signature, text_specs
+from keras_attnmem.serving.signature import Arrays, Signature
 from keras_attnmem.tasks import verdicts
 from keras_attnmem.tasks.base import Metadata, Task
+from keras_attnmem.tasks.signatures import text_signature
 from keras_attnmem.tasks.translate import preparation, recipes
 from keras_attnmem.tasks.translate.familiarity import Familiarity
 from keras_attnmem.tasks.translate.inference import REFUSAL, TranslationGraph
@@ -33,6 +34,7 @@ from keras_attnmem.training.module import Logs, fingerprint_of
 
 POOR_CHRF = 35
 _SAMPLE = ["A dog runs on the grass.", ""]
+_SAMPLE_PAIRS = {"source": _SAMPLE, "target": _SAMPLE}
 
 
 class Translator(Task):
@@ -66,6 +68,15 @@ class Translator(Task):
         beam_width: the number of beams in beam search, also in an export. Defaults to 5.
         length_penalty: the length penalty of beam search, also in an export. Higher values favour
             longer output. Defaults to 1.5.
+
+    Example:
+
+    ```python
+    task = keras_attnmem.Translator()
+    task.fit(source="train.en", target="train.de")
+    print(task.translate("A dog runs on the grass."))
+    print(task.evaluate(["test.en", "test.de"])["bleu"])
+    ```
     """
 
     name = "translate"
@@ -114,16 +125,12 @@ class Translator(Task):
         for row in rows:
             count = sum(score > IMPOSSIBLE / 2 for score in row["candidate_scores"])
             row |= {key: row[key][:count].tolist() for key in ("candidates", "candidate_scores")}
-            source, target = (
-                list(filter(None, row[k])) for k in ("source_tokens", "target_tokens")
-            )
+            source, target = _tokens_of(row)
             weights = row["attention"][: len(target) + 1, : len(source) + 1]
             row |= {"source_tokens": source, "target_tokens": target, "attention": []}
             if self.model.design.order:
-                row |= {
-                    "attention": weights.tolist(),
-                    "alignment": by_word(source, target, weights),
-                }
+                row["attention"] = weights.tolist()
+                row["alignment"] = by_word(source, target, weights)
         return one_or_all(rows, text)
 
     def score(self, source: Texts, target: Texts) -> Any:
@@ -135,9 +142,8 @@ class Translator(Task):
                 list of targets.
         """
         rows = self._call("score", as_columns(source=source, target=target))
-        return one_or_all(
-            [row["score"] for row in _accepted(rows, "source or target")], source, target
-        )
+        scores = [row["score"] for row in _accepted(rows, "source or target")]
+        return one_or_all(scores, source, target)
 
     def align(self, source: Texts, target: Texts | None = None) -> Any:
         """Returns the word-level attention weights between a source and its translation.
@@ -153,13 +159,11 @@ class Translator(Task):
         if target is None and self.model.design.order:
             rows = self._search(source, explain=True)
         else:
-            target, graph = "" if target is None else target, self._graph
-            signature = Signature(lambda x: graph.align(**x), text_specs("source", "target"), {})
+            target = "" if target is None else target
+            signature = text_signature(self._graph.align, _SAMPLE_PAIRS)
             rows = self._call("align", as_columns(source=source, target=target), signature)
-        found = [
-            _alignment(row["source_tokens"], row["target_tokens"], row["attention"])
-            for row in _accepted(rows, "source or target")
-        ]
+        rows = _accepted(rows, "source or target")
+        found = [by_word(*_tokens_of(row), row["attention"]) for row in rows]
         return one_or_all(found, source, "" if target is None else target)
 
     def _search(self, text: Texts, width: int | None = None, explain: bool = False) -> list[Arrays]:
@@ -168,20 +172,14 @@ class Translator(Task):
         return self._call(f"{width} {explain}", as_columns(text=text), signature, 640 // width)
 
     def _searching(self, width: int, explain: bool) -> Signature:
-        graph = self._graph
-        sample = {"text": _SAMPLE}
-        return Signature(
-            lambda inputs: graph.translate(inputs["text"], width, explain),
-            text_specs("text"),
-            sample,
-        )
+        options = {"beam_width": width, "explain": explain}
+        return text_signature(self._graph.translate, {"text": _SAMPLE}, **options)
 
     def _signatures(self) -> dict[str, Signature]:
-        graph, sample = self._graph, dict.fromkeys(["source", "target"], _SAMPLE)
         return {
             "serving_default": self._searching(self.settings.beam_width, False),
             "explain": self._searching(self.settings.beam_width, True),
-            "score": Signature(lambda x: graph.score(**x), text_specs("source", "target"), sample),
+            "score": text_signature(self._graph.score, _SAMPLE_PAIRS),
         }
 
     @property
@@ -317,5 +315,6 @@ def _accepted(rows: list[Arrays], name: str) -> list[Arrays]:
     return rows
 
 
-def _alignment(source: np.ndarray, target: np.ndarray, attention: np.ndarray) -> Arrays:
-    return by_word(list(filter(None, source)), list(filter(None, target)), attention)
+def _tokens_of(row: Arrays) -> tuple[list[str], list[str]]:
+    """Those of the source and of the target, without padding."""
+    return list(filter(None, row["source_tokens"])), list(filter(None, row["target_tokens"]))

@@ -9,6 +9,7 @@ from keras_attnmem.tasks.translate.kept import with_marks
 from keras_attnmem.text.extra_ids import ExtraIds
 from keras_attnmem.text.literals import Literals
 from keras_attnmem.text.subwords import MAX_SUBWORDS, Subwords, join_subwords, tidy
+from keras_attnmem.text.words import without_huge
 
 MAX_BYTES = 20_000
 """Text past this is refused before it is tokenised."""
@@ -55,7 +56,7 @@ class Tokenizer(NamedTuple):
 
     def literals(self, text: tf.Tensor, kinds: Sequence[str]) -> Literals:
         """Those of `[batch]` strings. A word inside masked tags gets spaces, to read as a word."""
-        text = without_huge(text)[0]
+        text = without_huge(text, MAX_BYTES)[0]
         if "markup" in self.kinds_masked:
             text = tf.strings.regex_replace(text, _OPENING, r"\1 ")
             text = tf.strings.regex_replace(text, _CLOSING, r" \1")
@@ -74,14 +75,8 @@ class Tokenizer(NamedTuple):
         return _sentences(vocabulary, literals, text)
 
 
-def without_huge(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """`text`, in which the rows past `MAX_BYTES` are empty, and which those are."""
-    is_huge = tf.strings.length(text) > MAX_BYTES
-    return tf.where(is_huge, "", text), is_huge
-
-
 def _sentences(vocabulary: Subwords | ExtraIds, literals: Literals, text: tf.Tensor) -> Sentences:
     ids = vocabulary(literals) if isinstance(vocabulary, ExtraIds) else vocabulary(literals.text())
-    is_long = without_huge(text)[1] | (ids.row_lengths() > MAX_SUBWORDS)
+    is_long = without_huge(text, MAX_BYTES)[1] | (ids.row_lengths() > MAX_SUBWORDS)
     kept = tf.ragged.boolean_mask(ids, ids.with_values(tf.gather(~is_long, ids.value_rowids())))
     return Sentences(kept, is_long, vocabulary)

@@ -66,10 +66,8 @@ class TranslationModule(AveragedModule):
         """An added subword starts as the mean of its parts."""
         grown = []
         for variable, old in zip(self.network.weights, weights, strict=True):
-            is_source = variable is self.network.encoder.embedding.embeddings
-            added = (
-                self.added_subwords[0 if is_source else 1] if variable.shape != old.shape else []
-            )
+            side = 0 if variable is self.network.encoder.embedding.embeddings else 1
+            added = self.added_subwords[side] if variable.shape != old.shape else []
             grown.append(np.concatenate([old, *(old[ids].mean(0, keepdims=True) for ids in added)]))
         super().set_network_weights(grown)
 
