@@ -18,24 +18,3 @@ from keras_attnmem.layers.memory.memn2n_hop import MemN2NHop
 from keras_attnmem.layers.memory.ntm import NTM
 from keras_attnmem.layers.memory.ntm_cell import NTMCell
 from keras_attnmem.layers.memory.sentence_encoder import SentenceEncoder
-
-__all__ = [
-    "Attention",
-    "AttentionDecoder",
-    "AttentionPooling",
-    "BahdanauAttention",
-    "CoverageAttention",
-    "DNC",
-    "DNCCell",
-    "KeyValueMemory",
-    "LocalAttention",
-    "LocationSensitiveAttention",
-    "LuongAttention",
-    "MemN2NHop",
-    "MultiHeadAttention",
-    "NTM",
-    "NTMCell",
-    "PointerGenerator",
-    "SentenceEncoder",
-    "WindowAttention",
-]

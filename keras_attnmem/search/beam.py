@@ -82,9 +82,8 @@ def beam_search(
             normaliser = gains[:, :1] - ops.log(take_in_rows(ops.softmax(outputs), ids[:, :1]))
             gains, ending = gains - normaliser, ending - normaliser
         batch = ops.shape(must_end)[0]
-        own_rows = ops.arange(batch * width, dtype="int32") // (
-            batch * width // ops.shape(outputs)[0]
-        )
+        beams_per_row = batch * width // ops.shape(outputs)[0]
+        own_rows = ops.arange(batch * width, dtype="int32") // beams_per_row
         gains, ids, ending = take_rows((gains, ids, ending), own_rows)
         closed_ids = ops.convert_to_tensor([end_id, *banned_ids], "int32")
         is_closed = ops.any(ids[:, :, None] == closed_ids, axis=-1)

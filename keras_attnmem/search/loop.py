@@ -142,9 +142,8 @@ def _most_steps(max_length: Any) -> int:
     try:
         return int(np.max(np.asarray(max_length), initial=0)) + 1
     except TypeError:
-        raise checks.refuse(
-            "max_length", "a number or an array under `jax.jit`", max_length
-        ) from None
+        expected = "a number or an array under `jax.jit`"
+        raise checks.refuse("max_length", expected, max_length) from None
 
 
 def _from_the_start(beams: Beams, end_id: int) -> Beams:

@@ -129,9 +129,8 @@ def _follow(
     def choose(log_probs: Tensor, beams: Beams, must_end: Tensor) -> Any:
         tokens = ops.arange(ops.shape(log_probs)[1], dtype="int32")[:, None]
         is_banned = ops.any(tokens == ops.convert_to_tensor([-1, *banned_ids], "int32"), axis=1)
-        ids = pick(
-            ops.where(is_banned, IMPOSSIBLE, log_probs), ops.max(beams.num_steps, initial=0) + 1
-        )
+        position = ops.max(beams.num_steps, initial=0) + 1
+        ids = pick(ops.where(is_banned, IMPOSSIBLE, log_probs), position)
         ids = ops.where(beams.has_ended | must_end[:, None], end_id, ids[:, None])
         gains = ops.where(beams.has_ended, 0.0, search_ops.take_in_rows(log_probs, ids))
         return ops.zeros_like(ids), ids, beams.log_probs + gains

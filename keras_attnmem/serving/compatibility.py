@@ -47,10 +47,8 @@ def find_problems(directory: Path, server_version: str | None = None) -> list[Pr
     graphs = [graph for graph in saved.meta_graphs if graph.meta_info_def.tags == ["serve"]]
     if not graphs:
         return [Problem("No graph has just the tag 'serve'. Save the model with that tag.")]
-    return [
-        *_graph_problems(graphs[0].graph_def, release),
-        *_signature_problems(graphs[0].signature_def),
-    ]
+    in_graph = _graph_problems(graphs[0].graph_def, release)
+    return [*in_graph, *_signature_problems(graphs[0].signature_def)]
 
 
 def numbered(directory: Path) -> dict[int, Path]:
@@ -128,10 +126,8 @@ def _signature_problems(signatures: Any) -> Iterator[Problem]:
     if not names:
         yield Problem("There is no signature to call. Save the model with one.")
     for name in names:
-        for kind, tensors in (
-            ("input", signatures[name].inputs),
-            ("output", signatures[name].outputs),
-        ):
+        sides = {"input": signatures[name].inputs, "output": signatures[name].outputs}
+        for kind, tensors in sides.items():
             for key in sorted(tensors):
                 yield from _tensor_problems(tensors[key], f"The {kind} {key!r} of {name!r}")
 

@@ -13,39 +13,13 @@ from keras_attnmem.backend.keras_compat import mask_of, node_of
 from keras_attnmem.layers.memory.base_rnn import MemoryRNN
 from keras_attnmem.serving.signature import Arrays, Signature
 
-_STEPWISE = (
-    layers.Activation,
-    layers.Add,
-    layers.Average,
-    layers.Maximum,
-    layers.Minimum,
-    layers.Multiply,
-    layers.Subtract,
-    layers.Dense,
-    layers.Dropout,
-    layers.Embedding,
-    layers.Identity,
-    layers.Masking,
-    layers.ReLU,
-    layers.Rescaling,
-)
-_STEPWISE_ON_LAST_AXIS = (
-    layers.BatchNormalization,
-    layers.LayerNormalization,
-    layers.Concatenate,
-    layers.Normalization,
-    layers.Softmax,
-)
-_ELEMENTWISE_OPS = (
-    "Add",
-    "Subtract",
-    "Multiply",
-    "Divide",
-    "TrueDivide",
-    "Relu",
-    "Sigmoid",
-    "Tanh",
-)
+_MERGES = layers.Add, layers.Subtract, layers.Multiply, layers.Average
+_EXTREMES = layers.Maximum, layers.Minimum
+_POINTWISE = layers.Activation, layers.ReLU, layers.Rescaling, layers.Dropout, layers.Identity
+_STEPWISE = *_MERGES, *_EXTREMES, *_POINTWISE, layers.Dense, layers.Embedding, layers.Masking
+_NORMALIZATIONS = layers.BatchNormalization, layers.LayerNormalization, layers.Normalization
+_STEPWISE_ON_LAST_AXIS = *_NORMALIZATIONS, layers.Concatenate, layers.Softmax
+_ELEMENTWISE_OPS = "Add Subtract Multiply Divide TrueDivide Relu Sigmoid Tanh".split()
 _STOCK_RNNS = (layers.RNN, layers.SimpleRNN, layers.GRU, layers.LSTM, MemoryRNN)
 
 

@@ -157,11 +157,8 @@ def _of_functional_model(model: keras.Model) -> tuple[Specs, Callable[[Arrays], 
 def _of_subclassed_model(model: keras.Layer, sample: Any) -> tuple[Specs, Callable[[Arrays], Any]]:
     if isinstance(sample, dict):
         return {n: spec_of(x) for n, x in sample.items()}, lambda x: model(x, training=False)
-    if (
-        isinstance(sample, list | tuple)
-        and len(sample) > 1
-        and all(hasattr(x, "shape") for x in sample)
-    ):
+    is_several = isinstance(sample, list | tuple) and len(sample) > 1
+    if is_several and all(hasattr(x, "shape") for x in sample):
         specs = {f"inputs_{i}": spec_of(x) for i, x in enumerate(sample)}
         return specs, lambda x: model([x[name] for name in specs], training=False)
     return {"inputs": spec_of(sample)}, lambda x: model(x["inputs"], training=False)

@@ -17,16 +17,7 @@ from keras_attnmem.storage.checkpoint import Checkpoint
 from keras_attnmem.storage.files import DRAFT_PREFIX, LOCK_FILE, locked, replacing
 
 FORMAT_VERSION = 2
-_IDENTITY = (
-    "task",
-    "settings",
-    "seed",
-    "restarts",
-    "epochs",
-    "data",
-    "budget_minutes",
-    "start_from",
-)
+_IDENTITY = "task settings seed restarts epochs data budget_minutes start_from".split()
 """What tells one run from another."""
 RESUMED = ("recipe", "held_out", "keeps_network", "can_calibrate")
 """The arguments of `fit` that a run stores, and resumes with."""

@@ -149,11 +149,8 @@ def _share(run: Callable[[int, int], None], batch: int, threads: int) -> None:
 
 
 def _aligned(weights: Weights) -> Weights:
-    return weights._replace(
-        reads_kernel=_copy(weights.reads_kernel),
-        recurrent_kernel=_copy(weights.recurrent_kernel),
-        interface_kernel=_copy(weights.interface_kernel),
-    )
+    kernels = "reads_kernel", "recurrent_kernel", "interface_kernel"
+    return weights._replace(**{name: _copy(getattr(weights, name)) for name in kernels})
 
 
 def _empty(*shape: int) -> Array:

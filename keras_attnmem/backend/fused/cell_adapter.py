@@ -126,10 +126,8 @@ def _run(
     )
 
     parts = dict(zip(cell.memory_layout, states[count:], strict=True))
-    groups = (
-        [n for n in parts if n not in ("reads", *_MATRICES)],
-        [n for n in parts if n in _MATRICES],
-    )
+    weightings = [name for name in parts if name not in ("reads", *_MATRICES)]
+    groups = weightings, [name for name in parts if name in _MATRICES]
     blank = ops.zeros((ops.shape(x)[0], cell._hidden_size))
     hidden, cells = [*states[:count], blank, blank][:2]
     joined = (ops.concatenate([parts[name] for name in names], axis=1) for names in groups)

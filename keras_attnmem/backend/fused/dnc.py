@@ -2,23 +2,17 @@
 
 from typing import NamedTuple
 
-from keras_attnmem.backend.fused import addressing, allocation, links
-from keras_attnmem.backend.fused.activations import (
-    LOOKUP_MASK,
-    ONEPLUS,
-    SIGMOID,
-    softmax,
-    softmax_gradient,
-)
+from keras_attnmem.backend.fused import activations, addressing, allocation, links
+from keras_attnmem.backend.fused.activations import softmax, softmax_gradient
 from keras_attnmem.backend.fused.addressing import Lookup, Query
 from keras_attnmem.backend.fused.compiling import equation
 from keras_attnmem.backend.fused.matrices import ONE, Array, add, dot, take, view, zeros
 from keras_attnmem.backend.fused.sizes import Sizes
 
 ACTIVATIONS = {
-    **dict.fromkeys(["read_strengths", "write_strength", "sharpness"], ONEPLUS),
-    **dict.fromkeys(["erase", "free_gates", "allocation_gate", "write_gate"], SIGMOID),
-    **dict.fromkeys(["read_masks", "write_mask"], LOOKUP_MASK),
+    **dict.fromkeys(["read_strengths", "write_strength", "sharpness"], activations.ONEPLUS),
+    **dict.fromkeys(["erase", "free_gates", "allocation_gate", "write_gate"], activations.SIGMOID),
+    **dict.fromkeys(["read_masks", "write_mask"], activations.LOOKUP_MASK),
 }
 
 
@@ -206,10 +200,8 @@ def _write_weights_gradient(
     order, gate = allocation.free_list(new.usage), interface.allocation_gate
     by_usage = allocation.allocation_weights(new.usage, order)
     found = addressing.content_weights(old.memory, interface.write)
-    mixed, d_mixed = (
-        addressing.interpolate(by_usage, found.weights, gate),
-        zeros(1, new.usage.shape[1]),
-    )
+    mixed = addressing.interpolate(by_usage, found.weights, gate)
+    d_mixed = zeros(1, new.usage.shape[1])
     d_interface.write_gate[0, 0] += dot(d_new.write_weights[0], mixed[0])
     add(d_mixed[0], d_new.write_weights[0], interface.write_gate[0, 0])
     d_by_usage, d_by_content = addressing.interpolate_gradient(

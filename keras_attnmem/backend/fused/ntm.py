@@ -2,25 +2,18 @@
 
 from typing import NamedTuple
 
-from keras_attnmem.backend.fused import addressing
-from keras_attnmem.backend.fused.activations import (
-    ONEPLUS,
-    SIGMOID,
-    SOFTPLUS,
-    TANH,
-    softmax,
-    softmax_gradient,
-)
+from keras_attnmem.backend.fused import activations, addressing
+from keras_attnmem.backend.fused.activations import softmax, softmax_gradient
 from keras_attnmem.backend.fused.addressing import Query
 from keras_attnmem.backend.fused.compiling import equation
 from keras_attnmem.backend.fused.matrices import ONE, Array, add, take, view, zeros
 from keras_attnmem.backend.fused.sizes import Sizes
 
 ACTIVATIONS = {
-    **dict.fromkeys(["read_keys", "write_keys", "add"], TANH),
-    **dict.fromkeys(["read_strengths", "write_strengths"], SOFTPLUS),
-    **dict.fromkeys(["read_gates", "write_gates", "erase"], SIGMOID),
-    **dict.fromkeys(["read_powers", "write_powers"], ONEPLUS),
+    **dict.fromkeys(["read_keys", "write_keys", "add"], activations.TANH),
+    **dict.fromkeys(["read_strengths", "write_strengths"], activations.SOFTPLUS),
+    **dict.fromkeys(["read_gates", "write_gates", "erase"], activations.SIGMOID),
+    **dict.fromkeys(["read_powers", "write_powers"], activations.ONEPLUS),
 }
 
 

@@ -95,9 +95,8 @@ class AttentionDecoder(MaskedLayer):
         if not cells.is_cell(cell):
             raise checks.refuse("cell", "a Keras cell such as GRUCell(256)", cell)
         if not isinstance(attention, Attention):
-            raise checks.refuse(
-                "attention", "an Attention, such as BahdanauAttention(256)", attention
-            )
+            expected = "an Attention, such as BahdanauAttention(256)"
+            raise checks.refuse("attention", expected, attention)
         self.cell, self.attention = cell, attention
         self.order = checks.choice("order", order, ORDERS)
         self.use_input_feeding = checks.flag("use_input_feeding", use_input_feeding)
@@ -221,10 +220,8 @@ class AttentionDecoder(MaskedLayer):
             raise checks.refuse("initial_state", f"[batch, n] tensors with n = {sizes}", shapes)
         top = state[-len(cells.state_sizes(getattr(self.cell, "cells", [self.cell])[-1]))]
         asks_first = self.order == "bahdanau" and top.shape[-1] == units
-        return [
-            ops.cast(top if asks_first else ops.zeros((batch, units)), self.compute_dtype),
-            *state,
-        ]
+        query = top if asks_first else ops.zeros((batch, units))
+        return [ops.cast(query, self.compute_dtype), *state]
 
     def call(
         self,

@@ -67,11 +67,10 @@ class WindowAttention(MaskedLayer):
 
     def build(self, sequences_shape: checks.Shape) -> None:
         _check(sequences_shape)
-        self.units, rest = divmod(sequences_shape[-1], WINDOW_PARTS[self.mode])
+        num_parts = WINDOW_PARTS[self.mode]
+        self.units, rest = divmod(sequences_shape[-1], num_parts)
         if rest:
-            expected = (
-                f"of a width that divides by {WINDOW_PARTS[self.mode]} for the mode {self.mode!r}"
-            )
+            expected = f"of a width that divides by {num_parts} for the mode {self.mode!r}"
             raise checks.refuse("sequences", expected, tuple(sequences_shape))
         square = (self.units, self.units)
         self.query_kernel = self.add_weight(square, name="query_kernel")

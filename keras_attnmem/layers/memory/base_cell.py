@@ -22,6 +22,7 @@ Layout = dict[str, tuple[int, ...]]
 Parts = dict[str, Tensor]
 
 MAX_MEMORY_SIZE = 65_536
+CELL_ARGUMENTS = "units", "memory_size", "word_size", "num_reads", "controller", "controller_units"
 
 
 def full_precision(dtype: Any) -> str:
@@ -68,11 +69,8 @@ class MemoryCell(keras.Layer):
         if is_cell(controller):
             return controller
         if controller in CONTROLLERS:
-            layer = {
-                "lstm": keras.layers.LSTMCell,
-                "gru": keras.layers.GRUCell,
-                "feedforward": keras.layers.Dense,
-            }[controller]
+            cells = {"lstm": keras.layers.LSTMCell, "gru": keras.layers.GRUCell}
+            layer = cells.get(controller, keras.layers.Dense)
             return layer(self.controller_units, "tanh", dtype=self.dtype, name="controller")
         expected = f"{', '.join(map(repr, CONTROLLERS))} or a Keras cell such as LSTMCell(64)"
         raise checks.refuse("controller", expected, controller)
@@ -122,12 +120,9 @@ class MemoryCell(keras.Layer):
 
     def build(self, input_shape: checks.Shape) -> None:
         if len(input_shape) != 2 or input_shape[-1] is None:
-            raise checks.refuse(
-                "inputs",
-                "of shape [batch, features] at each step, so [batch, steps, features] in all, "
-                "with a known number of features",
-                tuple(input_shape),
-            )
+            expected = "of shape [batch, features] at each step, so [batch, steps, features] in all"
+            known = "with a known number of features"
+            raise checks.refuse("inputs", f"{expected}, {known}", tuple(input_shape))
         reads = self.num_reads * self.word_size
         if not self.controller.built:
             self.controller.build((None, input_shape[-1] + reads))
@@ -281,9 +276,8 @@ class MemoryCell(keras.Layer):
         super().save_own_variables(store)
         for name, part in self._dense_parts().items():
             if part.quantization_mode:
-                store[f"{name}_quantization"] = np.frombuffer(
-                    part.quantization_mode.encode(), "uint8"
-                )
+                mode = part.quantization_mode.encode()
+                store[f"{name}_quantization"] = np.frombuffer(mode, "uint8")
 
     def load_own_variables(self, store: Any) -> None:
         entries = {key: store[key] for key in store.keys()}  # noqa: SIM118
@@ -301,15 +295,8 @@ class MemoryCell(keras.Layer):
 
     def get_config(self) -> dict[str, Any]:
         controller = self._controller_name or keras.saving.serialize_keras_object(self.controller)
-        return {
-            **super().get_config(),
-            "units": self.units,
-            "memory_size": self.memory_size,
-            "word_size": self.word_size,
-            "num_reads": self.num_reads,
-            "controller": controller,
-            "controller_units": self.controller_units,
-        }
+        sizes = {name: getattr(self, name) for name in CELL_ARGUMENTS}
+        return {**super().get_config(), **sizes, "controller": controller}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "MemoryCell":

@@ -18,15 +18,7 @@ from keras_attnmem.layers.memory import loop as memory_loop
 from keras_attnmem.layers.memory.base_cell import MemoryCell, full_precision
 from keras_attnmem.ops import Tensor, Tensors
 
-_RNN_FLAGS = (
-    "return_sequences",
-    "return_state",
-    "go_backwards",
-    "stateful",
-    "zero_output_for_mask",
-    "restore_mask",
-    "use_kernel",
-)
+_RNN_FLAGS = "return_sequences", "return_state", "go_backwards", "stateful", "zero_output_for_mask"
 
 
 class MemoryRNN(MaskedLayer, keras.layers.RNN):
@@ -173,7 +165,7 @@ class MemoryRNN(MaskedLayer, keras.layers.RNN):
         return self.cell.trace(sequences, initial_state, mask)
 
     def get_config(self) -> dict[str, Any]:
-        flags = {flag: getattr(self, flag) for flag in _RNN_FLAGS}
+        flags = {flag: getattr(self, flag) for flag in (*_RNN_FLAGS, "restore_mask", "use_kernel")}
         given = {"cell": keras.saving.serialize_keras_object(self.cell)}
         cell = given if self._is_cell_given else self.cell.get_config()
         return {**cell, **keras.Layer.get_config(self), **flags}

@@ -13,6 +13,8 @@ from keras_attnmem.layers.registry import register
 from keras_attnmem.ops import Tensor
 from keras_attnmem.ops.attention import drop_masked, masked_softmax, widen
 
+_OPTIONS = "use_query_kernel use_linear_start min_slots use_gate use_order activation".split()
+
 
 @register
 class MemN2NHop(MaskedLayer):
@@ -100,9 +102,8 @@ class MemN2NHop(MaskedLayer):
         width = query_shape[-1]
 
         def matrix(name: str) -> keras.Variable:
-            return self.add_weight(
-                (width, width), keras.initializers.RandomNormal(0, 0.1), name=name
-            )
+            initializer = keras.initializers.RandomNormal(0, 0.1)
+            return self.add_weight((width, width), initializer, name=name)
 
         if self.use_query_kernel:
             self.query_kernel = matrix("query_kernel")
@@ -113,9 +114,7 @@ class MemN2NHop(MaskedLayer):
             self.order_kernel = self.add_weight((width, 2), "zeros", name="order_kernel")
             self.order_bias = self.add_weight((2,), "zeros", name="order_bias")
         if self.use_linear_start:
-            self.is_linear = self.add_weight(
-                (), initializer="zeros", trainable=False, name="is_linear"
-            )
+            self.is_linear = self.add_weight((), "zeros", trainable=False, name="is_linear")
 
     def call(
         self,
@@ -176,12 +175,4 @@ class MemN2NHop(MaskedLayer):
         return None
 
     def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "use_query_kernel": self.use_query_kernel,
-            "use_linear_start": self.use_linear_start,
-            "min_slots": self.min_slots,
-            "use_gate": self.use_gate,
-            "use_order": self.use_order,
-            "activation": self.activation,
-        }
+        return {**super().get_config(), **{name: getattr(self, name) for name in _OPTIONS}}

@@ -4,6 +4,7 @@ from typing import Any
 
 import keras
 
+from keras_attnmem.layers.memory.base_cell import CELL_ARGUMENTS
 from keras_attnmem.layers.memory.base_rnn import MemoryRNN
 from keras_attnmem.layers.memory.ntm_cell import NTMCell
 from keras_attnmem.layers.registry import register
@@ -89,13 +90,6 @@ class NTM(MemoryRNN):
         cell: keras.Layer | None = None,
         **kwargs: Any,
     ) -> None:
-        sizes = {
-            "units": units,
-            "memory_size": memory_size,
-            "word_size": word_size,
-            "num_reads": num_reads,
-            "num_writes": num_writes,
-            "controller": controller,
-            "controller_units": controller_units,
-        }
-        super().__init__(cell, sizes, **kwargs)
+        sizes = units, memory_size, word_size, num_reads, controller, controller_units
+        named = dict(zip(CELL_ARGUMENTS, sizes, strict=True)) | {"num_writes": num_writes}
+        super().__init__(cell, named, **kwargs)

@@ -15,13 +15,7 @@ from keras_attnmem.tasks.translate.familiarity import Familiarity
 from keras_attnmem.tasks.translate.tokenizer import MAX_BYTES, Sentences, Tokenizer
 from keras_attnmem.text.literals import PATTERNS
 from keras_attnmem.text.status import status_of
-from keras_attnmem.text.subwords import (
-    END_ID,
-    MAX_SUBWORDS,
-    PAD_ID,
-    previous_ids,
-    with_end,
-)
+from keras_attnmem.text.subwords import END_ID, MAX_SUBWORDS, PAD_ID, previous_ids, with_end
 from keras_attnmem.text.truecasing import Truecaser
 from keras_attnmem.text.words import repair, without_huge
 from keras_attnmem.training.losses import target_losses
