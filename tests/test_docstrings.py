@@ -28,7 +28,8 @@ DOCTESTS = {
     for test in doctest.DocTestFinder().find(module, globs=GLOBALS)
     if test.examples
 }
-PUBLIC = {name: getattr(package, name) for package in PACKAGES for name in package.__all__}
+PUBLIC = {name: getattr(package, name) for package in PACKAGES[1:] for name in package.__all__}
+PUBLIC |= {name: layer for name, layer in vars(layers).items() if isinstance(layer, type)}
 del PUBLIC["Hypotheses"]  # The examples of the searches show it.
 
 

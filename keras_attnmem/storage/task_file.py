@@ -107,10 +107,10 @@ class StoredTask:
                 migrations.weights(file, self.description.task, self._version)
                 TaskFile({}, network).load_weights(file)
             except (*_DAMAGE, KeyError, ValueError) as error:
-                if getattr(error, "errno", None) == errno.ENOSPC:
+                if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                     raise InputError(
-                        f"There is no room to unpack {self._path} in {Path(folder).parent}. "
-                        "Free some, or set TMPDIR."
+                        f"Cannot write in {Path(folder).parent}: there is no room to unpack "
+                        f"{self._path}. Free some, or set TMPDIR."
                     ) from error
                 raise InputError(f"{self._path} is damaged: its weights cannot be read.") from error
 

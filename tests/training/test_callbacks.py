@@ -51,7 +51,7 @@ def test_the_epoch_chosen_by_a_callbacks_own_metric_survives_a_pause(tmp_path):
 def test_stopping_in_linear_start_reports_the_network_that_is_kept():
     valid, stop = RUNS["qa"][2][:60], EarlyStopping(min_delta=9, restore_best_weights=True)
     task, result = fit("qa", epochs=60, validation_data=valid, callbacks=[stop])
-    assert task.evaluate(valid)["accuracy"] == result["best"]["val_accuracy"]
+    assert task.evaluate(valid)["accuracy_without_threshold"] == result["best"]["val_accuracy"]
 
 
 class SettingTheRate(keras.callbacks.Callback):

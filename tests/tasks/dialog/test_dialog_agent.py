@@ -52,12 +52,9 @@ def test_the_export_agrees_with_python_and_no_row_fails_its_batch(agent, tmp_pat
         "message": [m.encode() for m in [*messages, "?"]],
     }
     rows = as_rows(*serve([(version, "explain", request)], tmp_path))
-    assert [row["status"].split()[0] for row in rows[-4:]] == [
-        "ok",
-        "history",
-        "utterance",
-        "invalid",
-    ]
+    assert rows[-4]["status"] == "ok"
+    for row, note in zip(rows[-3:], ["history cut", "utterance cut", "invalid UTF-8"], strict=True):
+        assert note in row["status"]
     for row, history, message in zip(rows, histories, messages, strict=False):
         alone = agent.explain(history, message)
         assert (row["response"], alone["sentences"][-1]) == (alone["response"], message)
