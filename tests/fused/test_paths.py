@@ -67,6 +67,7 @@ def test_jit_compile_and_a_gpu_take_the_plain_path(monkeypatch):
     assert "GPU" in layer.last_path
 
 
+@pytest.mark.integration
 def test_forward_mode_gives_the_slope():
     layer, x, direction = ka.DNC(3, **SMALL), tf.constant(normal(2, 3, 4)), normal(2, 3, 4, seed=1)
     slope = (layer(x + 1e-2 * direction) - layer(x - 1e-2 * direction)) / 2e-2

@@ -69,7 +69,7 @@ def test_eager_graph_and_xla_agree(case):
 
 
 @pytest.mark.parametrize(
-    "name", [name if name in ("decoder", "dnc") else slow(name) for name in CASES]
+    "name", [integration(name) if name in ("decoder", "dnc") else slow(name) for name in CASES]
 )
 @pytest.mark.tensorflow
 def test_fit_gives_the_same_weights_under_xla(name):

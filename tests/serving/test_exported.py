@@ -68,6 +68,7 @@ def test_each_loads_in_python_and_stores_its_weights_once(name):
     assert len({*stored}) == len(stored) > 0 and not any(weights in graph for weights in stored)
 
 
+@pytest.mark.integration
 def test_they_answer_the_docs_requests_and_no_bad_row_fails_its_batch(tmp_path):
     requests = [
         (EXPORTED / name / "1", signature, {k: [v.encode(), *more] for k, v in CURLS[name].items()})

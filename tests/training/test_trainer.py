@@ -29,6 +29,7 @@ def at_epoch_end(function):
     return [keras.callbacks.LambdaCallback(on_epoch_end=function)]
 
 
+@pytest.mark.integration
 def test_an_interrupted_run_resumes_to_the_very_same_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "SECONDS_BETWEEN_CHECKPOINTS", 0)
     whole, result = fit(restarts=2)

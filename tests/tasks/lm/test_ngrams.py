@@ -69,6 +69,7 @@ def test_counting_in_blocks_changes_nothing(block_size, length, monkeypatch):
     np.testing.assert_equal(ngram_counts.estimate(ids, 400, 6, "kneser-ney"), whole)
 
 
+@pytest.mark.integration
 def test_arpa_files_and_exports_score_as_the_model_does(tmp_path, capsys):
     run, arpa, corpus = (
         str(x) for x in (tmp_path / "run", tmp_path / "x.arpa", INPUTS / "corpus-tiny.txt")

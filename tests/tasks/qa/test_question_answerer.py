@@ -73,6 +73,7 @@ def check_export(task, tmp_path, stories, questions):
     assert repaired["sentences"][0, 0].decode() == "Ada \ufffd"
 
 
+@pytest.mark.integration
 def test_export_answers_raw_text_as_python_does(answerer, tmp_path):
     check_export(answerer, tmp_path, AWKWARD, ["Where is Ada?"] * len(AWKWARD))
 

@@ -88,6 +88,7 @@ def test_a_message_that_nothing_should_answer_is_declined_at_any_threshold(run):
     assert chances == sorted(chances, reverse=True) and sum(chances) <= 1
 
 
+@pytest.mark.integration
 def test_the_commands_take_a_threshold_and_give_candidates(run, tmp_path, command):
     line = '{"message": "door?"}\n'
     for threshold, is_answered in ((0, True), (0.999, False)):

@@ -132,6 +132,7 @@ def test_alignments_are_over_words_and_equal_those_of_search(translator):
     np.testing.assert_allclose(np.sum(forced["weights"], axis=1), 1, atol=1e-4)
 
 
+@pytest.mark.integration
 def test_the_same_translation_alone_in_a_batch_and_from_the_export(translator, run, tmp_path):
     texts = [*SOURCES[:5], "cat " * 40, "", " \n", LONG, "x" * 30_000]
     alone = [translator.predict(text) for text in texts]
