@@ -21,6 +21,8 @@ if TYPE_CHECKING or not _quiet.is_command():
         AttentionPooling,
         BahdanauAttention,
         CoverageAttention,
+        DeltaNet,
+        DeltaNetCell,
         DNCCell,
         KeyValueMemory,
         LocalAttention,
@@ -31,6 +33,7 @@ if TYPE_CHECKING or not _quiet.is_command():
         NTMCell,
         PointerGenerator,
         SentenceEncoder,
+        SlidingWindowAttention,
         WindowAttention,
     )
 
@@ -58,6 +61,8 @@ __all__ = [
     "BahdanauAttention",
     "CoverageAttention",
     "DNCCell",
+    "DeltaNet",
+    "DeltaNetCell",
     "DialogAgent",
     "InputError",
     "KeyValueMemory",
@@ -72,6 +77,7 @@ __all__ = [
     "QuestionAnswerer",
     "Responder",
     "SentenceEncoder",
+    "SlidingWindowAttention",
     "Translator",
     "WindowAttention",
     "check_export",

@@ -7,6 +7,8 @@ TIE_MARGIN = 2.0**-19
 """A DNC orders its slots by usage × (1 + this × index), so that rounding breaks no tie."""
 MAX_STATE_GRADIENT = 1e9
 """The gradient of a memory's state is held to this at each step, so that it stays finite."""
+DELTA_EPSILON = 1e-6
+"""Under the square roots of a DeltaNet's norms."""
 
 CONTROLLERS = ("lstm", "gru", "feedforward")
 """Of the NTM and the DNC."""

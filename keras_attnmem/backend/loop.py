@@ -44,7 +44,7 @@ class Loop:
             return self._step(state, inputs, False)
 
         if sequences[0].shape[0]:
-            return _scan(step, state, sequences)
+            return scan(step, state, sequences)
         # A loop of no steps cannot tell the shapes of its outputs, so it gets a blank one.
         steps = ops.shape(sequences[0])[0]
         blanks = 1 if isinstance(steps, int) else ops.cast(steps == 0, "int32")
@@ -52,7 +52,7 @@ class Loop:
             ops.concatenate([x, ops.zeros((blanks, *ops.shape(x)[1:]), ops.dtype(x))])
             for x in sequences
         ]
-        last, outputs = _scan(step, state, padded)
+        last, outputs = scan(step, state, padded)
         last = [ops.where(steps > 0, new, old) for new, old in zip(last, state, strict=True)]
         return last, [y[:steps] for y in outputs]
 
@@ -80,7 +80,7 @@ class Loop:
             bound = functools.partial(pure_step, weights)
             carry, outputs = tensorflow_products.scan(bound, carry, sequences, self._kernels or [])
         else:
-            carry, outputs = _scan(lambda c, x: pure_step(weights, c, x), carry, sequences)
+            carry, outputs = scan(lambda c, x: pure_step(weights, c, x), carry, sequences)
         for variable, value in zip(changing, carry[size:], strict=True):
             variable.assign(ops.stop_gradient(value))
         return carry[:size], outputs
@@ -101,7 +101,7 @@ def few_rows_product(x: Tensor, kernel: Tensor) -> Tensor:
     return tensorflow_products.few_rows_product(x, kernel) if ON_TENSORFLOW else x @ kernel
 
 
-def _scan(step: ScanStep, state: Tensors, sequences: Tensors) -> tuple[Tensors, Tensors]:
+def scan(step: ScanStep, state: Tensors, sequences: Tensors) -> tuple[Tensors, Tensors]:
     """The ordinary loop, over the first axis."""
     if ON_TENSORFLOW:
         return tensorflow_loop.scan(step, state, sequences)

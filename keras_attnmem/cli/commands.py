@@ -42,10 +42,11 @@ def demo(args: Namespace) -> None:
 
 
 def compile_kernels(args: Namespace) -> None:
-    from keras_attnmem.layers import DNC, NTM
+    from keras_attnmem.layers import DNC, NTM, DeltaNet
 
-    for name in [args.layer] if args.layer else ["dnc", "ntm"]:
-        layer, x = {"dnc": DNC, "ntm": NTM}[name](1), tf.ones([1, 1, 1])
+    classes = {"dnc": DNC, "ntm": NTM, "delta": DeltaNet}
+    for name in [args.layer] if args.layer else classes:
+        layer, x = classes[name](1), tf.ones([1, 1, 1])
         with tf.GradientTape() as tape:
             y = layer(x, training=True)
         tape.gradient(y, layer.trainable_weights)

@@ -106,10 +106,10 @@ def make_parser() -> argparse.ArgumentParser:
     help = f"TF Serving version: {' or '.join(SERVER_VERSIONS)} (default: the newest)"
     sub.add_option("--server-version", "V", help)
 
-    summary = "compile the CPU kernels of the DNC and the NTM ahead of their first use"
+    summary = "compile the CPU kernels of the DNC, the NTM and DeltaNet ahead of their first use"
     sub = add("compile", summary, "compile_kernels", on_run=False)
     help = "compile only this layer's kernel"
-    sub.add_argument("layer", nargs="?", choices=["dnc", "ntm"], help=help)
+    sub.add_argument("layer", nargs="?", choices=["dnc", "ntm", "delta"], help=help)
 
     for name, summary in (("add", "add pairs to"), ("remove", "remove pairs from")):
         sub = add(name, f"{summary} a responder, without retraining", "edit")

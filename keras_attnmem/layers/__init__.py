@@ -10,7 +10,10 @@ from keras_attnmem.layers.attention.luong import LuongAttention
 from keras_attnmem.layers.attention.multi_head import MultiHeadAttention
 from keras_attnmem.layers.attention.pointer_generator import PointerGenerator
 from keras_attnmem.layers.attention.pooling import AttentionPooling
+from keras_attnmem.layers.attention.sliding_window import SlidingWindowAttention
 from keras_attnmem.layers.attention.window import WindowAttention
+from keras_attnmem.layers.memory.delta_net import DeltaNet
+from keras_attnmem.layers.memory.delta_net_cell import DeltaNetCell
 from keras_attnmem.layers.memory.dnc import DNC
 from keras_attnmem.layers.memory.dnc_cell import DNCCell
 from keras_attnmem.layers.memory.key_value_memory import KeyValueMemory

@@ -1,7 +1,8 @@
 """The equations of attention and memory, as functions without weights, on any back end.
 
-Slots lie on the last axis throughout. A memory has shape `[batch, word, slots]`, the transpose of
-the papers' matrix, and the weightings of its heads have shape `[batch, heads, slots]`.
+In the functions of the NTM and the DNC, slots lie on the last axis. A memory has shape
+`[batch, word, slots]`, the transpose of the papers' matrix, and the weightings of its heads have
+shape `[batch, heads, slots]`.
 
 `product(x, kernel)` is the matrix product to use in the hooks of an `Attention`. It maps `x` of
 shape `[..., n]` and `kernel` of shape `[n, m]` to shape `[..., m]`, and broadcasts batch axes as
@@ -26,6 +27,7 @@ from keras_attnmem.ops.addressing import (
 )
 from keras_attnmem.ops.allocation import allocation_weights, retention, update_usage
 from keras_attnmem.ops.attention import masked_softmax
+from keras_attnmem.ops.delta import delta_rule, delta_step
 from keras_attnmem.ops.links import follow_links, update_links, update_precedence
 from keras_attnmem.tensors import Tensor as Tensor
 from keras_attnmem.tensors import Tensors as Tensors
@@ -33,6 +35,8 @@ from keras_attnmem.tensors import Tensors as Tensors
 __all__ = [
     "allocation_weights",
     "content_weights",
+    "delta_rule",
+    "delta_step",
     "follow_links",
     "interpolate",
     "masked_softmax",

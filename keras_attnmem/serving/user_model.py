@@ -2,24 +2,25 @@
 
 import inspect
 import logging
-import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.layers import RNN, TimeDistributed
+from keras.layers import TimeDistributed
 
 from keras_attnmem import checks
 from keras_attnmem.backend.current import ON_TENSORFLOW
 from keras_attnmem.backend.keras_compat import all_layers, recorded_calls, without_cudnn
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError
+from keras_attnmem.models.causality import Analysis, has_state
+from keras_attnmem.models.graphs import input_names, input_structure, is_functional, named_outputs
 from keras_attnmem.serving import padding
 from keras_attnmem.serving.samples import as_request, made_up, spec_of
 from keras_attnmem.serving.signature import Arrays, Signature
-from keras_attnmem.serving.streaming import step_signature, why_no_step
+from keras_attnmem.serving.streaming import streaming_signature
 from keras_attnmem.serving.versions import publish
 
 Specs = dict[str, tf.TensorSpec]
@@ -80,7 +81,7 @@ def export(
     for name, target in targets.items():
         signature, used, readers = _checked_on_sample(_signature(target, samples.get(name)))
         with without_cudnn(used):
-            resources = [target] if _has_inputs(target) else _resources(signature)
+            resources = [target] if is_functional(target) else _resources(signature)
         is_layer = isinstance(target, keras.Layer)
         masked = padding.masked_inputs(target, used, readers, signature.specs)
         if check_padding:
@@ -89,7 +90,7 @@ def export(
         owners, layers = owners + resources, layers + used
     default = targets.get("serving_default")
     if isinstance(default, keras.Layer) and "step" not in signatures:
-        signatures |= _streaming(default, signatures["serving_default"].specs)
+        signatures = _streaming(default, signatures["serving_default"].specs) | signatures
     with without_cudnn(layers):
         return publish(signatures, {id(owner): owner for owner in owners}.values(), directory)
 
@@ -97,7 +98,7 @@ def export(
 def _signature(target: Any, sample: Any) -> Signature:
     if isinstance(target, keras.Layer):
         _refuse_what_cannot_be_served(target)
-    if _has_inputs(target):
+    if is_functional(target):
         specs, run = _of_functional_model(target)
     elif isinstance(target, keras.Layer) and sample is not None:
         specs, run = _of_subclassed_model(target, sample)
@@ -107,16 +108,7 @@ def _signature(target: Any, sample: Any) -> Signature:
         expected = "a model that starts with keras.Input, or a model or function with a `sample`"
         raise checks.refuse("model", expected, target)
 
-    def named(inputs: Arrays) -> Arrays:
-        outputs = run(inputs)
-        flat = keras.tree.flatten(outputs)
-        if isinstance(outputs, dict) and len(outputs) == len(flat):
-            return outputs
-        if len(flat) == 1:
-            return {"outputs": flat[0]}
-        return {f"outputs_{i}": y for i, y in enumerate(flat)}
-
-    return Signature(named, specs, as_request(sample, specs))
+    return Signature(lambda inputs: named_outputs(run(inputs)), specs, as_request(sample, specs))
 
 
 def _checked_on_sample(signature: Signature) -> tuple[Signature, Layers, dict[str, Layers]]:
@@ -138,13 +130,9 @@ def _checked_on_sample(signature: Signature) -> tuple[Signature, Layers, dict[st
     return signature._replace(expected=expected), used, readers
 
 
-def _has_inputs(target: Any) -> bool:
-    return isinstance(target, keras.Model) and bool(getattr(target, "inputs", None))
-
-
 def _of_functional_model(model: keras.Model) -> tuple[Specs, Callable[[Arrays], Any]]:
-    structure = model.inputs[0] if isinstance(model, keras.Sequential) else model.input
-    names, inputs = _input_names(structure), keras.tree.flatten(structure)
+    structure, names = input_structure(model), input_names(model)
+    inputs = keras.tree.flatten(structure)
     specs = [tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in inputs]
 
     def run(named: Arrays) -> Any:
@@ -194,13 +182,13 @@ def _resources(signature: Signature) -> list[Any]:
 
 
 def _streaming(model: keras.Layer, specs: Specs) -> dict[str, Signature]:
-    if reason := why_no_step(model):
-        if any(isinstance(layer, RNN) for layer in all_layers(model)):
-            logging.getLogger(__name__).warning(f"The export has no `step` signature: {reason}.")
+    if obstacles := Analysis(model).obstacles:
+        if any(map(has_state, all_layers(model))):
+            reasons = "; ".join(obstacles)
+            logging.getLogger(__name__).warning(f"The export has no `step` signature: {reasons}.")
         return {}
-    # A client streams no padding, so `step` is checked on a sample that has none.
-    (spec,) = specs.values()
-    return {"step": step_signature(model, made_up(spec))}
+    sample = [made_up(spec) for spec in specs.values()]
+    return {name: streaming_signature(model, sample, name == "step") for name in ("step", "steps")}
 
 
 def _refuse_what_cannot_be_served(model: keras.Layer) -> None:
@@ -221,13 +209,4 @@ def _has_dynamic_length(layer: keras.Layer, model: keras.Layer) -> bool:
     if hasattr(layer, "input"):
         return keras.tree.flatten(layer.input)[0].shape[1] is None
     # It is inside a subclass. In a subclassed model, every length is dynamic.
-    return not _has_inputs(model) or any(x.shape[1:2] == (None,) for x in model.inputs)
-
-
-def _input_names(structure: Any) -> list[str]:
-    inputs = keras.tree.flatten(structure)
-    if isinstance(structure, dict) and len(structure) == len(inputs):
-        return keras.tree.flatten({key: key for key in structure})
-    if len(inputs) == 1 and re.fullmatch(r"(input_layer|keras_tensor)(_\d+)?", inputs[0].name):
-        return ["inputs"]
-    return [x.name for x in inputs]
+    return not is_functional(model) or any(x.shape[1:2] == (None,) for x in model.inputs)

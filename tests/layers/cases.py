@@ -87,6 +87,11 @@ def _memory(layer_class, **arguments):
     return Case(layer_class, {"units": 3, **SMALL, **arguments}, {"sequences": "bsd"}, "mask")
 
 
+def _delta(layer_class, **arguments):
+    sizes = {"units": 3, "num_heads": 2, "key_size": 4, "value_size": 5}
+    return Case(layer_class, {**sizes, **arguments}, {"sequences": "bsd"}, "mask")
+
+
 _STEPS = {"query": "btd", "value": "bsd"}
 _HOP = {"query": "bd", "input_memory": "bsd", "output_memory": "bsd"}
 CASES = {
@@ -162,12 +167,24 @@ CASES = {
         {"sequences": "bsd"},
         "sequences_mask",
     ),
+    "sliding-window": Case(
+        ka.SlidingWindowAttention,
+        {"window": 3, "num_heads": 2, "head_size": 3},
+        {"sequences": "bsd"},
+        "sequences_mask",
+    ),
+    "delta-cell": _delta(ka.DeltaNetCell, rule="delta", use_negative_eigenvalues=True),
+    "delta": _delta(ka.DeltaNet, kernel_size=3),
     "dnc-cell": _memory(ka.DNCCell, **PAPER, controller="gru"),
     "dnc": _memory(ka.DNC, **ALL_ON),
     "ntm-cell": _memory(ka.NTMCell, controller="feedforward"),
     "ntm": _memory(ka.NTM, num_writes=2),
 }
-RECURRENT = {name: case for name, case in CASES.items() if "memory_size" in case.arguments}
+RECURRENT = {
+    name: case
+    for name, case in CASES.items()
+    if case.inputs == {"sequences": "bsd"} and case.mask == "mask"
+}
 
 
 def results(case):

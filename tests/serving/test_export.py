@@ -149,7 +149,7 @@ def test_an_export_has_warm_up_requests_and_its_weights_once(tmp_path):
         }
         for request in logged
     }
-    assert requests.keys() == signatures(version) == {"serving_default", "step"}
+    assert requests.keys() == signatures(version) == {"serving_default", "step", "steps"}
     assert len(requests["serving_default"]["inputs"]) == 2
     reply = run_in_session(version, requests)["serving_default"]
     assert_close(reply["outputs"], model(requests["serving_default"]["inputs"]))

@@ -1,4 +1,4 @@
-"""Running a memory cell over a sequence on the kernel, and when that can be done."""
+"""Running a DNC's or an NTM's cell over a sequence on the kernel."""
 
 import math
 from collections.abc import Callable
@@ -9,44 +9,21 @@ import numpy as np
 from keras import ops
 
 from keras_attnmem.backend import keras_compat
-from keras_attnmem.backend.current import BACKEND, ON_TENSORFLOW
 from keras_attnmem.tensors import Tensor, Tensors
-
-if ON_TENSORFLOW:
-    from keras_attnmem.backend import tensorflow_graphs
 
 _MATRICES = ("memory", "links")
 
 
-def obstacle(cell: Any, inputs: Tensors, is_trusted: bool) -> str | None:
-    """Why the kernel cannot run `cell` here, if so. The function being traced `is_trusted` if its
-    owner has said that it will not be saved."""
-    if not ON_TENSORFLOW:
-        return f"the back end is {BACKEND}"
-    if "fused_kernel" not in vars(type(cell)):  # A subclass may change any equation.
-        return f"the cell is a {type(cell).__name__}"
+def obstacle(cell: Any) -> str | None:
+    """What the kernel lacks for the controller and the weights of `cell`, if anything."""
     if cell._controller_name != "feedforward" and not keras_compat.is_stock_cell(cell.controller):
         return "the controller has options of its own"
-    parts = keras_compat.all_layers(cell)
-    if any(part.activity_regularizer or part.quantization_mode for part in parts):
-        return "the cell is quantized, or has an activity regularizer"
-    weights = _variables(cell).values()
-    if not all(isinstance(w, keras.Variable) and ops.dtype(w.value) == "float32" for w in weights):
+    if not all(isinstance(weight, keras.Variable) for weight in _variables(cell).values()):
         return "the weights are not plain float32"
     if cell.controller.compute_dtype != "float32":
         return f"the controller computes in {cell.controller.compute_dtype}"
     if cell.controller.kernel.shape[0] != cell._input_size + cell.num_reads * cell.word_size:
         return "the controller was built for other inputs"
-    if tensorflow_graphs.has_tangents([*inputs, *(w.value.handle for w in weights)]):
-        return "it is within a `ForwardAccumulator`"
-    if tensorflow_graphs.is_vectorized():
-        return "it is within `tf.vectorized_map`"
-    if tensorflow_graphs.has_gpu():
-        return "there is a GPU"
-    if tensorflow_graphs.is_under_xla():
-        return "`jit_compile` is on"
-    if not (is_trusted or keras_compat.is_never_saved()):
-        return "the graph might be saved"
     return None
 
 
@@ -59,8 +36,7 @@ def run(
     training: bool,
 ) -> tuple[Tensor, Tensors]:
     """What `plain_loop` gives."""
-    # Numba is slow to import, and most programs never come here.
-    from keras_attnmem.backend.fused.tensorflow_adapter import differentiable_twice
+    from keras_attnmem.backend.numpy_calls import differentiable_twice
 
     variables, count = _variables(cell), len(states)
     if mask is None:
@@ -99,6 +75,7 @@ def _run(
     cell: Any, w: dict[str, Tensor], x: Tensor, states: Tensors, mask: Tensor, training: bool
 ) -> Tensors:
     """Puts the weights and the state in the kernel's order, and the last state back."""
+    # Numba is slow to import, and most programs never come here.
     from keras_attnmem.backend.fused import activations, batch, dnc, ntm, sizes, tensorflow_adapter
 
     is_ntm, count = cell.fused_kernel == "ntm", len(states) - len(cell.memory_layout)

@@ -38,6 +38,12 @@ def view(vector: Array, start: int, rows: int, columns: int) -> Array:
 
 
 @equation
+def unowned(array: Array) -> Array:
+    """The whole of a contiguous `array`, as a `view` that counts no references."""
+    return numba.carray(pointer_to(array), array.shape)
+
+
+@equation
 def take(vector: Array, start: int, rows: int, columns: int) -> tuple[Array, int]:
     """That `view`, and where it ends."""
     return view(vector, start, rows, columns), start + rows * columns

@@ -13,13 +13,9 @@ import tensorflow as tf
 from keras_attnmem.backend.fused import batch
 from keras_attnmem.backend.fused.sequence import Gradients, Record, Weights
 from keras_attnmem.backend.fused.sizes import Sizes
-from keras_attnmem.backend.tensorflow_graphs import Function, current_graphs
+from keras_attnmem.backend.numpy_calls import call_on_arrays, shaped_like
+from keras_attnmem.backend.tensorflow_graphs import Function
 from keras_attnmem.tensors import Tensor, Tensors
-
-_UNSAVEABLE = (
-    "This function trains a DNC or an NTM on the kernel, which cannot be saved. Set the layer's "
-    "`use_kernel` to False, and trace the function again."
-)
 
 
 class CellWeights(NamedTuple):
@@ -44,9 +40,6 @@ def run(
     training: bool,
 ) -> tuple[Tensor, batch.State]:
     """Each step's [h; r] as `[batch, steps, n]`, and the last state."""
-    if not tf.executing_eagerly():
-        for graph in current_graphs():
-            graph.mark_as_unsaveable(_UNSAVEABLE)
     threads = tf.config.threading.get_intra_op_parallelism_threads()
     units, width = start.hidden.shape[-1], weights.kernel.shape[0] - start.reads.shape[-1]
     mask = tf.transpose(mask)
@@ -65,14 +58,16 @@ def run(
 
         def forward(for_gradient: bool) -> tuple[Record, batch.State]:
             arguments = own, projected, mask, state, for_gradient
-            return _call(with_constants(batch.forward), arguments, (Record, batch.State))
+            return call_on_arrays(with_constants(batch.forward), arguments, (Record, batch.State))
 
         record, end = forward(training)
 
         def gradient(d_hidden: Tensor, d_reads: Tensor, *d_end: Tensor) -> Tensors:
             whole = record if training else forward(True)[0]
             arguments = own, mask, whole, d_hidden, d_reads, batch.State(*d_end)
-            (d,) = _call(with_constants(lambda *a: [batch.backward(*a)]), arguments, (Gradients,))
+            (d,) = call_on_arrays(
+                with_constants(lambda *a: [batch.backward(*a)]), arguments, (Gradients,)
+            )
             seen = tf.concat([x, whole.reads[:-1]], axis=-1)
             recurrent = whole.hidden[:-1, :, : w.recurrent_kernel.shape[0]]
             found = [
@@ -86,9 +81,9 @@ def run(
                 tf.reduce_sum(d.norm, 0),
                 *(d.hidden[0], d.reads[0], d.cells, d.weightings, d.matrices),
             ]
-            return list(map(_shaped_like, found, [x, *flat]))
+            return list(map(shaped_like, found, [x, *flat]))
 
-        return [record.hidden, record.reads, *map(_shaped_like, end, state)], gradient
+        return [record.hidden, record.reads, *map(shaped_like, end, state)], gradient
 
     hidden, reads, *end = loop(tf.transpose(sequences, [1, 0, 2]), *weights, *start)
     # The gradient of `[1:]` is several times slower than that of `tf.slice`.
@@ -96,49 +91,6 @@ def run(
     features = tf.transpose(after_start, [1, 0, 2])
     shape = [*sequences.shape[:2], units + start.reads.shape[-1]]
     return tf.ensure_shape(features, shape), batch.State(*end)
-
-
-def differentiable_twice(fast: Function, plain: Function, inputs: Tensors) -> Tensors:
-    """`fast(*inputs)`, whose gradient's gradient is that of the equal function `plain`."""
-
-    @tf.custom_gradient
-    def value(*inputs: Tensor) -> tuple[Tensors, Function]:
-        with tf.GradientTape(persistent=True, watch_accessed_variables=False) as tape:
-            tape.watch(inputs)
-            outputs = fast(*inputs)
-
-        @tf.custom_gradient
-        def first(*both: Tensor) -> tuple[Tensors, Function]:
-            def second(*upstream: Tensor) -> Tensors:
-                own = [tf.identity(x) for x in both]
-                with tf.GradientTape(watch_accessed_variables=False) as outer:
-                    outer.watch(own)
-                    sources, d = own[: len(inputs)], own[len(inputs) :]
-                    with tf.GradientTape(watch_accessed_variables=False) as inner:
-                        inner.watch(sources)
-                        results = plain(*sources)
-                    found = inner.gradient(results, sources, d, "zero")
-                return outer.gradient(found, own, list(upstream), "zero")
-
-            return tape.gradient(outputs, list(inputs), list(both[len(inputs) :]), "zero"), second
-
-        return outputs, lambda *d: first(*inputs, *map(tf.convert_to_tensor, d))
-
-    return value(*map(tf.identity, inputs))
-
-
-def _call(function: Callable[..., Any], arguments: Any, kinds: tuple[Any, ...]) -> Any:
-    """`function(*arguments)` on NumPy arrays. It returns a named tuple of each of the `kinds`."""
-    flat = tf.nest.flatten(arguments)
-
-    def on_arrays(*arrays: np.ndarray) -> list[np.ndarray]:
-        # Numba would compile again for an array that cannot be written.
-        arrays = tuple(np.require(x, requirements=["C", "W"]) for x in arrays)
-        return tf.nest.flatten(function(*tf.nest.pack_sequence_as(arguments, arrays)))
-
-    structure = tuple(kind._make([tf.float32] * len(kind._fields)) for kind in kinds)
-    results = tf.numpy_function(on_arrays, flat, tf.nest.flatten(structure), stateful=False)
-    return tf.nest.pack_sequence_as(structure, results)
 
 
 def _rows(x: Tensor) -> Tensor:
@@ -153,7 +105,3 @@ def _times(x: Tensor, kernel: Tensor) -> Tensor:
 def _outer(x: Tensor, d: Tensor) -> Tensor:
     """Σ xᵀd over the steps and the batch."""
     return tf.matmul(_rows(x), _rows(d), transpose_a=True)
-
-
-def _shaped_like(x: Tensor, other: Tensor) -> Tensor:
-    return tf.ensure_shape(x, other.shape)

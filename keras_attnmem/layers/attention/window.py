@@ -110,6 +110,30 @@ class WindowAttention(MaskedLayer):
         )
         return (outputs, weights) if return_attention_scores else outputs
 
+    @property
+    def stream_state_size(self) -> int:
+        """The last `window` inputs, each with a 1 if it was a step and was not masked."""
+        return self.window * (self.units * WINDOW_PARTS[self.mode] + 1)
+
+    def stream(
+        self, sequences: Tensor, state: Tensor, mask: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Continues a sequence, for `keras_attnmem.models.streaming_model`.
+
+        Args:
+            sequences: Tensor of shape `[batch, steps, d]`, the next steps.
+            state: Tensor of shape `[batch, stream_state_size]`, which is zero at the start.
+            mask: Optional boolean tensor of shape `[batch, steps]`.
+
+        Returns:
+            A tuple of the outputs for these steps and the next state.
+        """
+        past = ops.reshape(state, (-1, self.window, sequences.shape[-1] + 1))
+        outputs = self.call(sequences, mask, past[..., :-1], past[..., -1] > 0)
+        new = drop_masked(ops.concatenate([sequences, ops.ones_like(sequences[..., :1])], -1), mask)
+        last = ops.concatenate([past, new], axis=1)[:, -self.window :]
+        return outputs, ops.reshape(last, (-1, self.stream_state_size))
+
     def compute_output_spec(
         self,
         sequences: Tensor,

@@ -8,12 +8,13 @@ import numpy as np
 from keras import ops
 
 from keras_attnmem import checks
-from keras_attnmem.backend.keras_compat import freeze_parts, is_stock_cell, mask_of, with_attributes
+from keras_attnmem.backend.keras_compat import freeze_parts, is_stock_cell, with_attributes
 from keras_attnmem.backend.loop import Loop, few_rows_product
 from keras_attnmem.backend.memory_step import TrainingAccess, bounded
 from keras_attnmem.constants import CONTROLLERS
 from keras_attnmem.errors import InputError
 from keras_attnmem.layers.cells import StockCell, is_cell, step_cell, where_rows
+from keras_attnmem.layers.memory.flat_cell import FlatCell
 from keras_attnmem.ops import Tensor, Tensors
 
 Layout = dict[str, tuple[int, ...]]
@@ -25,17 +26,12 @@ MAX_MEMORY_SIZE = 65_536
 CELL_ARGUMENTS = "units", "memory_size", "word_size", "num_reads", "controller", "controller_units"
 
 
-def full_precision(dtype: Any) -> str:
-    """The dtype of a memory under the policy `dtype`: gates and ε need at least float32."""
-    return "float64" if keras.dtype_policies.get(dtype).compute_dtype == "float64" else "float32"
-
-
-class MemoryCell(keras.Layer):
+class MemoryCell(FlatCell):
     """Base class of `NTMCell` and `DNCCell`: a controller that drives an external memory.
 
-    The state is a flat list of tensors of shape `[batch, n]`: the previous output (which Keras's
-    `RNN` on JAX expects first), the controller's state, and the parts of `memory_layout`. The
-    initial state is all zeros. The two subclasses document the arguments.
+    The state is a flat list of tensors of shape `[batch, n]`: the previous output, the
+    controller's state, and the parts of `memory_layout`. The initial state is all zeros. The two
+    subclasses document the arguments.
     """
 
     state_class: ClassVar[type]
@@ -54,8 +50,7 @@ class MemoryCell(keras.Layer):
         dtype: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(dtype=full_precision(dtype), autocast=False, **kwargs)
-        self.units = self.output_size = checks.integer("units", units)
+        super().__init__(units, dtype, **kwargs)
         self.memory_size = checks.integer("memory_size", memory_size, high=MAX_MEMORY_SIZE)
         self.word_size = checks.integer("word_size", word_size)
         self.num_reads = checks.integer("num_reads", num_reads)
@@ -107,22 +102,8 @@ class MemoryCell(keras.Layer):
         memory_sizes = map(math.prod, self.memory_layout.values())
         return [self.units, *keras.tree.flatten(self._controller_sizes), *memory_sizes]
 
-    def get_initial_state(self, batch_size: Any = None) -> Tensors:
-        """Creates the state for the first time step.
-
-        Args:
-            batch_size: Number of samples, an integer or a scalar tensor.
-
-        Returns:
-            A list of zero tensors of shape `[batch, n]`, one for each entry of `state_size`.
-        """
-        return [ops.zeros((batch_size, size), self.dtype) for size in self.state_size]
-
     def build(self, input_shape: checks.Shape) -> None:
-        if len(input_shape) != 2 or input_shape[-1] is None:
-            expected = "of shape [batch, features] at each step, so [batch, steps, features] in all"
-            known = "with a known number of features"
-            raise checks.refuse("inputs", f"{expected}, {known}", tuple(input_shape))
+        super().build(input_shape)
         reads = self.num_reads * self.word_size
         if not self.controller.built:
             self.controller.build((None, input_shape[-1] + reads))
@@ -130,7 +111,6 @@ class MemoryCell(keras.Layer):
             self.state_size[1] if self._controller_name is None else self.controller_units
         )
         self._hidden_size = hidden
-        self._input_size = input_shape[-1]
         self.to_interface = keras.layers.Dense(
             sum(map(math.prod, self.interface_layout.values())),
             kernel_initializer=self._initial_kernel,
@@ -208,15 +188,7 @@ class MemoryCell(keras.Layer):
                 `write_weights` have shape `[batch, steps, heads, slots]`, and `reads` has shape
                 `[batch, steps, heads, word]`. `DNCCell` and `NTMCell` list their other entries.
         """
-        mask = mask_of(sequences) if mask is None else mask
-        sequences = ops.convert_to_tensor(sequences, self.dtype)
-        if not self.built:
-            self.build((None, *sequences.shape[2:]))
-        if initial_state is None:
-            initial_state = self.get_initial_state(ops.shape(sequences)[0])
-        states = [ops.convert_to_tensor(s, self.dtype) for s in initial_state]
-        self._check_call(sequences.shape, "batch, steps, features", states)
-        mask = ops.ones(ops.shape(sequences)[:2]) if mask is None else mask
+        sequences, states, mask = self._before_trace(sequences, initial_state, mask)
         parts: Parts = {}
 
         def access(vector: Tensor, previous: Any) -> Any:
@@ -232,7 +204,7 @@ class MemoryCell(keras.Layer):
             shown = [where_rows(is_real, part, ops.zeros_like(part)) for part in parts.values()]
             return [where_rows(is_real, *pair) for pair in zip(new, states, strict=True)], shown
 
-        _, traces = Loop(step, self)(states, [sequences, ops.cast(mask, "bool")])
+        _, traces = Loop(step, self)(states, [sequences, mask])
         return dict(zip(parts, traces, strict=True))
 
     def _with_reads(self, x: Tensor, reads: Tensor) -> Tensor:
@@ -252,20 +224,6 @@ class MemoryCell(keras.Layer):
         shapes = [(size,) for size in keras.tree.flatten(self._controller_sizes)]
         pairs = zip(states, [*shapes, *self.memory_layout.values()], strict=True)
         return [ops.reshape(ops.cast(state, self.dtype), (-1, *shape)) for state, shape in pairs]
-
-    def _flatten(self, states: Tensors) -> Tensors:
-        pairs = zip(states, self.state_size[1:], strict=True)
-        return [ops.reshape(state, (-1, size)) for state, size in pairs]
-
-    def _check_call(self, shape: checks.Shape, axes: str, states: Tensors) -> None:
-        checks.shapes(inputs=(shape, axes))
-        if shape[-1] not in (None, self._input_size):
-            expected = f"of shape [{axes}] with features={self._input_size}, as when it was built"
-            raise checks.refuse("inputs", expected, tuple(shape))
-        shapes = [tuple(state.shape) for state in states]
-        if [s[1:] for s in shapes] != [(size,) for size in self.state_size]:
-            expected = f"a list of [batch, n] tensors with n = {self.state_size}"
-            raise checks.refuse("initial_state", expected, shapes)
 
     def save_own_variables(self, store: Any) -> None:
         """Saves the variables, and each `Dense` sublayer's quantization mode, which no config has.

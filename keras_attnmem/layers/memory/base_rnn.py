@@ -2,32 +2,31 @@
 
 import functools
 import inspect
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import keras
 from keras import ops
 
 from keras_attnmem import checks
-from keras_attnmem.backend.fused import cell_adapter
+from keras_attnmem.backend.fused import cell_adapter, conditions
 from keras_attnmem.backend.keras_compat import freeze_parts, mask_of, reversed_mask
 from keras_attnmem.errors import InputError
 from keras_attnmem.layers.cells import is_cell, last_step
 from keras_attnmem.layers.masks import MaskedLayer
 from keras_attnmem.layers.memory import loop as memory_loop
-from keras_attnmem.layers.memory.base_cell import MemoryCell, full_precision
+from keras_attnmem.layers.memory.flat_cell import FlatCell, full_precision
 from keras_attnmem.ops import Tensor, Tensors
 
 _RNN_FLAGS = "return_sequences", "return_state", "go_backwards", "stateful", "zero_output_for_mask"
 
 
 class MemoryRNN(MaskedLayer, keras.layers.RNN):
-    """Base class of `NTM` and `DNC`: an `RNN` that has a faster loop and passes its mask on.
+    """Base class of `NTM`, `DNC` and `DeltaNet`: a faster `RNN` that passes its mask on.
 
-    The two subclasses document the arguments.
+    The subclasses document the arguments.
     """
 
-    cell_class: ClassVar[Callable[..., MemoryCell]]
+    cell_class: ClassVar[type[FlatCell]]
 
     _padded_arguments = ("sequences",)
 
@@ -119,7 +118,10 @@ class MemoryRNN(MaskedLayer, keras.layers.RNN):
         reason: str | None = "`use_kernel` is False"
         if self.use_kernel:
             is_trusted = self.use_kernel is True and bool(training)
-            reason = cell_adapter.obstacle(self.cell, [sequences, *initial_state], is_trusted)
+            reason = conditions.obstacle(self.cell, [sequences, *initial_state], is_trusted)
+        if not reason:
+            name = type(self.cell).__name__
+            reason = self._obstacle() if has_own_loop(self) else f"the cell is a {name}"
         self.last_path = f"plain: {reason}" if reason else "kernel"
         if not has_own_loop(self):
             return super().inner_loop(sequences, initial_state, mask, training)
@@ -127,15 +129,20 @@ class MemoryRNN(MaskedLayer, keras.layers.RNN):
         if self.go_backwards:
             sequences = ops.flip(sequences, axis=1)
             mask = None if mask is None else ops.flip(mask, axis=1)
-        loop: memory_loop.SequenceLoop = memory_loop.plain_loop
-        if not reason:
-            loop = functools.partial(cell_adapter.run, memory_loop.plain_loop)
         outputs, states = memory_loop.run(
-            self.cell, loop, sequences, initial_state, mask, bool(training)
+            self.cell, self._loop(not reason), sequences, initial_state, mask, bool(training)
         )
         if mask is not None and self.zero_output_for_mask:
             outputs = ops.where(mask[:, :, None], outputs, 0.0)
         return last_step(outputs, states[0]), outputs, states
+
+    def _obstacle(self) -> str | None:
+        """What the kernel lacks for this cell."""
+        return cell_adapter.obstacle(self.cell)
+
+    def _loop(self, on_kernel: bool) -> memory_loop.SequenceLoop:
+        plain = memory_loop.plain_loop
+        return functools.partial(cell_adapter.run, plain) if on_kernel else plain
 
     def trace(
         self, sequences: Tensor, initial_state: Tensors | None = None, mask: Tensor | None = None
@@ -152,9 +159,8 @@ class MemoryRNN(MaskedLayer, keras.layers.RNN):
                 `sequences`.
 
         Returns:
-            A dictionary of tensors that are zero at masked steps. `read_weights` and
-                `write_weights` have shape `[batch, steps, heads, slots]`, and `reads` has shape
-                `[batch, steps, heads, word]`. `DNCCell` and `NTMCell` list their other entries.
+            A dictionary of tensors of shape `[batch, steps, ...]`, which are zero at masked steps.
+                Every cell gives `reads` and `read_weights`, and its own `trace` lists the rest.
         """
         if not hasattr(self.cell, "trace"):
             raise InputError(f"The cell {type(self.cell).__name__} has no `trace`.")
@@ -172,11 +178,10 @@ class MemoryRNN(MaskedLayer, keras.layers.RNN):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "MemoryRNN":
-        name = "cell" if "cell" in config else "controller"
-        part = keras.saving.deserialize_keras_object(config[name])
-        return cls(**{**config, name: part})
+        names = config.keys() & {"cell", "controller"}
+        return cls(**config | {n: keras.saving.deserialize_keras_object(config[n]) for n in names})
 
 
 def has_own_loop(layer: keras.Layer) -> bool:
     """A cell with a `call` of its own runs on Keras's loop, since ours would pass that by."""
-    return isinstance(layer, MemoryRNN) and type(layer.cell).call is MemoryCell.call
+    return isinstance(layer, MemoryRNN) and type(layer.cell).call is layer.cell_class.call

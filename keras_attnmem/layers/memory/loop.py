@@ -2,20 +2,22 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 from keras import ops
 
 from keras_attnmem.backend.loop import Loop
 from keras_attnmem.layers.cells import last_step, where_rows
 from keras_attnmem.layers.memory.base_cell import MemoryCell
+from keras_attnmem.layers.memory.flat_cell import FlatCell
 from keras_attnmem.ops import Tensor, Tensors
 
-SequenceLoop = Callable[[MemoryCell, Tensor, Tensors, Tensor | None, bool], tuple[Tensor, Tensors]]
+SequenceLoop = Callable[[Any, Tensor, Tensors, Tensor | None, bool], tuple[Tensor, Tensors]]
 """`plain_loop`, or the kernel's."""
 
 
 def run(
-    cell: MemoryCell,
+    cell: FlatCell,
     loop: SequenceLoop,
     sequences: Tensor,
     states: Tensors,

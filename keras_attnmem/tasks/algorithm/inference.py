@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras_attnmem.data.algorithm_batches import Algorithm
 from keras_attnmem.models.answer_loss import AnswerLoss, grouped, probabilities
 from keras_attnmem.serving.signature import Arrays, Signature
-from keras_attnmem.serving.streaming import step_signature
+from keras_attnmem.serving.streaming import streaming_signature
 from keras_attnmem.training.module import Logs
 
 
@@ -30,7 +30,14 @@ def signatures(algorithm: Algorithm, model: keras.Model, has_memory: bool) -> di
     found = {"serving_default": Signature(run, specs, {"inputs": sample})}
     if has_memory:
         found["explain"] = Signature(explain, specs, {"inputs": sample})
-    return found | {"step": step_signature(model, sample, finish)}
+    of_logits = streaming_signature(model, [sample], one_step=True)
+
+    def step(inputs: Arrays) -> Arrays:
+        reply = of_logits.function(inputs)
+        return reply | {"outputs": finish(reply["outputs"])}
+
+    expected = {"outputs": run({"inputs": tf.constant(sample)})["outputs"][:, -1]}
+    return found | {"step": of_logits._replace(function=step, expected=expected)}
 
 
 def scorer(algorithm: Algorithm, model: keras.Model) -> Callable[..., Logs]:
