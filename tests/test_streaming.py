@@ -80,7 +80,8 @@ MODELS = {
         ka.SlidingWindowAttention(3, 2), ka.WindowAttention(2, "key-value")
     ),
     "memories": lambda: embedded(*memories()),
-    "nested": lambda: embedded(causal_blocks(4, kind="both", window=3, **SMALL), layers.Dense(2)),
+    "nested": lambda: embedded(causal_blocks(4, kind="both", window=3, **SMALL), layers.GRU(2)),
+    "nested in turn": lambda: embedded(chain(layers.Dense(4)), layers.GRU(2)),
     "masked stack": lambda: embedded(stack(return_sequences=True), *convolutions()),
     "masked last": lambda: embedded(layers.GRU(3)),
     "states": lambda: body(lambda x: layers.LSTM(2, return_sequences=True, return_state=True)(x)),
@@ -120,7 +121,7 @@ def test_steps_and_chunks_in_turn_equal_the_whole_sequence(name):
     for part in (0, slice(1, 3), 3, slice(4, 7), slice(7, 8), 8):
         reply = (step if isinstance(part, int) else chunk)(part_of(batch, part) | {"state": state})
         assert_continues(reply, whole, part)
-        state = reply["state"]
+        state = np.array(reply["next_state"])
 
 
 @pytest.mark.parametrize("name", [integration("several"), *map(slow, list(MODELS)[:-1])])
@@ -128,7 +129,7 @@ def test_an_export_takes_a_history_and_then_steps(name, tmp_path):
     model, batch, whole = case(name)
     version, chunk = ka.export(model, tmp_path / "m"), streaming_model(model, one_step=False)
     first = part_of(batch, slice(8)) | {"state": np.zeros((2, chunk.input["state"].shape[1]), "f")}
-    last = part_of(batch, 8) | {"state": np.array(chunk(first)["state"])}
+    last = part_of(batch, 8) | {"state": np.array(chunk(first)["next_state"])}
     history, stepped = serve([(version, "steps", first), (version, "step", last)], tmp_path)
     assert_close(history["state"], last["state"])
     assert_continues(history, whole, slice(8))
@@ -153,7 +154,7 @@ def test_onnx_runtime_steps(name, tmp_path):
             zip(names, session.run(None, part_of(batch, t) | {"state": state}), strict=True)
         )
         assert_continues(reply, whole, t)
-        state = reply["state"]
+        state = reply["next_state"]
 
 
 def test_it_shares_the_weights_and_can_be_saved(tmp_path):
@@ -163,16 +164,16 @@ def test_it_shares_the_weights_and_can_be_saved(tmp_path):
     step.save(tmp_path / "step.keras")
     request = {"inputs": IDS[:1, 0], "state": np.zeros((1, step.input["state"].shape[1]))}
     reply = keras.saving.load_model(tmp_path / "step.keras")(request)
-    assert_close(reply["outputs"], model(IDS[:1, :1])[:, 0])
+    assert_close(reply["outputs"], model(IDS[:1, :1]))
 
 
 def test_mixed_precision_streams():
     keras.config.set_dtype_policy("mixed_float16")
     model = chain(convolutions()[0], causal_blocks(4, kind="both", **SMALL), layers.GRU(2))
     step, x = streaming_model(model), normal(2, 3, 4)
-    reply = {"state": np.zeros((2, step.input["state"].shape[1]), "float32")}
+    reply = {"next_state": np.zeros((2, step.input["state"].shape[1]), "float32")}
     for t in range(3):
-        reply = step({"inputs": x[:, t], "state": reply["state"]})
+        reply = step({"inputs": x[:, t], "state": np.array(reply["next_state"])})
     assert_close(reply["outputs"], model(x), 0.03)
 
 

@@ -29,23 +29,31 @@ class Streamed(keras.Layer):
         super().__init__(**{"dtype": getattr(layer, "cell", layer).dtype_policy, **kwargs})
         self.layer, self.width, self.is_masked = layer, width, is_masked
         self.supports_masking = self.built = True
-        if hasattr(layer, "stream"):
-            self.sizes = [layer.stream_state_size]
-        elif isinstance(layer, layers.RNN):
-            # A masked step repeats the last output, which must then be in the state.
-            self._adds_output = is_masked and not isinstance(layer.cell, _OUTPUT_FIRST)
-            last = [cells.output_size(layer.cell)] if self._adds_output else []
-            self.sizes = [*last, *cells.state_sizes(layer.cell)]
-        else:
-            steps = span_of(layer) if isinstance(layer, layers.Conv1D) else layer.padding[0]
-            self.sizes = [steps * width]
+        # A masked step repeats an RNN's last output, which must then be in the state.
+        self._adds_output = is_masked and not isinstance(
+            getattr(layer, "cell", None), _OUTPUT_FIRST
+        )
 
-    def call(self, sequences: Tensor, state: Tensor, sequences_mask: Tensor = None) -> Tensors:
+    @property
+    def sizes(self) -> list[int]:
+        """Of the parts of the state."""
+        layer = self.layer
+        if hasattr(layer, "stream"):
+            return [layer.stream_state_size]
+        if isinstance(layer, layers.RNN):
+            last = [cells.output_size(layer.cell)] if self._adds_output else []
+            return [*last, *cells.state_sizes(layer.cell)]
+        steps = span_of(layer) if isinstance(layer, layers.Conv1D) else layer.padding[0]
+        return [steps * self.width]
+
+    def call(
+        self, sequences: Tensor, state: Tensor, mask: Tensor = None, sequences_mask: Tensor = None
+    ) -> Tensors:
+        mask = sequences_mask if mask is None else mask
         if hasattr(self.layer, "stream"):
-            mask = {} if sequences_mask is None else {"mask": sequences_mask}
-            outputs, state = self.layer.stream(sequences, state, **mask)
+            outputs, state = self.layer.stream(sequences, state, mask)
         elif isinstance(self.layer, layers.RNN):
-            outputs, state = self._recur(sequences, state, sequences_mask)
+            outputs, state = self._recur(sequences, state, mask)
         else:
             outputs, state = self._after_past(sequences, state)
         return [*keras.tree.flatten(outputs), ops.cast(state, "float32")]
@@ -84,9 +92,7 @@ class Streamed(keras.Layer):
         results += new if layer.return_state else []
         return [ops.cast(x, layer.compute_dtype) for x in results], state
 
-    def compute_output_spec(
-        self, sequences: Tensor, state: Tensor, sequences_mask: Tensor = None
-    ) -> Tensors:
+    def compute_output_spec(self, sequences: Tensor, state: Tensor, **masks: Tensor) -> Tensors:
         outputs = keras.tree.flatten(self.layer.compute_output_spec(sequences))
         return [*outputs, keras.KerasTensor(state.shape, "float32")]
 

@@ -67,7 +67,9 @@ def causal_blocks(
         x = layers.Add()([x, layers.Dropout(dropout)(mixer(_norm()(x)))])
         hidden = layers.Dense(hidden_units, "gelu")(_norm()(x))
         x = layers.Add()([x, layers.Dropout(dropout)(layers.Dense(width)(hidden))])
-    return keras.Model(inputs, _norm()(x), name=name)
+    model = keras.Model(inputs, _norm()(x), name=name)
+    model.supports_masking = True
+    return model
 
 
 def _norm() -> keras.Layer:

@@ -10,7 +10,13 @@ from keras import layers
 
 from keras_attnmem.layers.memory.base_rnn import MemoryRNN
 from keras_attnmem.layers.streamed import span_of
-from keras_attnmem.models.graphs import follow, input_names, is_functional, tensors_in
+from keras_attnmem.models.graphs import (
+    follow,
+    input_names,
+    is_functional,
+    named_outputs,
+    tensors_in,
+)
 
 # Keras's layers and the classes of its ops, by name.
 _ELEMENTWISE = """Abs Absolute Add Average Cast Clip Cos Divide Dropout ELU Elu Embedding Equal Exp
@@ -60,8 +66,8 @@ class Analysis:
             self.obstacles.append("an output keeps the steps of a `ZeroPadding1D`")
         if len(model.inputs) > 1 and "state" in input_names(model):
             self.obstacles.append("an input is named 'state'")
-        if len(model.outputs) > 1 and isinstance(model.output, dict) and "state" in model.output:
-            self.obstacles.append("an output is named 'state'")
+        if len(model.outputs) > 1 and {"state", "next_state"} & named_outputs(model.output).keys():
+            self.obstacles.append("an output is named 'state' or 'next_state'")
 
     def _visit(self, node: Any, args: Any, kwargs: Any) -> list[Kind]:
         operation, flat = node.operation, keras.tree.flatten((args, kwargs))

@@ -39,8 +39,8 @@ def streaming_model(model: keras.Model, one_step: bool = True) -> keras.Model:
 
     The new model shares the weights of `model`, and stepping through a sequence gives what `model`
     gives for the whole of it. It takes and returns dictionaries. A sole input is called `inputs`
-    and a sole output `outputs`, and several have the names that `export` gives them. Both
-    dictionaries also hold `state`, of shape `[batch, n]`, which is all zeros at the start.
+    and a sole output `outputs`, and several have the names that `export` gives them. It also takes
+    `state`, of shape `[batch, n]`, which is all zeros at the start, and returns `next_state`.
 
     Args:
         model: A functional or sequential model that has no `streaming_obstacles`.
@@ -56,7 +56,7 @@ def streaming_model(model: keras.Model, one_step: bool = True) -> keras.Model:
         >>> step = keras_attnmem.models.streaming_model(model)
         >>> state = np.zeros((1, step.input["state"].shape[1]))
         >>> reply = step({"inputs": np.ones((1, 3)), "state": state})
-        >>> tuple(reply["outputs"].shape), reply["state"].shape == state.shape
+        >>> tuple(reply["outputs"].shape), reply["next_state"].shape == state.shape
         ((1, 8), True)
     """
     checks.flag("one_step", one_step)
@@ -87,7 +87,7 @@ def streaming_model(model: keras.Model, one_step: bool = True) -> keras.Model:
     pairs = zip(results, analysis.outputs, strict=True)
     results = [y[:, 0] if lacks_time(kind) else y for y, kind in pairs]
     structure = model.output if len(results) > 1 else None
-    return keras.Model(inputs, {**step_outputs(structure, results), "state": state})
+    return keras.Model(inputs, {**step_outputs(structure, results), "next_state": state})
 
 
 def step_input_names(model: keras.Model) -> list[str]:
@@ -109,11 +109,11 @@ def _with_states(model: keras.Model, inputs: Tensors) -> tuple[keras.Model, list
     def call(node: Any, args: Any, kwargs: Any) -> Any:
         if not has_state(node.operation):
             return node.operation(*args, **kwargs)
-        masks = kwargs.get("sequences_mask"), kwargs.get("mask"), mask_of(args[0])
-        mask = next((mask for mask in masks if mask is not None), None)
-        streamed = Streamed(node.operation, args[0].shape[-1], mask is not None)
+        masks = {key: x for key, x in kwargs.items() if key.endswith("mask") and x is not None}
+        is_masked = bool(masks) or mask_of(args[0]) is not None
+        streamed = Streamed(node.operation, args[0].shape[-1], is_masked)
         states.append(keras.Input((sum(streamed.sizes),), dtype="float32"))
-        *outputs, state = streamed(args[0], states[-1], sequences_mask=mask)
+        *outputs, state = streamed(args[0], states[-1], **masks)
         new_states.append(state)
         return outputs
 

@@ -20,7 +20,9 @@ def streaming_signature(model: keras.Model, sample: list[np.ndarray], one_step: 
     steps = next(x.shape[1] for _, x, kind in columns if kind.has_steps)
 
     def run(inputs: Arrays) -> Arrays:
-        return stream(inputs, training=False)
+        reply = dict(stream(inputs, training=False))
+        reply["state"] = reply.pop("next_state")
+        return reply
 
     parts = list(range(steps)) if one_step else [slice(steps // 2), slice(steps // 2, None)]
     request = {"state": np.zeros((len(sample[0]), specs["state"].shape[1]), "float32")}

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from keras_attnmem import ops
-from tests.helpers import assert_close, assert_gradients, normal, slow
+from tests.helpers import assert_close, assert_gradients, normal
 
 
 def reference(memory, query, key, value, log_decay, strength, erases=True):
@@ -62,7 +62,8 @@ def test_gradients_equal_finite_differences(erases):
     assert_gradients(gradients, lambda x: loss(reference(*x, erases), np.sum), values)
 
 
-@pytest.mark.parametrize("spread", [1, slow(1e-3)])
+@pytest.mark.slow
+@pytest.mark.parametrize("spread", [1, 1e-3])
 def test_no_error_builds_up_over_100_000_steps(spread):
     memory, *by_step = values = inputs(100_000, batch=1, heads=1, spread=spread)
     expected = reference(*values)

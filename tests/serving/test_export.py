@@ -61,7 +61,7 @@ def test_a_trained_chain_streams_step_by_step(tmp_path):
         (lambda x: layers.GRU(4, return_sequences=True)(x) + x, True),
         (lambda x: (gru := layers.GRU(4, return_sequences=True))(gru(x)), True),
         (lambda x: layers.GRU(4)(layers.Concatenate(1)([x, x])), False),
-        (lambda x: layers.GRU(4)(x, mask=x[:, :, 0] > 0), False),
+        (lambda x: layers.GRU(4)(x, mask=x[:, :, 0] > 0), True),
     ],
 )
 def test_step_is_offered_only_where_it_is_right(tmp_path, body, streams):
