@@ -25,7 +25,7 @@ def causal_blocks(
 ) -> keras.Model:
     """Builds a stack of pre-norm residual blocks, in which each step sees only those up to it.
 
-        x ← x + mixer(norm(x))        x ← x + linear(gelu(linear(norm(x))))
+        x ← x + mixer(norm(x))        x ← x + linear(SiLU(linear(norm(x))))
 
     A last norm follows the blocks. The model passes its mask on, and it can stream.
 
@@ -65,7 +65,7 @@ def causal_blocks(
         else:
             mixer = SlidingWindowAttention(window, **heads)
         x = layers.Add()([x, layers.Dropout(dropout)(mixer(_norm()(x)))])
-        hidden = layers.Dense(hidden_units, "gelu")(_norm()(x))
+        hidden = layers.Dense(hidden_units, "silu")(_norm()(x))
         x = layers.Add()([x, layers.Dropout(dropout)(layers.Dense(width)(hidden))])
     model = keras.Model(inputs, _norm()(x), name=name)
     model.supports_masking = True
