@@ -68,7 +68,7 @@ def test_the_kernel_equals_the_plain_path_at_any_size_mask_and_state(seed):
     for layer.use_kernel in (False, True):
         with tf.GradientTape() as tape:
             tape.watch([x, start])
-            results = layer(x, initial_state=start, mask=mask)
+            results = layer(x, initial_state=start, mask=mask, training=seed % 3 > 0)
             loss = sum(tf.reduce_sum(y * normal(*y.shape)) for y in results)
         gradients = tape.gradient(loss, [x, *start, *layer.trainable_weights])
         found.append(arrays([results, list(map(tf.convert_to_tensor, gradients))]))

@@ -33,7 +33,8 @@ class Inputs(NamedTuple):
 
 
 class Outputs(NamedTuple):
-    """The results, and what the gradient needs of each step, as `[batch, heads, steps, n]`."""
+    """The results, and what the gradient needs of each step, as `[batch, heads, steps, n]`. Where
+    no gradient is expected, that has room for one step."""
 
     gated: Array
     memory: Array
@@ -77,7 +78,8 @@ def forward(x: Inputs, out: Outputs, room: Scratch, erases: bool, row: int, head
         _clear(found)
         matrices.add_product(found, view(active[t], 0, 2, size), memory)
         erased, overlap = decay if erases else ZERO, strength * dot(query, key)
-        read, error = reads[t], errors[t]
+        kept = min(t, len(reads) - 1)
+        read, error = reads[kept], errors[kept]
         for j in range(width):
             error[j] = value[j] - erased * found[1, j]
             read[j] = decay * found[0, j] + overlap * error[j]

@@ -14,17 +14,22 @@ from keras_attnmem.backend.tensorflow_graphs import Function
 from keras_attnmem.tensors import Tensor, Tensors
 
 
-def heads(plain: Function, erases: bool, *inputs: Tensor) -> Tensors:
+def heads(plain: Function, erases: bool, training: bool, *inputs: Tensor) -> Tensors:
     """What `plain`, a cell's `heads`, gives."""
     count = tf.config.threading.get_intra_op_parallelism_threads()
 
     @tf.custom_gradient
     def fast(*inputs: Tensor) -> tuple[Tensors, Function]:
         x = Inputs(*inputs)
-        (out,) = call_on_arrays(functools.partial(_forward, erases, count), [x], (Outputs,))
+
+        def forward(for_gradient: bool) -> Outputs:
+            function = functools.partial(_forward, erases, count, for_gradient)
+            return call_on_arrays(function, [x], (Outputs,))[0]
+
+        out = forward(training)
 
         def gradient(d_gated: Tensor, d_memory: Tensor) -> Tensors:
-            arguments = x, out, d_gated, d_memory
+            arguments = x, out if training else forward(True), d_gated, d_memory
             (d,) = call_on_arrays(functools.partial(_backward, erases, count), arguments, (Inputs,))
             d = d._replace(conv_kernel=tf.reduce_sum(d.conv_kernel, axis=0))
             return list(map(shaped_like, d, x))
@@ -35,11 +40,11 @@ def heads(plain: Function, erases: bool, *inputs: Tensor) -> Tensors:
     return differentiable_twice(fast, plain, list(inputs))
 
 
-def _forward(erases: bool, num_threads: int, x: Inputs) -> list[Outputs]:
+def _forward(erases: bool, num_threads: int, for_gradient: bool, x: Inputs) -> list[Outputs]:
     (batch, steps, num_heads, _), width = x.projected.shape, x.memory.shape[-1]
     for state in (x.recent, x.memory):
         check_shape("initial_state", state, (batch, *state.shape[1:]))
-    by_step = (empty(batch, num_heads, steps, width) for _ in range(2))
+    by_step = (empty(batch, num_heads, steps if for_gradient else 1, width) for _ in range(2))
     out = Outputs(empty(batch, steps, num_heads, width), empty(*x.memory.shape), *by_step)
     _for_each_head(lambda room, *at: delta.forward(x, out, room, erases, *at), x, num_threads)
     return [out]

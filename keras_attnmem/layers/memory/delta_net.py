@@ -101,15 +101,14 @@ class DeltaNet(MemoryRNN):
         return None
 
     def _loop(self, on_kernel: bool) -> SequenceLoop:
-        return functools.partial(_over_sequence, on_kernel)
+        def loop(
+            cell: Any, sequences: Tensor, states: Tensors, mask: Tensor | None, training: bool
+        ) -> tuple[Tensor, Tensors]:
+            heads = cell.heads
+            if on_kernel:  # Numba is slow to import, and most programs never come here.
+                from keras_attnmem.backend.fused import delta_adapter
 
+                heads = functools.partial(delta_adapter.heads, heads, cell.erases, training)
+            return cell.over_sequence(heads, sequences, states, mask)
 
-def _over_sequence(
-    on_kernel: bool, cell: Any, sequences: Tensor, states: Tensors, mask: Tensor | None, _: bool
-) -> tuple[Tensor, Tensors]:
-    heads = cell.heads
-    if on_kernel:  # Numba is slow to import, and most programs never come here.
-        from keras_attnmem.backend.fused import delta_adapter
-
-        heads = functools.partial(delta_adapter.heads, cell.heads, cell.erases)
-    return cell.over_sequence(heads, sequences, states, mask)
+        return loop
