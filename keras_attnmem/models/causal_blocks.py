@@ -54,7 +54,7 @@ def causal_blocks(
     checks.fraction("dropout", dropout)
     if kind == "window" and delta_net_kwargs:
         raise checks.refuse("kind", f"'delta' or 'both' with `{min(delta_net_kwargs)}`", kind)
-    heads = {} if num_heads is None else {"num_heads": num_heads}
+    heads: dict[str, Any] = {} if num_heads is None else {"num_heads": num_heads}
     x = inputs = keras.Input((None, checks.integer("width", width)))
     hidden_units = checks.integer(
         "hidden_units", 2 * width if hidden_units is None else hidden_units

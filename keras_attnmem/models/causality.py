@@ -15,6 +15,7 @@ from keras_attnmem.models.graphs import (
     input_names,
     is_functional,
     named_outputs,
+    nodes_of,
     tensors_in,
 )
 
@@ -54,13 +55,11 @@ class Analysis:
         if not is_functional(model):
             self.obstacles.append("the layers of a subclassed model cannot be followed")
             return
-        nodes: list[Any] = []
-        follow(model, model.inputs, lambda node, *_: nodes.append(node) or node.outputs)
+        nodes = nodes_of(model)
         lengths = [node.input_tensors[0].shape[1] for node in nodes if has_state(node.operation)]
-        self.has_state = bool(lengths)
         self.inputs = [Kind(x.shape[1:2] in [(None,), tuple(lengths[:1])]) for x in model.inputs]
         self.outputs = follow(model, self.inputs, self._visit)
-        if not self.has_state:
+        if not lengths:
             self.obstacles.append("the model has no layer that remembers earlier steps")
         if any(kind.padding for kind in self.outputs):
             self.obstacles.append("an output keeps the steps of a `ZeroPadding1D`")
@@ -96,7 +95,9 @@ class Analysis:
 
 def stock_name(operation: keras.Operation) -> str | None:
     """The name of the class of Keras that computes `operation`, unless a subclass overrides it."""
-    stock = next(kind for kind in type(operation).__mro__ if kind.__module__.startswith("keras."))
+    stock: Any = next(
+        kind for kind in type(operation).__mro__ if kind.__module__.startswith("keras.")
+    )
     return stock.__name__ if type(operation).call is stock.call else None
 
 

@@ -68,6 +68,18 @@ def follow(model: keras.Model, inputs: list[Any], call: Callable[..., Any]) -> l
     return [values[id(y)] for y in model.outputs]
 
 
+def nodes_of(model: keras.Model) -> list[Any]:
+    """Each call of an operation, in order."""
+    nodes = []
+
+    def record(node: Any, args: Any, kwargs: Any) -> Any:
+        nodes.append(node)
+        return node.outputs
+
+    follow(model, model.inputs, record)
+    return nodes
+
+
 def tensors_in(arguments: Any) -> list[keras.KerasTensor]:
     """The symbolic tensors among nested `arguments`."""
     return [x for x in keras.tree.flatten(arguments) if isinstance(x, keras.KerasTensor)]

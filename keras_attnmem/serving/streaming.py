@@ -1,5 +1,8 @@
 """The signatures `step` and `steps`: inputs and the state in, outputs and the next state out."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -24,7 +27,8 @@ def streaming_signature(model: keras.Model, sample: list[np.ndarray], one_step: 
         reply["state"] = reply.pop("next_state")
         return reply
 
-    parts = list(range(steps)) if one_step else [slice(steps // 2), slice(steps // 2, None)]
+    halves = [slice(steps // 2), slice(steps // 2, None)]
+    parts: Sequence[Any] = range(steps) if one_step else halves
     request = {"state": np.zeros((len(sample[0]), specs["state"].shape[1]), "float32")}
     for index, part in enumerate(parts):
         if index:

@@ -72,10 +72,16 @@ def _for_each_head(run: Callable[[Scratch, int, int], None], x: Inputs, num_thre
 
     def run_some(first: int, last: int) -> None:
         room = Scratch(
-            empty(steps + taps - 1, channels),
-            *(empty(steps, channels) for _ in range(3)),
-            *(empty(steps, 2), empty(steps, 2 * width), empty(2, width), empty(2, size)),
-            *(empty(size, width), empty(steps // delta.INTERVAL + 1, size, width)),
+            seen=empty(steps + taps - 1, channels),
+            convolved=empty(steps, channels),
+            active=empty(steps, channels),
+            d_active=empty(steps, channels),
+            scales=empty(steps, 2),
+            d_reads=empty(steps, 2 * width),
+            by_value=empty(2, width),
+            by_key=empty(2, size),
+            memory=empty(size, width),
+            d_memories=empty(steps // delta.INTERVAL + 1, size, width),
         )
         for index in range(first, last):
             run(room, *divmod(index, num_heads))

@@ -51,7 +51,7 @@ class MemoryRNN(MaskedLayer, keras.layers.RNN):
         """`sizes` and `cell_kwargs` are the arguments of `cell_class`, if no `cell` is given."""
         if isinstance(sizes["units"], keras.Layer):
             cell, sizes = sizes["units"], {**sizes, "units": None}
-        shared = {"dtype": full_precision(dtype), "trainable": trainable}
+        shared: dict[str, Any] = {"dtype": full_precision(dtype), "trainable": trainable}
         is_cell_given = cell is not None
         if not is_cell_given:
             cell = type(self).cell_class(**sizes, **cell_kwargs, **shared, name="cell")

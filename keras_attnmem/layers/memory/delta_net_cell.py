@@ -120,8 +120,8 @@ class DeltaNetCell(FlatCell):
             self.decay_kernel = self.add_weight((features, heads), name="decay_kernel")
             self.decay_bias = self.add_weight((heads,), _initial_decay, name="decay_bias")
             self.decay_rate = self.add_weight((heads,), "zeros", name="decay_rate")  # a
-        shape = (heads * self.value_size, self.units)
-        self.output_kernel = self.add_weight(shape, name="output_kernel")
+        reads = heads * self.value_size
+        self.output_kernel = self.add_weight((reads, self.units), name="output_kernel")
         self.output_bias = self.add_weight((self.units,), "zeros", name="output_bias")
 
     def _initial_kernel(self, shape: checks.Shape, dtype: str | None = None) -> Tensor:
@@ -219,10 +219,11 @@ class DeltaNetCell(FlatCell):
         """The convolution's inputs."""
         return ops.concatenate([recent, projected[..., : self._channels]], axis=1)
 
-    def _masked_gates(self, x: Tensor, counts: Tensor) -> Tensors:
+    def _masked_gates(self, x: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
         """After a row's first `counts` steps, they neither decay nor write."""
         is_real = ops.arange(ops.shape(x)[1], dtype="int32") < counts[:, None]
-        return [drop_masked(gate, is_real) for gate in self._gates(x)]
+        log_decay, strength = self._gates(x)
+        return drop_masked(log_decay, is_real), drop_masked(strength, is_real)
 
     def trace(
         self, sequences: Tensor, initial_state: Tensors | None = None, mask: Tensor | None = None
