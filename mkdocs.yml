@@ -23,7 +23,7 @@ plugins:
               warn_missing_types: false
 nav:
   - Tutorial: index.md
-  - Layers: [layers.md, memory.md, own-layers.md]
+  - Layers: [layers.md, delta-net.md, memory.md, streaming.md, own-layers.md]
   - Tasks:
       - question-answering.md
       - translation.md

@@ -1,5 +1,6 @@
 """Pictures and pages of what a model attended to, from a task or from plain arrays."""
 
+from keras_attnmem.plots.delta_figure import delta_trace
 from keras_attnmem.plots.figures import (
     alignment,
     bleu_by_length,
@@ -16,6 +17,7 @@ __all__ = [
     "View",
     "alignment",
     "bleu_by_length",
+    "delta_trace",
     "explain",
     "image_attention",
     "learning_curves",

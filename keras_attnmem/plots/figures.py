@@ -38,20 +38,21 @@ AS_TYPED: dict[str, Any] = {
 _ROW = 0.27
 
 
-def _label(text: object, most: int = 80) -> str:
+def label(text: object, most: int = 80) -> str:
+    """`text` on one line, of at most so many characters."""
     line = printable(" ".join(str(text).split()))
     return line if len(line) <= most else f"{line[: most // 2]}…{line[-most // 2 :]}"
 
 
 def draw(view: View) -> Figure:
     """A view's panels one above the other, with its title and notes."""
-    notes = [_label(note, 110) for note in view.notes]
+    notes = [label(note, 110) for note in view.notes]
     panels = [panel for panel in view.panels if panel.weights.size]
     sizes = [_size(panel) for panel in panels]
     if notes:
         sizes.append((0.085 * max(map(len, notes)), 0.2 * len(notes)))
     widths, heights = zip(*sizes or [(3, 1)], strict=True)
-    title = _label(view.title, 100)
+    title = label(view.title, 100)
     figure = Figure((max(*widths, 0.1 * len(title), 4), sum(heights) + 0.6), layout="constrained")
     parts = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
     for part, panel in zip(parts, panels, strict=False):
@@ -68,7 +69,7 @@ def _size(panel: Panel) -> tuple[float, float]:
     if panel.items is None:
         return 8, 1.3
     if panel.is_table:
-        longest = max(len(_label(item)) for item in panel.items)
+        longest = max(len(label(item)) for item in panel.items)
         return 1.6 + 0.75 * steps + 0.08 * longest, 0.6 + _ROW * max(items, 3)
     return 2.6 + _ROW * items, 1.2 + _ROW * max(steps, 2)
 
@@ -77,13 +78,13 @@ def _fill(axes: Axes, panel: Panel) -> None:
     scale: dict[str, Any] = dict(SCALE, vmax=panel.top, aspect="auto", interpolation="nearest")
     if panel.items is None:
         axes.figure.colorbar(axes.imshow(panel.weights.T, **scale), aspect=8, pad=0.01)
-        axes.set_title(_label(panel.name), size=9, loc="left", **AS_TYPED)
+        axes.set_title(label(panel.name), size=9, loc="left", **AS_TYPED)
         return
     steps = panel.steps or range(1, len(panel.weights) + 1)
-    rows = [_label(step) for step in steps[-MAX_LABELS:]]
-    columns = [_label(item) for item in panel.items[-MAX_LABELS:]]
+    rows = [label(step) for step in steps[-MAX_LABELS:]]
+    columns = [label(item) for item in panel.items[-MAX_LABELS:]]
     weights = panel.weights[-MAX_LABELS:, -MAX_LABELS:]
-    name = _label(panel.name)
+    name = label(panel.name)
     if weights.shape != panel.weights.shape:
         name += f" (the last {MAX_LABELS})"
     if panel.is_table:
@@ -152,7 +153,7 @@ def learning_curves(log: Any) -> Figure:
             rows = [(row["epoch"], row[name]) for row in log if row["restart"] == restart]
             axes.plot(*np.transpose(rows), marker=".")
         axes.set_xlabel("epoch")
-        axes.set_title(_label(name), **AS_TYPED)
+        axes.set_title(label(name), **AS_TYPED)
     return figure
 
 
@@ -184,7 +185,7 @@ def image_attention(image: Any, words: Sequence[str], weights: Any) -> Figure:
     for axes, word, grid in zip(others, words, weights, strict=True):
         axes.imshow(image)
         shown = axes.imshow(grid, extent=extent, alpha=0.75, **SCALE)
-        axes.set_title(_label(word), **AS_TYPED)
+        axes.set_title(label(word), **AS_TYPED)
     for axes in figure.axes:
         axes.set_axis_off()
     figure.colorbar(shown, ax=others, label="attention", shrink=0.8)

@@ -36,9 +36,9 @@ def export(
     inputs leave as `None`. Inputs keep their names, and a sole unnamed one is `inputs`. A sole
     output is `outputs`; a dict keeps its keys; a list is `outputs_0`, `outputs_1` and so on.
 
-    A model of forward RNNs and per-step layers also gets `step`, which takes `inputs` for one
-    step and `state` (zeros at first), and returns `outputs` and the next `state`. If a model with
-    an RNN gets none, a warning says why.
+    A causal model also gets `step` and `steps`, which take one step or a chunk of steps and `state`
+    (zeros at first), and return the outputs and the next `state`. If a model that remembers earlier
+    steps gets neither, a warning gives its `models.streaming_obstacles`.
 
     Args:
         model: a Keras model; a function of tensors, whose parameters name the inputs; or a dict

@@ -196,4 +196,4 @@ def test_an_emptied_cache_file_is_compiled_again(ending, tmp_path, monkeypatch):
 
 
 def test_the_command_compiles_both_kernels(command):
-    assert command("compile")[:2] == (0, "dnc: kernel\nntm: kernel\n")
+    assert command("compile")[:2] == (0, "dnc: kernel\nntm: kernel\ndelta: kernel\n")

@@ -36,7 +36,8 @@ def texts_of(svg):
 
 def test_text_stays_text_in_pictures(tmp_path):
     with matplotlib.rc_context({"svg.fonttype": "none"}):
-        for shown in (report(), plots.alignment(AWKWARD, AWKWARD, np.eye(3))):
+        traced = plots.delta_trace(ka.DeltaNet(2).trace(np.eye(3)[None]), AWKWARD)
+        for shown in (report(), plots.alignment(AWKWARD, AWKWARD, np.eye(3)), traced):
             assert set(SHOWN) <= set(texts_of(plots.save(shown, tmp_path / "x.svg")))
     assert report().html().count("</script>") == 2 and not re.search("https?:", report().html())
 

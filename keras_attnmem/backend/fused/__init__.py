@@ -1,8 +1,8 @@
-"""The DNC and the NTM over a whole sequence, forward and backward, compiled by Numba for a CPU.
+"""The memories over a whole sequence, forward and backward, compiled by Numba for a CPU.
 
-The cells in `layers/` are the definition, and `tests/fused/` holds this code to them. It knows
-NumPy arrays of float32 alone. `cell_adapter` joins it to a cell, and `tensorflow_adapter` to
-TensorFlow.
+The cells in `layers/` are the definition, and the tests hold this code to them. It knows NumPy
+arrays of float32 alone. `conditions` says when it can run. `cell_adapter` joins it to a DNC or an
+NTM, and `tensorflow_adapter` to TensorFlow. `delta_adapter` does both for a DeltaNet.
 
 | Module | Holds |
 |---|---|
@@ -10,7 +10,8 @@ TensorFlow.
 | `activations`, `controllers` | what comes before them |
 | `dnc`, `ntm` | one step of a memory, for one example |
 | `sequence` | the loop over time, for a few examples |
-| `batch` | the arrays of a batch, and the threads that share it |
+| `batch`, `threads` | the arrays of a batch, and the threads that share it |
+| `delta` | the whole of a DeltaNet's kernel |
 
 An equation works on one example, and all that it takes are matrices: a memory is `[word, slots]`,
 and weightings are `[heads, slots]`, with one row for such as the usage. Beside each `f` stands
