@@ -8,6 +8,8 @@ from keras import layers, ops
 import keras_attnmem as ka
 from keras_attnmem.models import causal_blocks, streaming_model, streaming_obstacles
 from keras_attnmem.models.graphs import named_outputs
+from keras_attnmem.serving.saved_export import SavedExport
+from keras_attnmem.serving.streaming import streaming_signatures
 from tests.helpers import assert_close, integration, normal, randomize, serve, slow
 
 STEPS = 9
@@ -59,6 +61,17 @@ def several():
     return keras.Model({"readings": readings, "ids": ids, "user": user}, outputs)
 
 
+def scaled(x):
+    return layers.Normalization(axis=None, mean=1.0, variance=2.0)(x)
+
+
+def two_masks():
+    ids = keras.Input((None,), dtype="int32")
+    x = layers.Embedding(6, 4, mask_zero=True)(ids)
+    windows = ka.SlidingWindowAttention(3), ka.WindowAttention(3)
+    return keras.Model(ids, [window(x, mask=ids > 1) for window in windows])
+
+
 def stack(**flags):
     return layers.RNN([layers.GRUCell(2), layers.LSTMCell(3)], **flags)
 
@@ -85,6 +98,11 @@ MODELS = {
     "masked stack": lambda: embedded(stack(return_sequences=True), *convolutions()),
     "masked last": lambda: embedded(layers.GRU(3)),
     "states": lambda: body(lambda x: layers.LSTM(2, return_sequences=True, return_state=True)(x)),
+    "unrolled": lambda: chain(layers.LSTM(3, unroll=True), steps=STEPS),
+    "summary as steps": lambda: chain(layers.GRU(3), layers.RepeatVector(2), layers.GRU(2)),
+    "keywords": lambda: body(lambda x: layers.GRU(2)(sequences=layers.Dense(3)(inputs=x))),
+    "per step": lambda: body(lambda x: gru(ops.matmul(scaled(x), normal(4, 3)))),
+    "two masks": two_masks,
     "own layers": lambda: chain(Squared(), RunningSum()),
     "several": several,
 }
@@ -182,6 +200,34 @@ class Positions(layers.Dense):
         return super().call(x) + ops.arange(ops.shape(x)[1], dtype="float32")[:, None]
 
 
+class Residual(ka.SlidingWindowAttention):
+    def call(self, sequences):
+        return sequences + super().call(sequences)
+
+    def compute_output_spec(self, sequences):
+        return keras.KerasTensor(sequences.shape)
+
+
+class Summed(Squared):
+    def call(self, x):
+        return ops.cumsum(x, axis=1)
+
+
+class Reversing(keras.Sequential):
+    def call(self, inputs, training=None, mask=None):
+        return super().call(inputs)[:, ::-1]
+
+
+def by_name(x):
+    b, a = keras.Input((None, 4), name="b"), keras.Input((None, 4), name="a")
+    return keras.Model([b, a], a - b)({"a": x, "b": 2 * x})
+
+
+def padded_twice(x):
+    x = layers.Conv1D(3, 3, padding="causal")(layers.ZeroPadding1D((1, 0))(x))
+    return layers.Conv1D(3, 2)(x)
+
+
 def gru(x, **kwargs):
     return layers.GRU(4, return_sequences=True)(x, **kwargs)
 
@@ -198,6 +244,14 @@ def gru(x, **kwargs):
         (layers.GlobalAveragePooling1D(), "not known"),
         (layers.Softmax(axis=1), "not known"),
         (Positions(4), "not known"),
+        (Summed(), "not known"),
+        (Residual(2), "overrides `call`"),
+        (Reversing([keras.Input((None, 4)), layers.Dense(2)]), "not known"),
+        (by_name, "not known"),
+        (padded_twice, "follows a `ZeroPadding1D`"),
+        (lambda x: layers.BatchNormalization()(x, training=True), "`training=True`"),
+        (layers.Dense(2, activation=layers.Softmax(axis=1)), "activation of its own"),
+        (lambda x: ops.mean(x), "not known"),
         (lambda x: x[:, ::-1], "not known"),
         (lambda x: x[:, 0], "not known"),
         (lambda x: x[..., 0][..., 1:], "not known"),
@@ -222,3 +276,26 @@ def test_all_the_obstacles_are_named_at_once():
     model = chain(inner, layers.Bidirectional(layers.GRU(2, return_sequences=True), name="both"))
     assert [text.split()[0] for text in streaming_obstacles(model)] == ["'wide'", "'both'"]
     assert "remembers" in streaming_obstacles(chain(layers.Dense(2)))[0]
+
+
+@pytest.mark.parametrize("first", [layers.MaxPooling1D(2), layers.Reshape((6, 8))])
+def test_a_fixed_length_that_changes_before_the_memory_is_an_obstacle(first):
+    model = chain(first, layers.LSTM(3), steps=12)
+    assert streaming_obstacles(model) == [
+        f"{first.name!r} is not known to treat each step by itself"
+    ]
+
+
+def test_a_sequence_of_one_step_streams():
+    model = chain(layers.LSTM(3), steps=1)
+    assert streaming_signatures(model, [normal(2, 1, 4)]).keys() == {"step", "steps"}
+
+
+def test_a_wrong_stream_costs_an_export_only_its_step(tmp_path, caplog):
+    class Forgetful(RunningSum):
+        def stream(self, sequences, state, mask=None):
+            return sequences, state
+
+    version = ka.export(chain(Forgetful()), tmp_path)
+    assert SavedExport(version).warm_up_requests().keys() == {"serving_default"}
+    assert "differs from that of a whole sequence" in caplog.text

@@ -76,7 +76,7 @@ class Streamed(keras.Layer):
             outputs = output[:, None]
         else:
             whole = with_attributes(layer, return_sequences=True, return_state=True, stateful=False)
-            vars(whole)["zero_output_for_mask"] = False
+            vars(whole).update(zero_output_for_mask=False, unroll=False)
             nested = keras.tree.pack_sequence_as(list(layer.state_size), states)
             outputs, *new = keras.tree.flatten(whole.call(sequences, nested, mask))
         outputs, *new = (ops.cast(x, self.compute_dtype) for x in (outputs, *new))

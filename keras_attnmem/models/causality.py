@@ -1,7 +1,6 @@
 """Whether a functional model can be run a few steps at a time."""
 
 import dataclasses
-import math
 from typing import Any
 
 import keras
@@ -16,7 +15,7 @@ from keras_attnmem.models.graphs import (
     is_functional,
     named_outputs,
     nodes_of,
-    tensors_in,
+    stock_name,
 )
 
 # Keras's layers and the classes of its ops, by name.
@@ -39,6 +38,7 @@ _WHOLE = slice(None)
 class Kind:
     """What a tensor has to do with time."""
 
+    shape: tuple[int | None, ...]
     has_steps: bool = False
     """Whether its axis 1 is time."""
     is_summary: bool = False
@@ -48,18 +48,18 @@ class Kind:
 
 
 class Analysis:
-    """The `obstacles` of a model, and the kinds of its `inputs` and `outputs`."""
+    """The `obstacles` of a model, and the kinds of its `inputs` and `outputs`. `is_streamed` tells
+    for each call, in the order of `follow`, whether it needs a state."""
 
     def __init__(self, model: keras.Layer) -> None:
         self.obstacles: list[str] = []
-        if not is_functional(model):
-            self.obstacles.append("the layers of a subclassed model cannot be followed")
+        self.is_streamed: list[bool] = []
+        if not is_functional(model) or not stock_name(model):
+            self.obstacles.append("the model is subclassed, or does not start with `keras.Input`")
             return
-        nodes = nodes_of(model)
-        lengths = [node.input_tensors[0].shape[1] for node in nodes if has_state(node.operation)]
-        self.inputs = [Kind(x.shape[1:2] in [(None,), tuple(lengths[:1])]) for x in model.inputs]
+        self.inputs = _kinds_of_inputs(model)
         self.outputs = follow(model, self.inputs, self._visit)
-        if not lengths:
+        if not any(self.is_streamed) and not self.obstacles:
             self.obstacles.append("the model has no layer that remembers earlier steps")
         if any(kind.padding for kind in self.outputs):
             self.obstacles.append("an output keeps the steps of a `ZeroPadding1D`")
@@ -69,36 +69,21 @@ class Analysis:
             self.obstacles.append("an output is named 'state' or 'next_state'")
 
     def _visit(self, node: Any, args: Any, kwargs: Any) -> list[Kind]:
-        operation, flat = node.operation, keras.tree.flatten((args, kwargs))
-        kinds = [x for x in flat if isinstance(x, Kind)]
-        if not any(kind.has_steps for kind in kinds):
-            return [Kind(is_summary=any(kind.is_summary for kind in kinds))] * len(node.outputs)
-        padding = kinds[0].padding + _added_steps(operation)
-        if any(kind.is_summary for kind in kinds):
-            problem: str | None = "gives each step what depends on the later ones"
-        elif padding < 0:
-            problem = "sees later steps, or shortens the sequence: give it `padding='causal'`"
-        elif any(kind.padding for kind in kinds) and stock_name(operation) not in _CONVOLUTIONS:
-            problem = "follows a `ZeroPadding1D`, which only a convolution may"
-        elif has_state(operation):
-            problem = _problem_with_state(node, kwargs)
-        else:
-            problem = _problem_without_state(node, flat, kinds)
+        operation, kinds = node.operation, _kinds_in((args, kwargs))
+        has_steps = any(kind.has_steps for kind in kinds)
+        self.is_streamed.append(has_steps and has_state(operation))
+        if not has_steps:
+            is_summary = any(kind.is_summary for kind in kinds)
+            return [Kind(y.shape, is_summary=is_summary) for y in node.outputs]
+        problem = _problem(operation, args, kwargs)
         if problem and (text := f"{operation.name!r} {problem}") not in self.obstacles:
             self.obstacles.append(text)
-        first = Kind(True, padding=max(padding, 0))
-        if not getattr(operation, "return_sequences", True) or _takes_last_step(node):
-            first = Kind(is_summary=True)
-        others = Kind(is_summary=True) if isinstance(operation, layers.RNN) else first
-        return [first, *[others] * (len(node.outputs) - 1)]
-
-
-def stock_name(operation: keras.Operation) -> str | None:
-    """The name of the class of Keras that computes `operation`, unless a subclass overrides it."""
-    stock: Any = next(
-        kind for kind in type(operation).__mro__ if kind.__module__.startswith("keras.")
-    )
-    return stock.__name__ if type(operation).call is stock.call else None
+        num_sequences = 1 if isinstance(operation, layers.RNN) else len(node.outputs)
+        if not getattr(operation, "return_sequences", True) or _takes_last_step(operation, args):
+            num_sequences = 0
+        padding = max(kinds[0].padding + _added_steps(operation), 0)
+        sequences = [Kind(y.shape, True, padding=padding) for y in node.outputs[:num_sequences]]
+        return sequences + [Kind(y.shape, is_summary=True) for y in node.outputs[num_sequences:]]
 
 
 def has_state(operation: keras.Operation) -> bool:
@@ -111,6 +96,56 @@ def has_state(operation: keras.Operation) -> bool:
     return is_padding or isinstance(operation, layers.RNN | layers.Bidirectional)
 
 
+def _kinds_of_inputs(model: keras.Model) -> list[Kind]:
+    """Of several inputs, those have steps whose axis 1 is open or is that of the first state."""
+    if len(model.inputs) == 1:
+        return [Kind(model.inputs[0].shape, len(model.inputs[0].shape) > 1)]
+    lengths = [n.input_tensors[0].shape[1:2] for n in nodes_of(model) if has_state(n.operation)]
+    return [Kind(x.shape, x.shape[1:2] in [(None,), *lengths[:1]]) for x in model.inputs]
+
+
+def _kinds_in(arguments: Any) -> list[Kind]:
+    return [x for x in keras.tree.flatten(arguments) if isinstance(x, Kind)]
+
+
+def _problem(operation: keras.Operation, args: Any, kwargs: dict[str, Any]) -> str | None:
+    """Of a call that takes a tensor with steps."""
+    kinds = _kinds_in((args, kwargs))
+    is_convolution = stock_name(operation) in _CONVOLUTIONS and not has_state(operation)
+    if any(kind.is_summary for kind in kinds):
+        return "gives each step what depends on the later ones"
+    if kinds[0].padding + _added_steps(operation) < 0:
+        return "sees later steps, or shortens the sequence: give it `padding='causal'`"
+    if any(kind.padding for kind in kinds) and not is_convolution:
+        return "follows a `ZeroPadding1D`, which only a convolution without padding may"
+    if kwargs.get("training"):
+        return "is called with `training=True`"
+    if not _is_stock_activation(getattr(operation, "activation", None)):
+        return "has an activation of its own"
+    if has_state(operation):
+        return _problem_with_state(operation, args, kwargs)
+    if is_convolution:
+        return _problem_of_convolution(operation)
+    if _declares(operation, "stream_state_size") and operation.stream_state_size == 0:
+        return None
+    others = {name: x for name, x in kwargs.items() if not name.endswith("mask")}
+    return _problem_without_state(operation, args, keras.tree.flatten((args, others)))
+
+
+def _is_stock_activation(activation: Any) -> bool:
+    if isinstance(activation, keras.Layer):
+        return stock_name(activation) in _ELEMENTWISE
+    return not callable(activation) or activation.__module__.startswith("keras.")
+
+
+def _declares(layer: keras.Operation, name: str) -> bool:
+    """Whether it has the attribute, and no subclass has overridden `call` since."""
+    for owner in (layer, *type(layer).__mro__):
+        if name in vars(owner) or (owner is not layer and "call" in vars(owner)):
+            return name in vars(owner)
+    return False
+
+
 def _added_steps(operation: keras.Operation) -> int:
     """Of an operation that pads or convolves. Padding that is not causal counts as none."""
     if stock_name(operation) == "ZeroPadding1D":
@@ -120,24 +155,23 @@ def _added_steps(operation: keras.Operation) -> int:
     return 0
 
 
-def _problem_with_state(node: Any, kwargs: dict[str, Any]) -> str | None:
-    layer = node.operation
+def _problem_with_state(layer: keras.Layer, args: Any, kwargs: dict[str, Any]) -> str | None:
     if isinstance(layer, layers.Bidirectional) or getattr(layer, "go_backwards", False):
         return "reads backwards"
     given = {name for name, x in kwargs.items() if x is not None and x is not False}
     if extra := given - {"mask", "sequences_mask", "training"}:
         return f"is given `{min(extra)}`"
-    if len(node.arguments.args) != 1 or len(tensors_in(node.arguments.args)) != 1:
-        return "takes more than one sequence"
+    if len(args) != 1 or not isinstance(args[0], Kind) or not args[0].has_steps:
+        return "does not take one sequence alone"
     if hasattr(layer, "stream"):
-        return None
+        return None if _declares(layer, "stream") else "overrides `call`, but not `stream`"
     if isinstance(layer, layers.Conv1D):
         return _problem_of_convolution(layer)
     if isinstance(layer, layers.ZeroPadding1D):
         is_causal = layer.padding[0] and not layer.padding[1] and "last" in layer.data_format
         return None if is_causal else "must pad the start alone"
     is_stock = any(type(layer).call is stock.call for stock in _STOCK_RNNS)
-    if not is_stock or len(node.input_tensors[0].shape) != 3:
+    if not is_stock or len(args[0].shape) != 3:
         return "has a `call` of its own, or steps that are not vectors"
     starts = map(keras.ops.convert_to_numpy, keras.tree.flatten(layer.get_initial_state(1)))
     return "does not start from zeros" if any(map(np.any, starts)) else None
@@ -149,41 +183,35 @@ def _problem_of_convolution(layer: keras.Layer) -> str | None:
     return "sees later steps" if layer.padding == "same" and span_of(layer) else None
 
 
-def _problem_without_state(node: Any, arguments: list[Any], kinds: list[Kind]) -> str | None:
-    operation, name = node.operation, stock_name(node.operation)
-    if getattr(operation, "stream_state_size", None) == 0 or _takes_last_step(node):
+def _problem_without_state(operation: keras.Operation, args: Any, flat: list[Any]) -> str | None:
+    name, kinds = stock_name(operation), _kinds_in(flat)
+    rank = max((len(kind.shape) for kind in kinds), default=0)
+    if _takes_last_step(operation, args):
         return None
-    if name in _CONVOLUTIONS:
-        return _problem_of_convolution(operation)
-    shapes = [x.shape for x in tensors_in(node.arguments.args)]
-    rank = max(map(len, shapes), default=0)
-    constants = [getattr(x, "shape", ()) for x in arguments if not isinstance(x, Kind)]
-    fixed = [shape for shape, kind in zip(shapes, kinds, strict=False) if not kind.has_steps]
-    if any(math.prod(shape[: len(shape) - rank + 2][1:] or (1,)) > 1 for shape in fixed) or any(
-        len(shape) >= rank - 1 and shape and shape[len(shape) - rank + 1] > 1 for shape in constants
-    ):
-        return "has a constant that differs from step to step"
+    if name == "Matmul" and rank > 2 and len(kinds) == 1 and len(args[-1].shape) <= 2:
+        return None
     if name in _ON_AN_AXIS:
-        axes = keras.tree.flatten(operation.axis)
-        is_stepwise = (
-            None not in axes and min(x % (rank + (name in _ADD_AN_AXIS)) for x in axes) > 1
-        )
+        axes, size = keras.tree.flatten(operation.axis), rank + (name in _ADD_AN_AXIS)
+        is_stepwise = all(axis is not None and axis % size > 1 for axis in axes)
     elif name == "GetItem":
-        key = _index(node)
+        key = _index(args)
         is_stepwise = key[:2] == (_WHOLE, _WHOLE) or key == (..., None)
         is_stepwise |= key[0] is ... and len(key) < rank
     else:
         is_stepwise = name in _ELEMENTWISE or (name in _ON_LAST_AXIS and rank > 2)
-    if is_stepwise and all(len(shape) == rank for shape in shapes):
-        return None
-    return "is not known to treat each step by itself"
+    if not is_stepwise or any(len(kind.shape) != rank for kind in kinds):
+        return "is not known to treat each step by itself"
+    # Whatever has no steps must be broadcast along them.
+    fixed = [tuple(getattr(x, "shape", ())) for x in flat if not getattr(x, "has_steps", False)]
+    if any(shape[1 - rank] != 1 for shape in fixed if len(shape) >= rank - 1):
+        return "has a constant that differs from step to step"
+    return None
 
 
-def _index(node: Any) -> tuple[Any, ...]:
-    key = node.arguments.args[1]
-    return tuple(key) if isinstance(key, tuple | list) else (key,)
+def _index(args: Any) -> tuple[Any, ...]:
+    return tuple(args[1]) if isinstance(args[1], tuple | list) else (args[1],)
 
 
-def _takes_last_step(node: Any) -> bool:
+def _takes_last_step(operation: keras.Operation, args: Any) -> bool:
     """Whether it is `x[:, -1]`."""
-    return stock_name(node.operation) == "GetItem" and _index(node)[:2] == (_WHOLE, -1)
+    return stock_name(operation) == "GetItem" and _index(args)[:2] == (_WHOLE, -1)

@@ -1,5 +1,6 @@
 """Following the graph of a functional model, and naming its inputs and outputs."""
 
+import inspect
 import re
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +13,14 @@ from keras_attnmem.backend.keras_compat import mask_of, node_of
 def is_functional(model: Any) -> bool:
     """Whether it is a model whose layers can be followed from `keras.Input`."""
     return isinstance(model, keras.Model) and bool(getattr(model, "inputs", None))
+
+
+def stock_name(operation: keras.Operation) -> str | None:
+    """The name of the class of Keras that computes `operation`, unless a subclass overrides it."""
+    stock: Any = next(
+        kind for kind in type(operation).__mro__ if kind.__module__.startswith("keras.")
+    )
+    return stock.__name__ if type(operation).call is stock.call else None
 
 
 def input_structure(model: keras.Model) -> Any:
@@ -54,13 +63,12 @@ def follow(model: keras.Model, inputs: list[Any], call: Callable[..., Any]) -> l
         if id(tensor) in values:
             continue
         node, _ = node_of(tensor)
-        kwargs = {k: v for k, v in node.arguments.kwargs.items() if not _is_implicit_mask(v, node)}
-        arguments = node.arguments.args, kwargs
+        arguments = _arguments(node)
         if missing := [y for y in tensors_in(arguments) if id(y) not in values]:
             waiting += [tensor, *reversed(missing)]
             continue
         args, kwargs = keras.tree.map_structure(value_of, arguments)
-        if is_functional(node.operation) and not tensors_in(arguments[1]):
+        if _is_plain_model_call(node.operation, *arguments):
             results = follow(node.operation, keras.tree.flatten(args[0]), call)
         else:
             results = keras.tree.flatten(call(node, args, kwargs))
@@ -83,6 +91,31 @@ def nodes_of(model: keras.Model) -> list[Any]:
 def tensors_in(arguments: Any) -> list[keras.KerasTensor]:
     """The symbolic tensors among nested `arguments`."""
     return [x for x in keras.tree.flatten(arguments) if isinstance(x, keras.KerasTensor)]
+
+
+def _arguments(node: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Without implicit masks, and with the first one in its position."""
+    args = tuple(node.arguments.args)
+    kwargs = {k: v for k, v in node.arguments.kwargs.items() if not _is_implicit_mask(v, node)}
+    first = next(iter(inspect.signature(node.operation.call).parameters))
+    if not args and first in kwargs:
+        args = (kwargs.pop(first),)
+    return args, kwargs
+
+
+def _is_plain_model_call(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether it only runs a functional model's layers: Keras need not match, reshape or convert
+    the inputs, and passes nothing else on."""
+    if not is_functional(model) or not stock_name(model) or len(args) != 1:
+        return False
+
+    def described(inputs: Any) -> list[Any]:
+        parts = keras.tree.flatten_with_path(inputs)
+        return [(len(parts) > 1 and path, len(x.shape), "float" in x.dtype) for path, x in parts]
+
+    is_alone = all(x is None or x is False for x in keras.tree.flatten(kwargs))
+    is_symbolic = len(tensors_in(args)) == len(keras.tree.flatten(args))
+    return is_alone and is_symbolic and described(args[0]) == described(input_structure(model))
 
 
 def _is_implicit_mask(argument: Any, node: Any) -> bool:

@@ -1,5 +1,6 @@
 """A causal model as a model from its next inputs and a state, to its outputs and the next state."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -9,7 +10,7 @@ from keras_attnmem import checks
 from keras_attnmem.backend.keras_compat import mask_of
 from keras_attnmem.errors import InputError
 from keras_attnmem.layers.streamed import Streamed
-from keras_attnmem.models.causality import Analysis, Kind, has_state
+from keras_attnmem.models.causality import Analysis, Kind
 from keras_attnmem.models.graphs import follow, input_names, named_outputs
 from keras_attnmem.ops import Tensors
 
@@ -70,7 +71,7 @@ def streaming_model(model: keras.Model, one_step: bool = True) -> keras.Model:
         )
         for x, kind in zip(model.inputs, analysis.inputs, strict=True)
     ]
-    inner, sizes = _with_states(model, chunks)
+    inner, sizes = _with_states(model, chunks, iter(analysis.is_streamed))
 
     def lacks_time(kind: Kind) -> bool:
         return one_step and kind.has_steps
@@ -101,13 +102,15 @@ def step_outputs(structure: Any, outputs: Tensors) -> dict[str, Any]:
     return named_outputs(nested)
 
 
-def _with_states(model: keras.Model, inputs: Tensors) -> tuple[keras.Model, list[int]]:
+def _with_states(
+    model: keras.Model, inputs: Tensors, is_streamed: Iterator[bool]
+) -> tuple[keras.Model, list[int]]:
     """`model` on `inputs`, with an input for the state of each layer that has one, and all the next
     states as its last output. Also the sizes of those states."""
     states, new_states = [], []
 
     def call(node: Any, args: Any, kwargs: Any) -> Any:
-        if not has_state(node.operation):
+        if not next(is_streamed):
             return node.operation(*args, **kwargs)
         masks = {key: x for key, x in kwargs.items() if key.endswith("mask") and x is not None}
         is_masked = bool(masks) or mask_of(args[0]) is not None

@@ -7,14 +7,27 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_attnmem.errors import InputError
 from keras_attnmem.models.causality import Analysis
 from keras_attnmem.models.graphs import input_structure
 from keras_attnmem.models.streaming import step_input_names, step_outputs, streaming_model
 from keras_attnmem.serving.signature import Arrays, Signature
+from keras_attnmem.serving.verification import agree
+
+
+def streaming_signatures(model: keras.Model, sample: list[np.ndarray]) -> dict[str, Signature]:
+    """`step` and `steps`. It raises `InputError` unless they give what the whole sequence gives."""
+    found = {name: streaming_signature(model, sample, name == "step") for name in ("step", "steps")}
+    for signature in found.values():
+        reply = signature.function(signature.inputs())
+        for name, expected in (signature.expected or {}).items():
+            if not agree(np.asarray(expected), np.asarray(reply[name])):
+                raise InputError(f"Step by step, {name!r} differs from that of a whole sequence.")
+    return found
 
 
 def streaming_signature(model: keras.Model, sample: list[np.ndarray], one_step: bool) -> Signature:
-    """For a model without `streaming_obstacles`. `sample` has a batch for each input, and the
+    """One of the two. `sample` has a batch for each input, and the
     export is checked on its end: after the steps before, that must give what the whole gives."""
     analysis, stream = Analysis(model), streaming_model(model, one_step)
     specs = {name: tf.TensorSpec(x.shape, x.dtype) for name, x in stream.input.items()}
@@ -28,7 +41,7 @@ def streaming_signature(model: keras.Model, sample: list[np.ndarray], one_step: 
         return reply
 
     halves = [slice(steps // 2), slice(steps // 2, None)]
-    parts: Sequence[Any] = range(steps) if one_step else halves
+    parts: Sequence[Any] = range(steps) if one_step else halves[steps == 1 :]
     request = {"state": np.zeros((len(sample[0]), specs["state"].shape[1]), "float32")}
     for index, part in enumerate(parts):
         if index:

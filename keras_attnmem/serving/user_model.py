@@ -15,12 +15,12 @@ from keras_attnmem.backend.current import ON_TENSORFLOW
 from keras_attnmem.backend.keras_compat import all_layers, recorded_calls, without_cudnn
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError
-from keras_attnmem.models.causality import Analysis, has_state
+from keras_attnmem.models.causality import has_state
 from keras_attnmem.models.graphs import input_names, input_structure, is_functional, named_outputs
 from keras_attnmem.serving import padding
 from keras_attnmem.serving.samples import as_request, made_up, spec_of
 from keras_attnmem.serving.signature import Arrays, Signature
-from keras_attnmem.serving.streaming import streaming_signature
+from keras_attnmem.serving.streaming import streaming_signatures
 from keras_attnmem.serving.versions import publish
 
 Specs = dict[str, tf.TensorSpec]
@@ -182,13 +182,13 @@ def _resources(signature: Signature) -> list[Any]:
 
 
 def _streaming(model: keras.Layer, specs: Specs) -> dict[str, Signature]:
-    if obstacles := Analysis(model).obstacles:
+    """A model that cannot stream is still exported."""
+    try:
+        return streaming_signatures(model, [made_up(spec) for spec in specs.values()])
+    except (ValueError, TypeError, tf.errors.OpError) as error:
         if any(map(has_state, all_layers(model))):
-            reasons = "; ".join(obstacles)
-            logging.getLogger(__name__).warning(f"The export has no `step` signature: {reasons}.")
+            logging.getLogger(__name__).warning(f"The export has no `step` signature. {error}")
         return {}
-    sample = [made_up(spec) for spec in specs.values()]
-    return {name: streaming_signature(model, sample, name == "step") for name in ("step", "steps")}
 
 
 def _refuse_what_cannot_be_served(model: keras.Layer) -> None:

@@ -203,6 +203,13 @@ def test_a_quantized_model_is_saved_and_loaded(name, mode, tmp_path):
     assert 1e-6 < np.abs(model(data) - exact).max() < 0.5
 
 
+@pytest.mark.parametrize("name", ["pooling", "window", "sliding-window", "delta", "dnc"])
+def test_a_mask_that_is_passed_replaces_an_implicit_one(name):
+    case = CASES[name]
+    layer, (x, mask) = case.layer(), case.data().values()
+    assert_close(layer(keras.layers.Masking()(x), mask=mask), layer(x, mask=mask))
+
+
 def test_a_mask_of_integers_is_read_as_one_of_booleans():
     for case in (case for case in CASES.values() if case.mask != "mask"):  # That one is Keras's.
         layer, data = case.layer(), keras.tree.map_structure(keras.ops.array, case.data())

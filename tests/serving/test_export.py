@@ -173,7 +173,7 @@ def test_exports_at_the_same_moment_get_different_numbers(tmp_path, monkeypatch)
 
 def test_a_model_without_step_is_told_why(tmp_path, caplog):
     ka.export(sequence(layers.Conv1D(3, 2, name="mixer"), layers.GRU(3)), tmp_path)
-    assert "no `step` signature: 'mixer' is not known to treat each step by itself" in caplog.text
+    assert "cannot stream: 'mixer' sees later steps" in caplog.text
 
 
 @pytest.mark.slow

@@ -64,7 +64,7 @@ class AttentionPooling(MaskedLayer):
         return_attention_scores: bool = False,
         mask: Tensor | None = None,
     ) -> Tensor:
-        mask = mask if value_mask is None else value_mask
+        mask = value_mask if mask is None else mask
         _check(value.shape, checks.shape_of(mask))
         value = drop_masked(value, mask)
         hidden = ops.tanh(ops.add(ops.matmul(value, self.key_kernel), self.query))

@@ -96,7 +96,7 @@ class SlidingWindowAttention(MaskedLayer):
         return_attention_scores: bool = False,
         mask: Tensor | None = None,
     ) -> Tensor:
-        mask = mask if sequences_mask is None else sequences_mask
+        mask = sequences_mask if mask is None else mask
         _check(sequences.shape, checks.shape_of(mask))
         x, _ = pack(sequences, mask)
         empty = ops.zeros((ops.shape(x)[0], self.stream_state_size), self.compute_dtype)
@@ -178,7 +178,7 @@ class SlidingWindowAttention(MaskedLayer):
         return_attention_scores: bool = False,
         mask: Tensor | None = None,
     ) -> Tensor:
-        _check(sequences.shape, checks.shape_of(mask if sequences_mask is None else sequences_mask))
+        _check(sequences.shape, checks.shape_of(sequences_mask if mask is None else mask))
         outputs = keras.KerasTensor(sequences.shape, self.compute_dtype)
         weights = keras.KerasTensor((*sequences.shape[:2], self.window), self.compute_dtype)
         return (outputs, weights) if return_attention_scores else outputs

@@ -88,7 +88,7 @@ class WindowAttention(MaskedLayer):
         return_attention_scores: bool = False,
         mask: Tensor | None = None,
     ) -> Tensor:
-        sequences_mask = mask if sequences_mask is None else sequences_mask
+        sequences_mask = sequences_mask if mask is None else mask
         _check(*map(checks.shape_of, (sequences, sequences_mask, past, past_mask)))
         now_given = (sequences, sequences_mask)
         given = [now_given] if past is None else [(past, past_mask), now_given]
@@ -143,7 +143,7 @@ class WindowAttention(MaskedLayer):
         return_attention_scores: bool = False,
         mask: Tensor | None = None,
     ) -> Tensor:
-        sequences_mask = mask if sequences_mask is None else sequences_mask
+        sequences_mask = sequences_mask if mask is None else mask
         _check(*map(checks.shape_of, (sequences, sequences_mask, past, past_mask)))
         outputs, weights = (
             keras.KerasTensor((*sequences.shape[:2], width), self.compute_dtype)
