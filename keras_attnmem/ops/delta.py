@@ -158,7 +158,7 @@ def _inverse(matrix: Tensor) -> Tensor:
 
     inverse, size = _constant(rows == columns, matrix) - joining(1), 2
     while size < CHUNK_SIZE:
-        inverse -= ops.matmul(ops.matmul(inverse, joining(size)), inverse)
+        inverse = inverse - ops.matmul(ops.matmul(inverse, joining(size)), inverse)
         size *= 2
     return inverse
 
