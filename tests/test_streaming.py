@@ -10,7 +10,7 @@ from keras_attnmem.models import causal_blocks, streaming_model, streaming_obsta
 from keras_attnmem.models.graphs import named_outputs
 from keras_attnmem.serving.saved_export import SavedExport
 from keras_attnmem.serving.streaming import streaming_signatures
-from tests.helpers import assert_close, integration, normal, randomize, serve, slow
+from tests.helpers import arrays, assert_close, integration, normal, randomize, serve, slow
 
 STEPS = 9
 SMALL = {"key_size": 4, "value_size": 3}
@@ -139,7 +139,7 @@ def test_steps_and_chunks_in_turn_equal_the_whole_sequence(name):
     for part in (0, slice(1, 3), 3, slice(4, 7), slice(7, 8), 8):
         reply = (step if isinstance(part, int) else chunk)(part_of(batch, part) | {"state": state})
         assert_continues(reply, whole, part)
-        state = np.array(reply["next_state"])
+        (state,) = arrays(reply["next_state"])
 
 
 @pytest.mark.parametrize("name", [integration("several"), *map(slow, list(MODELS)[:-1])])

@@ -77,7 +77,7 @@ class Streamed(keras.Layer):
         else:
             whole = with_attributes(layer, return_sequences=True, return_state=True, stateful=False)
             vars(whole).update(zero_output_for_mask=False, unroll=False)
-            nested = keras.tree.pack_sequence_as(list(layer.state_size), states)
+            nested = keras.tree.pack_sequence_as(layer.get_initial_state(1), states)
             outputs, *new = keras.tree.flatten(whole.call(sequences, nested, mask))
         outputs, *new = (ops.cast(x, self.compute_dtype) for x in (outputs, *new))
         if mask is not None:

@@ -1,5 +1,6 @@
 """Reading a story once must teach what asking each question by itself would."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -76,5 +77,6 @@ def test_it_learns_resumes_and_is_stored(tmp_path):
     result = task.fit(stories, **options)
     assert result["finished"] and not stopped["finished"]
     assert result["log"][-1]["loss"] < result["log"][0]["loss"] / 2
-    assert ka.load(tmp_path).evaluate(stories) == pytest.approx(task.evaluate(stories))
-    assert task.evaluate(stories)["accuracy"] > 0.6
+    stored, scores = (each.evaluate(stories) for each in (ka.load(tmp_path), task))
+    assert keras.tree.flatten(stored) == pytest.approx(keras.tree.flatten(scores))
+    assert scores["accuracy"] > 0.6
