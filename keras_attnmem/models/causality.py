@@ -60,7 +60,7 @@ class Analysis:
         self.inputs = _kinds_of_inputs(model)
         self.outputs = follow(model, self.inputs, self._visit)
         if not any(self.is_streamed) and not self.obstacles:
-            self.obstacles.append("the model has no layer that remembers earlier steps")
+            self.obstacles.append("no layer remembers earlier steps along axis 1 of an input")
         if any(kind.padding for kind in self.outputs):
             self.obstacles.append("an output keeps the steps of a `ZeroPadding1D`")
         if len(model.inputs) > 1 and "state" in input_names(model):

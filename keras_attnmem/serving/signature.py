@@ -1,6 +1,6 @@
 """One entry point of an export."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ class Signature(NamedTuple):
     """Inputs on which the export is checked."""
     expected: Arrays | None = None
     """What the sample must give; by default, what `function` gives in this process."""
+    weights: Sequence[Any] = ()
+    """Those of a user's model, by which the check tells rounding from a fault."""
 
     def inputs(self) -> Arrays:
         """The sample as tensors."""

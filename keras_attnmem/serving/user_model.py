@@ -127,7 +127,8 @@ def _checked_on_sample(signature: Signature) -> tuple[Signature, Layers, dict[st
     called = {id(layer): layer for layer, _ in calls}.values()
     used = [part for layer in called for part in all_layers(layer)]
     readers = {name: [layer for layer, y in calls if y is x] for name, x in inputs.items()}
-    return signature._replace(expected=expected), used, readers
+    weights = {id(w): w for layer in called for w in layer.weights if w.dtype == "float32"}
+    return signature._replace(expected=expected, weights=list(weights.values())), used, readers
 
 
 def _of_functional_model(model: keras.Model) -> tuple[Specs, Callable[[Arrays], Any]]:

@@ -1,3 +1,5 @@
+import contextlib
+
 import keras
 import numpy as np
 import pytest
@@ -6,6 +8,8 @@ import tensorflow as tf
 import keras_attnmem as ka
 from keras_attnmem.ops import allocation_weights
 from keras_attnmem.serving.session import run_in_session
+from keras_attnmem.serving.signature import Signature
+from keras_attnmem.serving.versions import publish
 from tests.helpers import assert_close, normal
 
 USAGE = np.full((2, 16), 0.005, "float32")
@@ -117,3 +121,29 @@ def test_an_export_asks_for_no_cudnn(wrap, tmp_path):
         wrap(keras.Sequential([keras.Input((4, 3)), layer])), tmp_path, sample=normal(2, 4, 3)
     )
     assert False in choices and layer.use_cudnn == "auto"
+
+
+@pytest.mark.parametrize(("distance", "is_published"), [(0, True), (1e-4, False)])
+def test_a_row_may_differ_only_where_rounding_tips_a_choice(distance, is_published, tmp_path):
+    weight = keras.Variable(np.float32(1))
+
+    def choose(inputs):
+        return {"y": tf.cast(weight * inputs["x"] > 1, "float32")}
+
+    sample, expected = {"x": np.float32([0, 1 - distance, 2])}, {"y": np.float32([0, 1, 1])}
+    signature = Signature(choose, {"x": tf.TensorSpec([None])}, sample, expected, [weight])
+    with (
+        contextlib.nullcontext() if is_published else pytest.raises(ka.InputError, match="differs")
+    ):
+        publish({"serving_default": signature}, [weight.value], tmp_path)
+    assert (tmp_path / "1").exists() == is_published
+
+
+@pytest.mark.parametrize("layer_class", [ka.DNC, ka.DeltaNet])
+def test_a_memory_runs_on_other_weights_than_its_own(layer_class):
+    layer, x = layer_class(2), np.ones((1, 3, 2), "float32")
+    layer.build(x.shape)
+    halves = [w.numpy() / 2 for w in layer.trainable_variables]
+    found, _ = layer.stateless_call(halves, layer.non_trainable_variables, x)
+    layer.set_weights(halves)
+    np.testing.assert_allclose(found, layer(x), atol=1e-6)

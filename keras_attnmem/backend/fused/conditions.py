@@ -24,7 +24,8 @@ def obstacle(cell: Any, inputs: Tensors, is_trusted: bool) -> str | None:
         return "the cell is quantized, or has an activity regularizer"
     if any(ops.dtype(weight.value) != "float32" for weight in cell.weights):
         return "the weights are not plain float32"
-    if tensorflow_graphs.has_tangents([*inputs, *(weight.value.handle for weight in cell.weights)]):
+    handles = [getattr(weight.value, "handle", weight.value) for weight in cell.weights]
+    if tensorflow_graphs.has_tangents([*inputs, *handles]):
         return "it is within a `ForwardAccumulator`"
     if tensorflow_graphs.is_vectorized():
         return "it is within `tf.vectorized_map`"

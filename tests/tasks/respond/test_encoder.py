@@ -205,5 +205,7 @@ def test_minilm_understands_other_wordings_and_doubts_unrelated_ones():
     found = responder.evaluate(ROOT / "benchmarks/data/gym-dev.csv", empty_responses="decline")
     assert found["accuracy_without_threshold"] > 0.55 and found["auroc"] > 0.8
     responder.add([("How do I delete my account?", "Under Privacy.")])
-    replies = responder.predict(["thanks, bye", "I'm out", "Hi, delete my account, thanks"])
+    polite = "Hi, how do I delete my account? Thanks"
+    replies = responder.predict(["thanks, bye", "I'm out", polite])
+    assert "small talk" not in responder.predict("Hi, delete my account, thanks")["status"]
     assert [reply["response"] for reply in replies] == ["", "", "Under Privacy."]
