@@ -50,16 +50,22 @@ def _differing_output(signature: Signature, reply: Arrays) -> str | None:
         return {key: _right_rows(np.asarray(y), reply[key]) for key, y in outputs.items()}
 
     inputs, rng = signature.inputs(), np.random.default_rng(0)
-    by_output = right_rows(signature.expected or signature.function(inputs))
+    expected = signature.expected or signature.function(inputs)
+    by_output = right_rows(expected)
     is_right = np.all(list(by_output.values()), axis=0)
     for _ in range(NUM_NUDGES if signature.weights else 0):
-        if is_right.all():
+        if is_right.all() or not _is_repeated(expected, signature.function(inputs)):
             break
         factors = [1 + NUDGE * rng.uniform(-1, 1, w.shape) for w in signature.weights]
         nudged = [(w, w.numpy() * x) for w, x in zip(signature.weights, factors, strict=True)]
         with keras.StatelessScope(nudged):
             is_right |= np.all(list(right_rows(signature.function(inputs)).values()), axis=0)
     return next((key for key, rows in by_output.items() if not np.all(rows | is_right)), None)
+
+
+def _is_repeated(first: Arrays, second: Arrays) -> bool:
+    """A random model would give any row sooner or later."""
+    return all(agree(np.asarray(y), np.asarray(second[key])) for key, y in first.items())
 
 
 def agree(expected: np.ndarray, found: np.ndarray, tolerance: float = 1e-3) -> bool:

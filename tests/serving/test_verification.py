@@ -128,10 +128,11 @@ def test_a_row_may_differ_only_where_rounding_tips_a_choice(distance, is_publish
     weight = keras.Variable(np.float32(1))
 
     def choose(inputs):
-        return {"y": tf.cast(weight * inputs["x"] > 1, "float32")}
+        error = 0 if tf.executing_eagerly() else 2 * distance + 1e-7
+        return {"y": tf.cast(weight * inputs["x"] + error > 1, "float32")}
 
-    sample, expected = {"x": np.float32([0, 1 - distance, 2])}, {"y": np.float32([0, 1, 1])}
-    signature = Signature(choose, {"x": tf.TensorSpec([None])}, sample, expected, [weight])
+    sample = {"x": np.float32([0, 1 - distance, 2])}
+    signature = Signature(choose, {"x": tf.TensorSpec([None])}, sample, weights=[weight])
     with (
         contextlib.nullcontext() if is_published else pytest.raises(ka.InputError, match="differs")
     ):
@@ -147,3 +148,13 @@ def test_a_memory_runs_on_other_weights_than_its_own(layer_class):
     found, _ = layer.stateless_call(halves, layer.non_trainable_variables, x)
     layer.set_weights(halves)
     np.testing.assert_allclose(found, layer(x), atol=1e-6)
+
+
+def test_a_model_that_tosses_a_coin_for_each_row_is_refused(tmp_path):
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+
+    def toss(x):
+        return model(x) * tf.round(tf.random.uniform(tf.shape(x)))
+
+    with pytest.raises(ka.InputError, match="differs"):
+        ka.export(toss, tmp_path, sample=np.ones((64, 1), "float32"))
