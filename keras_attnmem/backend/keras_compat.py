@@ -143,6 +143,14 @@ def reversed_mask(compute_mask: Callable[..., Any], inputs: Tensor, mask: Any) -
     return compute_mask(inputs, None if first is None else ops.flip(first, axis=1))
 
 
+# In 3.13, the product of a symbolic tensor and a number is marked as sparse.
+
+
+def as_dense(x: Any) -> Any:
+    """`x`, without that mark if it is a symbolic tensor."""
+    return keras.KerasTensor(x.shape, x.dtype) if getattr(x, "sparse", None) is True else x
+
+
 # In 3.16, `RNN`, `Bidirectional` and `TimeDistributed` use a mask and then drop it.
 
 

@@ -8,7 +8,7 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
-from keras_attnmem.backend.keras_compat import mask_droppers, mask_of
+from keras_attnmem.backend.keras_compat import as_dense, mask_droppers, mask_of
 from keras_attnmem.ops import Tensor
 
 
@@ -39,6 +39,10 @@ class MaskedLayer(keras.Layer):
                 if isinstance(given.get(name), keras.KerasTensor) and all(x is None for x in masks):
                     self._look_for_mask(name, given[name])
         return super().__call__(*args, **kwargs)
+
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = keras.tree.map_structure(as_dense, (args, kwargs))
+        return super().compute_output_spec(*args, **kwargs)
 
     def _look_for_mask(self, name: str, sequences: keras.KerasTensor) -> None:
         if droppers := mask_droppers(sequences, self.restore_mask):

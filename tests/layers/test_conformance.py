@@ -31,6 +31,14 @@ def test_symbolic_shapes_equal_real_ones(case):
         )
 
 
+@pytest.mark.parametrize("name", ["hop", "key-value", "pooling", "bahdanau"])
+def test_a_symbolic_input_that_keras_marks_as_sparse_is_taken(name):
+    """As Keras 3.13 marks `2 * x`."""
+    data = CASES[name].data()
+    given = {key: keras.KerasTensor(x.shape, x.dtype.name, sparse=True) for key, x in data.items()}
+    assert CASES[name].layer()(**given).shape[0] == 3
+
+
 @each_case
 def test_config_holds_every_argument(case):
     config = json.loads(json.dumps(case.make().get_config()))

@@ -82,7 +82,7 @@ def test_select_train_keeps_the_restart_with_the_least_training_error():
     finals = []
     task = ka.QuestionAnswerer(num_hops=1, recipe="paper", select="train")
     record = keras.callbacks.LambdaCallback(
-        on_train_end=lambda _: finals.append(task.evaluate(STORIES)["accuracy"])
+        on_train_end=lambda _: finals.append(task.evaluate(STORIES)["accuracy_without_threshold"])
     )
     task.fit(
         STORIES,
@@ -92,7 +92,9 @@ def test_select_train_keeps_the_restart_with_the_least_training_error():
         callbacks=[record],
         verbose=False,
     )
-    assert len(set(finals)) > 1 and task.evaluate(STORIES)["accuracy"] == max(finals)
+    assert len(set(finals)) > 1 and task.evaluate(STORIES)["accuracy_without_threshold"] == max(
+        finals
+    )
 
 
 def test_a_time_limit_leaves_a_usable_run_that_resumes_exactly(tmp_path):
