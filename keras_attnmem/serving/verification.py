@@ -31,9 +31,9 @@ def verify(version: Path, signatures: dict[str, Signature]) -> None:
                 f"The output {key!r} of {name!r} has not one row for each of the batch, so the "
                 "export was not published. Make its first axis the batch."
             )
-        if key := _differing_output(signature, replies[name]):
+        if wrong := _differing_output(signature, replies[name]):
             raise InputError(
-                f"The output {key!r} of the signature {name!r} is not finite or differs from "
+                f"The output {wrong!r} of the signature {name!r} is not finite or differs from "
                 "the Keras model's, so the export was not published. Check the model for "
                 "NaN weights, and for layers that are random or stateful outside training. "
                 "In a DNC, rounding grows over a long sequence: try a shorter `sample`."
