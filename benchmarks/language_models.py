@@ -7,6 +7,7 @@
     python benchmarks/language_models.py default DATA    at most two hours
     python benchmarks/language_models.py zaremba DATA    at most two hours
     python benchmarks/language_models.py windows DATA    Daniluk's models, 20 minutes each
+    python benchmarks/language_models.py blocks DATA     those of DeltaNet, in the same way
 
 Neural runs are kept under --out. The same command resumes them, and --minutes counts their
 whole time.
@@ -28,7 +29,7 @@ from keras_attnmem import LanguageModel, load
 from keras_attnmem.data.corpus import as_lines
 from keras_attnmem.serving.session import run_in_session
 
-# Each has 3.1 million weights, within 1%, with tied embeddings of 256.
+# Each has 3.1 million weights, within 1%.
 WINDOWS = {
     "lstm": {"units": 256},
     "attention": {"units": 188},
@@ -36,6 +37,10 @@ WINDOWS = {
     "key-value-predict": {"units": 240},
     "ngram-rnn": {"units": 243},
     "memn2n": {"embedding_size": 102},
+}
+BLOCKS = {
+    "delta": {"embedding_size": 232, "units": 250},
+    "delta-window": {"embedding_size": 232, "units": 300},
 }
 KENLM_PERPLEXITY = """
 import sys, kenlm
@@ -181,23 +186,33 @@ def attention_by_distance(models, lines):
     return axes.figure
 
 
-def windows(args):
+def at_equal_time(args, designs):
     models = {}
-    for name, sizes in WINDOWS.items():
+    for name, sizes in designs.items():
         minutes, settings = args.minutes or 20, {"model": name, "recipe": "quick", **sizes}
         epochs = args.epochs or epochs_within(minutes, args, name, settings)
         models[name] = trained(args, name, minutes, epochs, **settings)
+    return models
+
+
+def blocks(args):
+    at_equal_time(args, {name: BLOCKS[name] for name in args.models or BLOCKS})
+
+
+def windows(args):
+    models = at_equal_time(args, WINDOWS)
     figure = attention_by_distance(models, as_lines(split(args, "valid")))
     figure.savefig(args.out / "attention-by-distance.png")
 
 
 if __name__ == "__main__":
-    every_part = counts, growth, kenlm, arpa, default, zaremba, windows
+    every_part = counts, growth, kenlm, arpa, default, zaremba, windows, blocks
     parts = {part.__name__: part for part in every_part}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path, help="the folder of ptb.train.txt.gz")
     parser.add_argument("--kenlm", type=Path, help="a folder of lmplz, and a python that has kenlm")
+    parser.add_argument("--models", nargs="+", choices=BLOCKS, help="of the part `blocks`")
     parser.add_argument("--minutes", type=float)
     parser.add_argument("--epochs", type=int)
     parser.add_argument("--out", type=Path, default=Path("runs/lm"))

@@ -26,7 +26,9 @@ TRANSLATION_DESIGNS = ("default", "cho", "sutskever", "bahdanau", "luong", "bidi
 WINDOW_PARTS = {"attention": 1, "key-value": 2, "key-value-predict": 3}
 """The modes of `WindowAttention`, and the parts into which each cuts its input."""
 MAX_WINDOW = 1000
-LANGUAGE_DESIGNS = (*RECURRENT_CELLS, *WINDOW_PARTS, "ngram-rnn", "memn2n")
+BLOCK_KINDS = {"delta": "delta", "sliding-window": "window", "delta-window": "both"}
+"""The language models that are made of `causal_blocks`, and the `kind` of each."""
+LANGUAGE_DESIGNS = (*RECURRENT_CELLS, *WINDOW_PARTS, "ngram-rnn", "memn2n", *BLOCK_KINDS)
 SMOOTHINGS = ("kneser-ney", "add-k", "mle")
 MAX_NGRAM_ORDER = 10
 

@@ -47,13 +47,18 @@ class Streamed(keras.Layer):
         return [steps * self.width]
 
     def call(
-        self, sequences: Tensor, state: Tensor, mask: Tensor = None, sequences_mask: Tensor = None
+        self,
+        sequences: Tensor,
+        state: Tensor,
+        mask: Tensor = None,
+        sequences_mask: Tensor = None,
+        training: bool = False,
     ) -> Tensors:
         mask = sequences_mask if mask is None else mask
         if hasattr(self.layer, "stream"):
             outputs, state = self.layer.stream(sequences, state, mask)
         elif isinstance(self.layer, layers.RNN):
-            outputs, state = self._recur(sequences, state, mask)
+            outputs, state = self._recur(sequences, state, mask, training)
         else:
             outputs, state = self._after_past(sequences, state)
         return [*keras.tree.flatten(outputs), ops.cast(state, "float32")]
@@ -67,18 +72,20 @@ class Streamed(keras.Layer):
             outputs = with_attributes(layer, padding="valid").call(seen)
         return outputs, ops.reshape(seen[:, -steps:], (-1, self.sizes[0]))
 
-    def _recur(self, sequences: Tensor, state: Tensor, mask: Tensor) -> tuple[Tensors, Tensor]:
+    def _recur(
+        self, sequences: Tensor, state: Tensor, mask: Tensor, training: bool
+    ) -> tuple[Tensors, Tensor]:
         layer, ends = self.layer, [sum(self.sizes[:i]) for i in range(1, len(self.sizes))]
         parts = ops.split(state, ends, axis=1) if ends else [state]
         last, states = parts[0], parts[self._adds_output :]
         if sequences.shape[1] == 1:
-            output, new = cells.step_cell(layer.cell, sequences[:, 0], states, False)
+            output, new = cells.step_cell(layer.cell, sequences[:, 0], states, training)
             outputs = output[:, None]
         else:
             whole = with_attributes(layer, return_sequences=True, return_state=True, stateful=False)
             vars(whole).update(zero_output_for_mask=False, unroll=False)
             nested = keras.tree.pack_sequence_as(layer.get_initial_state(1), states)
-            outputs, *new = keras.tree.flatten(whole.call(sequences, nested, mask))
+            outputs, *new = keras.tree.flatten(whole.call(sequences, nested, mask, training))
         outputs, *new = (ops.cast(x, self.compute_dtype) for x in (outputs, *new))
         if mask is not None:
             mask = ops.cast(mask, "bool")
@@ -92,7 +99,7 @@ class Streamed(keras.Layer):
         results += new if layer.return_state else []
         return [ops.cast(x, layer.compute_dtype) for x in results], state
 
-    def compute_output_spec(self, sequences: Tensor, state: Tensor, **masks: Tensor) -> Tensors:
+    def compute_output_spec(self, sequences: Tensor, state: Tensor, **kwargs: Any) -> Tensors:
         outputs = keras.tree.flatten(self.layer.compute_output_spec(sequences))
         return [*outputs, keras.KerasTensor(state.shape, "float32")]
 

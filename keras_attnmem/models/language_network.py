@@ -6,12 +6,14 @@ import keras
 from keras import ops
 
 from keras_attnmem import checks
-from keras_attnmem.constants import LANGUAGE_DESIGNS, MAX_WINDOW, WINDOW_PARTS
+from keras_attnmem.constants import BLOCK_KINDS, LANGUAGE_DESIGNS, MAX_WINDOW, WINDOW_PARTS
 from keras_attnmem.layers.attention.window import WindowAttention
 from keras_attnmem.layers.memory.memn2n_hop import MemN2NHop
 from keras_attnmem.layers.registry import register
 from keras_attnmem.models.building import built
+from keras_attnmem.models.causal_blocks import causal_blocks
 from keras_attnmem.models.recurrence import CELLS, Recurrence
+from keras_attnmem.models.streaming import streaming_model
 from keras_attnmem.ops import Tensor, Tensors
 from keras_attnmem.ops.windows import windows
 
@@ -26,19 +28,21 @@ class LanguageNetwork(keras.Model):
     | `attention`, `key-value`, `key-value-predict` | An LSTM, then `WindowAttention` in that mode |
     | `ngram-rnn` | An LSTM whose output has `window` parts, of which part i is used i steps later |
     | `memn2n` | Memory hops over the last `window` tokens (Sukhbaatar et al. 2015), with no RNN |
+    | `delta`, `sliding-window`, `delta-window` | `causal_blocks` of either kind, or both in turn |
 
     Args:
         vocabulary_size: Number of token ids.
         design: One of the designs in the table. Defaults to `"lstm"`.
-        units: Size of the recurrent layers. Where a design splits the last layer's output, that
-            layer's size is rounded down to a multiple of the number of parts. Defaults to `512`.
+        units: Size of the recurrent layers, or of each block's feed-forward layer. Where a design
+            splits the last layer's output, that layer's size is rounded down to a multiple of the
+            number of parts. Defaults to `512`.
         embedding_size: Size of the embeddings. The last layer's output is projected to this size
             if it differs. Defaults to `256`.
-        num_layers: Number of recurrent layers, or of hops in `memn2n`. Defaults to `1`.
+        num_layers: Number of recurrent layers, blocks, or hops in `memn2n`. Defaults to `1`.
         window: Number of time steps that the design looks at, at most 1,000. It has no effect on
-            the logits of `lstm` and `gru`. Defaults to `5`.
-        dropout: Dropout rate on the embeddings and after each recurrent layer, never on a
-            recurrent connection. Defaults to `0.0`.
+            the logits of `lstm`, `gru` and `delta`. Defaults to `5`.
+        dropout: Dropout rate on the embeddings and after each layer, never on a recurrent
+            connection. Defaults to `0.0`.
         use_tying: Whether the output layer shares the embedding matrix. Defaults to `True`.
         uniform_init: If given, every weight is initialized uniformly between minus and plus this
             value, as in Zaremba et al. 2014. Defaults to `None`.
@@ -103,6 +107,8 @@ class LanguageNetwork(keras.Model):
         self.projection = None
         if design == "memn2n":
             self._build_memory(size, embedding_size)
+        elif design in BLOCK_KINDS:
+            self._build_blocks(units, embedding_size, num_layers, dropout)
         else:
             self._build_recurrent(units, embedding_size, num_layers)
         if uniform_init:
@@ -135,6 +141,14 @@ class LanguageNetwork(keras.Model):
         self.time_vectors = self._matrix("time_vectors", self.window, 2 * width)
         self.hop = built(MemN2NHop(use_query_kernel=True), (None, width))
 
+    def _build_blocks(self, units: int, width: int, num_layers: int, dropout: float) -> None:
+        options: dict[str, Any] = {"window": self.window, "hidden_units": units, "dropout": dropout}
+        self.blocks = causal_blocks(width, num_layers, BLOCK_KINDS[self.design], **options)
+        streaming = streaming_model(self.blocks, one_step=False)
+        # Keras does not store a method, so a file holds the weights under `blocks` alone.
+        self._continue_blocks = streaming.call
+        self._blocks_state_size = streaming.input["state"].shape[1]
+
     def output_weights(self) -> tuple[Tensor, Tensor]:
         """Gives the output layer, which turns `features` into logits.
 
@@ -157,7 +171,10 @@ class LanguageNetwork(keras.Model):
         Returns:
             A list of zero tensors. They hold the vectors of the last `window` steps, a mask that
                 is 1 for each of those steps that exists, and each recurrent layer's state.
+                A design of blocks has one tensor, their streaming state.
         """
+        if self.design in BLOCK_KINDS:
+            return [ops.zeros((batch_size, self._blocks_state_size), "float32")]
         shapes = [(batch_size, self.window, self._past_width), (batch_size, self.window)]
         inner = [x for layer in self.stack for x in layer.cell.get_initial_state(batch_size)]
         return [*(ops.zeros(shape, self.compute_dtype) for shape in shapes), *inner]
@@ -175,12 +192,17 @@ class LanguageNetwork(keras.Model):
         Returns:
             A tuple of the features, of shape `[batch, steps, embedding_size]`, the attention
                 weights, and the final state. The weights have shape `[batch, steps, window]`, with
-                the most recent step first, or `[batch, steps, 0]` in a design without attention.
+                the most recent step first, or `[batch, steps, 0]` in a design that has none or
+                is made of blocks.
         """
-        past, is_real, *inner = state or self.get_initial_state(ops.shape(ids)[0])
+        state = state or self.get_initial_state(ops.shape(ids)[0])
         tables = [self.key_vectors, self.vectors] if self.design == "memn2n" else [self.vectors]
         x = ops.concatenate([ops.take(table, ids, axis=0) for table in tables], axis=-1)
         x = self.dropout(ops.cast(x, self.compute_dtype), training=training)
+        if self.design in BLOCK_KINDS:
+            reply = self._continue_blocks({"inputs": x, "state": state[0]}, training=training)
+            return reply["outputs"], x[:, :, :0], [reply["next_state"]]
+        past, is_real, *inner = state
         after: Tensors = []
         for layer in self.stack:
             count = len(inner) // len(self.stack)

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from keras_attnmem.constants import (
+    BLOCK_KINDS,
     CORPUS_TOKENS,
     LANGUAGE_DESIGNS,
     MAX_NGRAM_ORDER,
@@ -72,10 +73,11 @@ _BY_MODEL: dict[str, dict[str, Any]] = {
         "dropout": 0.1,
         "use_tying": False,
     },
+    **dict.fromkeys(BLOCK_KINDS, {"num_layers": 2, "window": 64, "batch_size": 16, "unroll": 128}),
 }
 _OF_COUNTS = ("order", "smoothing", "k")
 _OF_ALL = ("model", "tokens", "vocabulary_size")
-_UNUSED = {"lstm": "window", "gru": "window", "memn2n": "units"}
+_UNUSED = {"lstm": "window", "gru": "window", "delta": "window", "memn2n": "units"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,9 +111,11 @@ class Settings(TaskSettings):
         int, "number of words in the neural cache (default: no cache)", high=10_000
     )
     recipe: str | None = option(str, "preset of hyperparameters for a neural model", None, RECIPES)
-    units: int | None = option(int, "number of units in each RNN layer", high=8192, fixed=True)
+    units: int | None = option(
+        int, "number of units in each RNN or feed-forward layer", high=8192, fixed=True
+    )
     embedding_size: int | None = option(int, "size of the embeddings", high=4096, fixed=True)
-    num_layers: int | None = option(int, "number of RNN layers or hops", high=16, fixed=True)
+    num_layers: int | None = option(int, "number of layers, blocks or hops", high=16, fixed=True)
     window: int | None = option(
         int,
         "number of previous timesteps to attend to, or of output parts in ngram-rnn",

@@ -62,9 +62,9 @@ class LanguageModel(Task):
         cache: the number of words in a neural model's cache. By default there is no cache.
         recipe: the preset of hyperparameters: `"default"`, `"quick"` or `"zaremba-small"`. It
             gives the defaults of the arguments below.
-        units: the number of units in each RNN layer.
+        units: the number of units in each RNN layer, or in each block's feed-forward layer.
         embedding_size: the size of the embeddings.
-        num_layers: the number of RNN layers, or of hops in `"memn2n"`.
+        num_layers: the number of RNN layers or blocks, or of hops in `"memn2n"`.
         window: the number of previous timesteps to attend to, or of output parts in `"ngram-rnn"`.
         dropout: the dropout rate.
         learning_rate: the peak learning rate.

@@ -1,5 +1,6 @@
 import math
 
+import h5py
 import keras
 import numpy as np
 import pytest
@@ -33,6 +34,29 @@ def test_no_design_sees_the_future_and_chunks_equal_the_whole(design):
     assert_close([tf.concat(column, axis=1) for column in zip(*pieces, strict=True)], whole)
     changed = network.features((ids + np.eye(7, dtype="int32")[4]) % 9)[0]
     assert list(np.abs(changed - whole[0]).max(axis=(0, 2)) > 1e-6) == [False] * 4 + [True] * 3
+
+
+def test_blocks_train_from_a_state_as_they_do_on_a_whole_sequence():
+    network, ids = tiny("delta-window"), np.random.default_rng(0).integers(9, size=(2, 7))
+    weights = network.blocks.trainable_weights
+    assert len(network.trainable_weights) == len(weights) + 2
+    with tf.GradientTape(persistent=True) as tape:
+        streamed = network.features(ids, training=True)[0] ** 3
+        whole = network.blocks(tf.gather(network.vectors, ids), training=True) ** 3
+    assert_close(tape.gradient(streamed, weights), tape.gradient(whole, weights), 1e-3)
+
+
+def test_blocks_drop_out_in_training_alone_and_are_stored_under_their_own_name(tmp_path):
+    network = LanguageNetwork(9, "delta-window", units=6, embedding_size=4, dropout=0.5)
+    network.dropout.rate, ids = 0, np.arange(9)[None]
+    assert np.abs(network(ids, training=True) - network(ids)).max() > 0.01
+    network.save(tmp_path / "network.keras")
+    assert_close(keras.saving.load_model(tmp_path / "network.keras")(ids), network(ids), 0)
+    network.save_weights(tmp_path / "network.weights.h5")
+    with h5py.File(tmp_path / "network.weights.h5") as file:
+        names = []
+        file.visit(names.append)
+    assert "blocks/layers/delta_net" in names and not any("streamed" in name for name in names)
 
 
 def tiny(design="lstm"):
@@ -205,6 +229,7 @@ def test_options_of_another_model_are_refused():
         {"recipe": "zaremba-small", "batch_size": 2},
         {"recipe": "quick", "batch_size": 8},
         {"model": "ngram-rnn", "learning_rate": 0.02, **SMALL},
+        {"model": "delta-window", "learning_rate": 0.02, **SMALL},
         {"model": "memn2n", "learning_rate": 0.02, **SMALL, "units": None},
     ],
 )
