@@ -5,7 +5,7 @@
 
 Each side runs in its own process with all cores, in turns, and a ratio is the median of the
 rounds' ratios. A training step is forward, backward and Adam, and ours is a plain `fit`.
-Without `--peer`, it shows how the time grows with the length.
+Without `--peer`, it shows how the time grows with the length, and how far it is from the limit.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
+from dnc_limits import fastest
 from dnc_speed import StepTimer
 
 from keras_attnmem import DeltaNet, SlidingWindowAttention, export
@@ -100,13 +101,34 @@ def scaling():
         print("|", " | ".join(f"{n:,.0f}" for n in (steps, *cells, peak)), "|", flush=True)
 
 
+def operations(row):
+    """Two for each multiply-add. A gradient costs as much again for each of a product's factors,
+    but none is needed for the inputs."""
+    batch, steps, width, heads, size = row
+    inputs, outputs = width * 4 * heads * size, heads * size * width
+    memory = 3 * heads * size**2  # Two reads and a write.
+    return 2 * batch * steps * (2 * inputs + 3 * outputs + 3 * memory)
+
+
+def limits():
+    square = tf.random.normal((2048, 2048))
+    rate = 2 * 2048**3 / fastest(lambda: square @ square)
+    print(f"\nProducts: {rate / 1e9:.0f} GFLOPS\n")
+    print("| Batch, steps, width, heads | ms | Arithmetic | Times the limit |\n|---|---|---|---|")
+    for row in ROWS:
+        seconds, limit = train_seconds(build(row), batch_of(row), 21), operations(row) / rate
+        cells = (f"{x:.1f}" for x in (1000 * seconds, 1000 * limit, seconds / limit))
+        print("|", " | ".join(["{}, {:,}, {}, {} of {}".format(*row), *cells]), "|", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", help="a Python that has torch and transformers")
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     if not args.peer:
-        return scaling()
+        scaling()
+        return limits()
     command = [args.peer, Path(__file__).with_name("delta_peer.py")]
     print("| Batch, steps, width, heads | Job | ms | Peer | Ratio |\n|---|---|---|---|---|")
     with subprocess.Popen(

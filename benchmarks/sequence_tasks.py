@@ -132,7 +132,8 @@ class Omniglot(Task):
 
     def batches(self, split, rng):
         for _ in range({"train": 100, "valid": 25, "test": 250}[split]):
-            images, labels = map(np.stack, zip(*[self.episode(split, rng) for _ in range(8)]))
+            episodes = [self.episode(split, rng) for _ in range(8)]
+            images, labels = map(np.stack, zip(*episodes, strict=True))
             one_hot = np.eye(5, dtype="float32")[labels]
             sight = (one_hot.cumsum(axis=1) * one_hot).sum(axis=-1)
             weights = sight > 1 if split == "train" else sight == 2

@@ -1,6 +1,7 @@
 """The README's Python, the docs' Python, the examples and the committed exports all work."""
 
 import gzip
+import json
 import re
 import runpy
 import shlex
@@ -18,7 +19,7 @@ from tests.helpers import BABI, ROOT, assert_close, integration, needs_babi, ser
 LONG = {"index", "question-answering", "translation"}
 DOCS = [page for page in sorted(ROOT.glob("docs/*.md")) if "```python" in page.read_text()]
 PAGES = [ROOT / "README.md", *(slow(p) if p.stem in LONG else integration(p) for p in DOCS)]
-TESTED_APART = {"grpc_client.py", "show_attend_and_tell.py"}
+TESTED_APART = {"grpc_client.py", "show_attend_and_tell.py", "streaming_music.py"}
 SMALL = {"attention_classifier.py", "memory_hops.py", "own_memory_cell.py"}
 SCRIPTS = [
     integration(script) if script.name in SMALL else slow(script)
@@ -76,6 +77,18 @@ def test_show_attend_and_tell_goes_from_jpeg_bytes_to_a_caption(tmp_path):
     reply = run_in_session(version, {"serving_default": request})["serving_default"]
     assert list(reply["caption"][:2]) == [b"a wall of blue paint", b"a wall of red paint"]
     assert_close(reply["attention"][:, :5].sum(axis=-1), np.ones((3, 5)))
+
+
+@pytest.mark.slow
+def test_streaming_music_continues_a_scale(tmp_path, capsys):
+    scales = [[[40 + (start + t) % 8] for t in range(20 + start)] for start in range(8)]
+    lines = "".join(json.dumps(tune) + "\n" for tune in scales)
+    for split, copies in (("train", 20), ("valid", 1)):
+        path = tmp_path / f"nottingham-{split}.jsonl.gz"
+        path.write_bytes(gzip.compress((lines * copies).encode()))
+    main = runpy.run_path(str(ROOT / "examples/streaming_music.py"))["main"]
+    main(tmp_path, tmp_path / "music", epochs=2)
+    assert capsys.readouterr().out.endswith("right: 1.00\n")
 
 
 @needs_babi
