@@ -23,7 +23,7 @@ plugins:
               warn_missing_types: false
 nav:
   - Tutorial: index.md
-  - Layers: [layers.md, delta-net.md, memory.md, streaming.md, own-layers.md]
+  - Layers: [layers.md, which-layer.md, delta-net.md, memory.md, streaming.md, own-layers.md]
   - Tasks:
       - question-answering.md
       - translation.md
@@ -32,6 +32,7 @@ nav:
       - language-models.md
       - algorithms.md
   - Running:
+      - files.md
       - training.md
       - declining.md
       - commands.md

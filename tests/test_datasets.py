@@ -173,7 +173,7 @@ def test_order_is_kept_and_an_archive_cannot_write_outside(tmp_path, monkeypatch
 def test_failures_say_what_to_do(site, monkeypatch):
     (site / "test.csv").unlink()
     (site / "Babi.tgz").write_bytes((whole := (site / "Babi.tgz").read_bytes())[:60])
-    monkeypatch.setattr(file_builder, "MAX_FILE_CHARACTERS", 100)
+    monkeypatch.setattr(file_builder, "MAX_FILE_BYTES", 100)
     for name, message in [
         ("banking77", r"download http://127.0.0.1:\d+/test.csv .*Fetch that file.*--dataset-dir"),
         ("babi/qa1", "Cannot unpack.*came from http.*Babi.tgz.*--dataset-dir"),

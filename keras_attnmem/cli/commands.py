@@ -113,30 +113,31 @@ def predict(args: Namespace) -> int:
     if not args.run and not args.server:
         raise InputError("There is no model to ask. Give a RUN, or --server URL.")
     top = {} if args.top is None else {"top": checks.integer("top", args.top, high=MAX_CANDIDATES)}
-    if top and args.text:
-        raise InputError("--text writes one response for each line. Omit it, or --top.")
+    if args.text and (top or args.keep_input):
+        other = "--top" if top else "--keep-input"
+        raise InputError(f"--text writes one response for each line. Omit it, or {other}.")
     saved = SavedExport.at(args.run) if args.run else None
     if args.server:
-        return _answer(_server(args, saved), args.text)
+        return _answer(_server(args, saved), args)
     if saved:
         with _export_predictor(args, saved) as predictor:
-            return _answer(predictor, args.text)
+            return _answer(predictor, args)
     task = _with_threshold(args)
     if top and task.name != "respond":
         raise InputError(f"--top is for a responder, not for the task {task.name!r}. Omit it.")
-    if sys.stdin.isatty() and task.name in PROMPTS and not args.text:
+    if sys.stdin.isatty() and task.name in PROMPTS and not (args.text or args.keep_input):
         PROMPTS[task.name](task, **top)
         return 0
-    return _answer(batched(functools.partial(task.predict, **top), task.input_names), args.text)
+    return _answer(batched(functools.partial(task.predict, **top), task.input_names), args)
 
 
-def _answer(predictor: Predictor, as_text: bool) -> int:
+def _answer(predictor: Predictor, args: Namespace) -> int:
     """Answers standard input, and gives the exit status."""
-    names = predictor.input_names
+    names, as_text = predictor.input_names, args.text
     if as_text and len(names or ()) != 1:
         has = f"This has {' and '.join(names)}: omit it" if names else "Give a RUN too, to name it"
         raise InputError(f"--text is for a model with one input. {has}.")
-    lines = TextLines(names[0]) if as_text and names else JsonLines(names)
+    lines = TextLines(names[0]) if as_text and names else JsonLines(names, args.keep_input)
     if sys.stdin.isatty():
         print(f"Type {lines.expected} on each line. Ctrl-D ends.", file=sys.stderr)
     return 1 if answer_lines(predictor, lines) else 0

@@ -70,6 +70,7 @@ def make_parser() -> argparse.ArgumentParser:
     sub = add("predict", summary, on_run=False)
     sub.add_argument("run", metavar="RUN", nargs="?", help=_RUN_OR_EXPORT_HELP)
     sub.add_switch("--text", "read plain text, and write one line for each input line")
+    sub.add_switch("--keep-input", "repeat the inputs in each JSON reply, to make a log to label")
     sub.add_option("--server", "URL", "query TF Serving at http://HOST:8501/v1/models/NAME")
     sub.add_option("--timeout", "S", "seconds to wait for the server", type=float, default=30)
     _add_threshold(sub)
@@ -88,7 +89,7 @@ def make_parser() -> argparse.ArgumentParser:
     sub.add_switch("--json", "print one JSON object")
 
     sub = add("explain", "plot a trained task's attention weights")
-    _add_examples(sub, "samples to plot, in the format of the training data")
+    _add_examples(sub, "samples to plot, as for training; a responder's need no responses")
     sub.add_option("--out", "FILE", "a .png, .svg or .html file", required=True)
     help = "maximum number of samples on an HTML page"
     sub.add_option("--limit", "N", help, type=int, default=200)

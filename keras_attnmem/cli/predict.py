@@ -66,9 +66,10 @@ class Request(NamedTuple):
 
 
 class JsonLines(NamedTuple):
-    """An object on each line. Fields that are no input pass through."""
+    """An object on each line. Fields that are no input pass through, or with `keeps_input` all."""
 
     input_names: Sequence[str] | None
+    keeps_input: bool = False
 
     @property
     def expected(self) -> str:
@@ -85,6 +86,7 @@ class JsonLines(NamedTuple):
             return Request({}, {}, error)
         names = self.input_names or list(fields)
         others = {name: value for name, value in fields.items() if name not in names}
+        others = fields if self.keeps_input else others
         if not fields.keys() >= {*names}:
             return Request({}, others, error)
         return Request({name: _as_input(name, fields[name]) for name in names}, others)

@@ -1,161 +1,169 @@
-"""Finding the two sides of a table's pairs among its columns."""
+"""Which columns of a table hold the fields that a task needs."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from keras_attnmem.data.given import as_text
-from keras_attnmem.data.lines import FilePath, line_error
-from keras_attnmem.data.rows import Row, is_filled, is_json_lines, text_of
+from keras_attnmem.data.lines import JSON_LINES, FilePath, format_of, line_error
+from keras_attnmem.data.rows import Row
+from keras_attnmem.errors import InputError
 
+_IDS = ("id", "#", "no", "no.", "nr", "nr.")
 _log = logging.getLogger(__name__)
 
-Columns = tuple[str | None, str | None]
+Columns = Sequence[str | None]
 
 
-class Sides(NamedTuple):
-    """What a kind of table calls its two sides."""
+class Layout(NamedTuple):
+    """Which columns of a table to read."""
 
-    headings: tuple[tuple[str, ...], tuple[str, ...]]
-    """Those known for each side, in order of preference. The first names the side's option."""
-    without_headings: str
-    """The options which say that a table has no headings."""
+    known: tuple[tuple[str, ...], ...]
+    """The headings of each field, in order of preference. The first names the field's option."""
+    without_headings: str = ""
+    """The options which say that a table has no headings. If none, it must have `known` ones."""
+    named: Columns = ()
+    """Headings that it must have."""
+    usual: Columns = ()
+    """Those for a field that is not `named`, unless it lacks them and has known ones."""
+    numbers: Sequence[int] = ()
+    """The columns from 0, in place of headings."""
+    max_width: int = 10_000
+    """Of a table that is read by `numbers`."""
+    has_plain_tabs: bool = False
+    """Whether lines with tabs, unless they show otherwise, have no headings and no quoting."""
+    needs_last: bool = True
+    """If not, a table may lack the last field, whose texts are then empty."""
 
     @property
-    def names(self) -> tuple[str, str]:
-        return self.headings[0][0], self.headings[1][0]
+    def fields(self) -> list[str]:
+        return [headings[0] for headings in self.known]
 
-    @property
-    def name_both(self) -> str:
-        """The advice where the columns would be a guess."""
-        a, b = self.names
-        return f"name both `{a}_column` and `{b}_column` (--{a}-column, --{b}-column)."
+    def find(self, names: list[str]) -> list[int | None]:
+        """The column of each field by its known headings. A file of mistakes has `expected`."""
+        last = (*self.known[-1], "expected") if "predicted" in names else self.known[-1]
+        known = *self.known[:-1], last
+        return [next((names.index(h) for h in each if h in names), None) for each in known]
 
-    def expected(self, *named: str | None) -> set[str]:
-        """The known headings and those `named`, in lower case."""
-        given = (name.strip().casefold() for name in named if name)
-        return {*given, *self.headings[0], *self.headings[1]}
-
-    def are_in(self, row: Row) -> bool:
-        """Whether `row` has a known heading for each side."""
-        return None not in _known(_names(row), self)
-
-
-class Selection(NamedTuple):
-    """The part of a table that holds its pairs."""
-
-    rows: list[Row]
-    columns: list[int]
-    description: str
-
-    def texts(self, path: FilePath) -> Iterator[tuple[str, str, str]]:
-        """The two sides of each row, and its place."""
-        for number, cells in self.rows:
-            try:
-                first, second = (
-                    as_text("cell", text_of(cells[c])) if c < len(cells) else ""
-                    for c in self.columns
-                )
-            except ValueError as error:
-                raise line_error(path, number, str(error)) from None
-            yield first, second, f"{path}, line {number}"
+    def are_headings(self, row: Row) -> bool:
+        """Whether `row` has a known, named or usual heading for each field."""
+        names = row.names
+        found = [column is not None for column in self.find(names)]
+        for field, name in (*enumerate(self.named), *enumerate(self.usual)):
+            found[field] |= bool(name) and _folded(name) in names
+        return all(found) and sum(map(bool, names)) > 1
 
 
-def select_by_headings(
-    path: FilePath, rows: list[Row], sides: Sides, named: Columns, usual: Columns = (None, None)
-) -> Selection:
-    """The pairs of a table whose first row is its headings.
-
-    Args:
-        named: headings that it must have.
-        usual: those for a side that `named` leaves open, unless it lacks them and has known ones.
-    """
-    columns = _columns(path, rows, sides, named, usual)
-    _refuse_spills(path, rows)
-    description = " and ".join(f"{str(rows[0].cells[c]).strip()!r:.80}" for c in columns)
-    headings = _names(rows[0])  # Files that were joined repeat them.
-    return Selection([row for row in rows[1:] if _names(row) != headings], columns, description)
-
-
-def _names(row: Row) -> list[str]:
-    return [str(cell or "").strip().casefold() for cell in row.cells]
-
-
-def _known(names: list[str], sides: Sides) -> list[int | None]:
-    """The column of each side, by its known headings."""
-    return [next((names.index(h) for h in side if h in names), None) for side in sides.headings]
-
-
-def _columns(
-    path: FilePath, rows: list[Row], sides: Sides, named: Columns, usual: Columns
-) -> list[int]:
-    """The columns of the two sides."""
-    first = rows[0] if rows else Row(1, [])
-    names, headings = _names(first), [str(cell or "") for cell in first.cells]
-    are_known = [sides.are_in(row) for row in rows[:5]]
-    if sum(map(bool, names)) < 2 or (any(are_known) and not are_known[0]):
-        problem = f"the first row must be two headings or more, found {headings!r:.80}."
-        raise line_error(path, first.number, f"{problem} If it is a title row, remove it.")
-    has_usual = all(name.strip().casefold() in names for name in usual if name)
-    is_plain = {*sides.names} <= {*names} or (are_known[0] and sum(map(bool, names)) == 2)
-    usual = (None, None) if is_plain and not has_usual else usual
-    given = [name or other for name, other in zip(named, usual, strict=True)]
-    try:
-        columns = _find(names, given, sides, is_ordered=not is_json_lines(path))
-    except ValueError as error:
-        problem = f"{error} The headings are {headings!r:.200}."
-        raise line_error(path, first.number, problem) from None
-    if not (are_known[0] or any(given) or is_json_lines(path)):
-        _log.warning(
-            f"Reading {path} with its first row as headings: {headings[columns[0]]!r:.80}, then "
-            f"{headings[columns[1]]!r:.80}. If that row is a pair, add {sides.without_headings}. "
-            f"--{sides.names[0]}-column and --{sides.names[1]}-column name other columns."
-        )
-    for column in columns:
-        if names.count(names[column]) > 1:
-            _log.warning(f"Only the first column headed {headings[column]!r} of {path} is read.")
+def by_number(path: FilePath, rows: list[Row], layout: Layout) -> list[int]:
+    columns = list(layout.numbers or (0, 1))
+    width = max((len(row.cells) for row in rows), default=0)
+    if rows and width <= max(columns):
+        raise InputError(f"{path} has {width} columns, so none has the number {max(columns) + 1}.")
+    for row in rows:
+        if any(row.names[layout.max_width :]):
+            raise line_error(path, row.number, "has over two cells. Give the table headings.")
     return columns
 
 
-def _find(names: list[str], given: list[str | None], sides: Sides, is_ordered: bool) -> list[int]:
-    found: dict[int, int] = {}
-    for side, (name, known) in enumerate(zip(given, _known(names, sides), strict=True)):
-        if name and name.strip().casefold() not in names:
+def by_heading(path: FilePath, first: Row, layout: Layout) -> list[int]:
+    names, headings = first.names, list(map(str, first.cells))
+    is_known, count = None not in layout.find(names), sum(map(bool, names))
+    is_plain = {*layout.fields} <= {*names} or (is_known and (count == 2 or "predicted" in names))
+    usual = layout.usual
+    if (is_plain or not layout.needs_last) and any(x and _folded(x) not in names for x in usual):
+        usual = [x if x and not is_plain and _folded(x) in names else None for x in usual]
+    given = {i: _folded(x) for each in (usual, layout.named) for i, x in enumerate(each) if x}
+    try:
+        if count < 1 + layout.needs_last:
+            raise ValueError("the first row must be two headings or more, and no title row.")
+        columns = _pick(names, given, layout, is_ordered=format_of(path) not in JSON_LINES)
+    except ValueError as error:
+        problem = f"{error} The headings are {headings!r:.200}."
+        raise line_error(path, first.number, problem) from None
+    if not (is_known or given or len(columns) == 1 or format_of(path) in JSON_LINES):
+        _log.warning(
+            f"Reading {path} with its first row as headings: {headings[columns[0]]!r:.80}, then "
+            f"{headings[columns[1]]!r:.80}. If that row is a pair, add {layout.without_headings}. "
+            f"--{layout.fields[0]}-column and --{layout.fields[1]}-column name other columns."
+        )
+    repeated = [column for column in columns if names.count(names[column]) > 1]
+    if repeated == columns:
+        places = f"{columns[0] + 1} and {names.index(names[columns[0]], columns[0] + 1) + 1}"
+        raise line_error(path, first.number, f"has two tables, at the columns {places}. Keep one.")
+    for column in repeated:
+        _log.warning(f"Only the first column headed {headings[column]!r} of {path} is read.")
+    return columns
+
+
+def _pick(names: list[str], given: dict[int, str], layout: Layout, is_ordered: bool) -> list[int]:
+    """The column of each field. Raises `ValueError` where that would be a guess."""
+    found = {field: c for field, c in enumerate(layout.find(names)) if c is not None}
+    if not layout.without_headings:
+        if len(found) < len(layout.known):
+            raise ValueError(f"expected the headings {', '.join(layout.fields)}.")
+        return list(found.values())
+    for field, name in given.items():
+        if name not in names:
             raise ValueError(f"no column is headed {name!r}.")
-        if name:
-            found[side] = names.index(name.strip().casefold())
-        elif known is not None:
-            is_usual = {*sides.names} <= {*names} or any(given)
-            if {*sides.headings[side][:2]} <= {*names} and not is_usual:  # `answer` and `response`.
-                raise ValueError(sides.name_both)
-            found[side] = known
+        found[field] = names.index(name)
+    has_synonyms = any({*each[:2]} <= {*names} for each in layout.known)  # `answer` and `response`.
+    if has_synonyms and not (given or {*layout.fields} <= {*names}):
+        raise ValueError(name_both(layout))
     if len(found) == 2 and found[0] == found[1]:
         # `question` may be named as the responses' column, but `message` may not.
-        unnamed = [side for side in found if not given[side]]
-        if not unnamed or names[found[0]] in sides.names:
-            raise ValueError(sides.name_both)
-        del found[unnamed[0]]
+        if len(given) == 2 or names[found[0]] in layout.fields:
+            raise ValueError(name_both(layout))
+        found = {field: found[field] for field in given}
     headed = [column for column, name in enumerate(names) if name]
-    spare = [column for column in headed if column not in found.values()]
-    if len(found) == 2 or (len(found) == 1 and len(spare) == 1):
-        return [found[side] if side in found else spare[0] for side in (0, 1)]
+    spare = [c for c in headed if c not in found.values() and (names[c] not in _IDS or not found)]
+    if len(found) == 2 or (len(found) == len(spare) == 1 and len(headed) == 2):
+        return [found[field] if field in found else spare[0] for field in (0, 1)]
+    if 0 in found and not layout.needs_last:
+        return [found[0]]
     # The first two are taken only where nothing speaks against them.
-    agrees = all(headed[side] == column for side, column in found.items())
-    is_named = any(given) or any(names[column] in sides.names for column in found.values())
-    starts_with_ids = len(headed) > 2 and names[headed[0]] in ("id", "#", "no", "no.", "nr", "nr.")
-    if not (is_ordered and agrees) or is_named or starts_with_ids:
-        raise ValueError(sides.name_both)
+    agrees = len(headed) > 1 and all(headed[field] == c for field, c in found.items())
+    is_named = given or any(names[column] in layout.fields for column in found.values())
+    has_ids = names[headed[0]] in _IDS and (len(headed) > 2 or found)
+    if not (is_ordered and agrees) or is_named or has_ids:
+        raise ValueError(name_both(layout))
     return headed[:2]
 
 
-def _refuse_spills(path: FilePath, rows: list[Row]) -> None:
-    """A separator that is not in quotes pushes text past the last heading. A spreadsheet can have
-    notes there, but it writes rows of one width."""
-    width = len(rows[0].cells)
-    if any(len(row.cells) != width for row in rows):
-        width = max(i for i, cell in enumerate(rows[0].cells, 1) if is_filled(cell))
-    for number, cells in rows:
-        if any(map(is_filled, cells[width:])):
-            problem = f"has {len(cells)} cells, and only the first {width} have headings."
-            advice = "Put a text that holds the separator in quotes."
-            raise line_error(path, number, f"{problem} {advice}")
+def refuse_ids(path: FilePath, rows: list[Row], columns: list[int]) -> None:
+    """Numbers may be sources, as of `17<TAB>seventeen`, but not beside two columns of text. One
+    whose cells all start alike is a note, such as a licence."""
+    body, (source, target) = [row.names for row in rows[:1000]], columns
+    if body[1:] and not _are_numbers(body[0][source : source + 1]):
+        del body[0]  # Headings that are not known.
+    if not _are_numbers([cell for cells in body for cell in cells[source : source + 1]]):
+        return
+    for column in range(target + 1, max(map(len, body))):
+        texts = [cells[column] for cells in body if column < len(cells) and cells[column]]
+        is_note = len(texts) > 1 and len({text.split()[0] for text in texts}) == 1
+        if 2 * len(texts) > len(body) and not is_note and not _are_numbers(texts):
+            problem = (
+                f"column {source + 1} holds numbers, which look like ids. Pick the columns by "
+                f"heading or by number, as in --source-column {target + 1} --target-column "
+                f"{column + 1} (`source_column`, `target_column`)."
+            )
+            raise line_error(path, rows[0].number, problem)
+
+
+def has_index(rows: list[Row]) -> bool:
+    """Whether the first row heads all but a column of row numbers, as pandas writes a table."""
+    if len(rows) < 2:
+        return False
+    corner, *headings = rows[0].names
+    return not corner and sum(map(bool, headings)) > 1 and _are_numbers(rows[1].names[:1])
+
+
+def name_both(layout: Layout) -> str:
+    a, b = layout.fields
+    return f"name both `{a}_column` and `{b}_column` (--{a}-column, --{b}-column)."
+
+
+def _are_numbers(texts: list[str]) -> bool:
+    return bool(texts) and all(map(str.isdecimal, texts))
+
+
+def _folded(heading: str | None) -> str:
+    return (heading or "").strip().casefold()

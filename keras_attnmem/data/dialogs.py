@@ -1,4 +1,4 @@
-"""Dialogs, candidate responses and knowledge bases, in the format of dialog bAbI."""
+"""Dialogs, candidate responses and knowledge bases."""
 
 import logging
 import os
@@ -6,8 +6,19 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from keras_attnmem.data.chats import Line, json_chats, table_chats
 from keras_attnmem.data.given import as_text, collect, fields_of, rows_of
-from keras_attnmem.data.lines import FilePath, line_error, read_lines, read_sentences
+from keras_attnmem.data.lines import (
+    JSON_LINES,
+    TABLES,
+    FilePath,
+    filled_lines,
+    format_of,
+    line_error,
+    read_lines,
+    read_sentences,
+    refuse_json,
+)
 from keras_attnmem.data.summary import log_reading
 from keras_attnmem.errors import InputError
 
@@ -43,9 +54,11 @@ class Fact(NamedTuple):
 
 
 def read_dialogs(path: FilePath, *, encoding: str = "utf-8") -> list[Turn]:
-    r"""Reads dialogs from a file in the format of dialog bAbI.
+    r"""Reads dialogs from JSON Lines, a table, or a file in the format of dialog bAbI.
 
-    Lines are numbered, and the number 1 starts a dialog. A turn is a line `user<TAB>bot`, and a
+    In JSON Lines, each object has `messages`, each with a `role` and its `content`. A `.csv`,
+    `.tsv` or `.xlsx` table has the headings `conversation`, `speaker` and `text`. In dialog bAbI,
+    lines are numbered, and the number 1 starts a dialog. A turn is a line `user<TAB>bot`, and a
     line without a tab is an API result.
 
     Args:
@@ -68,13 +81,24 @@ def read_dialogs(path: FilePath, *, encoding: str = "utf-8") -> list[Turn]:
         >>> turns[1]
         Turn(history='hi\twhere to?', message='Rome', response='booked', opens_dialog=False)
     """
-    turns: list[Turn] = []
-    doubtful: list[int] = []
-    for dialog in _dialogs(path, encoding):
-        turns += _turns(path, dialog)
-        doubtful += [line.number for line in dialog if _may_be_turn(line)]
-    if not turns:
-        raise InputError(f"{path} holds no turn. {_EXPECTED}")
+    first, lines = filled_lines(path, encoding)
+    is_json, is_numbered = first.startswith(("{", "[")), _NUMBERED.fullmatch(first)
+    if is_json and ('"messages"' in first or format_of(path) not in JSON_LINES):
+        dialogs = list(json_chats(path, lines))
+    elif is_json or (format_of(path) in TABLES and not is_numbered):
+        dialogs = list(table_chats(path, encoding))
+    else:
+        dialogs = list(_numbered_dialogs(path, lines))
+    found = [_turns(path, dialog) for dialog in dialogs]
+    if is_numbered and [] in found:
+        number = dialogs[found.index([])][0].number
+        raise line_error(path, number, f"starts a dialog that holds no turn. {_EXPECTED}")
+    if not (turns := [turn for dialog in found for turn in dialog]):
+        advice = _EXPECTED if is_numbered or not dialogs else "The assistant never speaks."
+        raise InputError(f"{path} holds no turn. {advice}")
+    if skipped := found.count([]):
+        _log.warning(f"Skipped {skipped:,} of the conversations in {path}, for having no response.")
+    doubtful = [line.number for dialog in dialogs for line in dialog if _may_be_turn(line)]
     if doubtful:
         _log.warning(
             f"{path}, line {doubtful[0]}: has spaces where a turn has a tab, and is read as an API "
@@ -84,17 +108,10 @@ def read_dialogs(path: FilePath, *, encoding: str = "utf-8") -> list[Turn]:
     return turns
 
 
-class _Line(NamedTuple):
-    number: int
-    parts: list[str]
-
-
-def _dialogs(path: FilePath, encoding: str) -> Iterator[list[_Line]]:
-    dialog: list[_Line] = []
+def _numbered_dialogs(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[list[Line]]:
+    dialog: list[Line] = []
     previous = 0
-    for number, line in read_lines(path, encoding):
-        if not line.strip():
-            continue
+    for number, line in lines:
         match = _NUMBERED.fullmatch(line)
         if not match:
             raise line_error(path, number, f"expected a number and a space, found {line!r:.60}.")
@@ -105,12 +122,12 @@ def _dialogs(path: FilePath, encoding: str) -> Iterator[list[_Line]]:
         if previous == 1 and dialog:
             yield dialog
             dialog = []
-        dialog.append(_Line(number, [as_text("text", part) for part in match[2].split("\t")]))
+        dialog.append(Line(number, [as_text("text", part) for part in match[2].split("\t")]))
     if dialog:
         yield dialog
 
 
-def _turns(path: FilePath, dialog: list[_Line]) -> list[Turn]:
+def _turns(path: FilePath, dialog: list[Line]) -> list[Turn]:
     turns: list[Turn] = []
     history = ""
     for number, parts in dialog:
@@ -122,12 +139,10 @@ def _turns(path: FilePath, dialog: list[_Line]) -> list[Turn]:
         if len(history) > MAX_DIALOG_CHARACTERS:
             problem = f"the dialog is over {MAX_DIALOG_CHARACTERS:,} characters."
             raise line_error(path, number, problem)
-    if not turns:
-        raise line_error(path, dialog[0].number, f"starts a dialog that holds no turn. {_EXPECTED}")
     return turns
 
 
-def _may_be_turn(line: _Line) -> bool:
+def _may_be_turn(line: Line) -> bool:
     """Whether a line without a tab has one gap, as an editor leaves for a tab."""
     return len(line.parts) == 1 and len(re.split(" {2,}", line.parts[0])) == 2
 
@@ -186,5 +201,6 @@ def _entries(path: FilePath, numbered: Iterable[tuple[int, str]]) -> Iterator[tu
     lines = [(n, as_text("text", line)) for n, line in numbered if line.strip()]
     if not lines:
         raise InputError(f"{path} is empty.")
+    refuse_json(path, [text for _, text in lines], "a list with one entry a line")
     skipped = 2 if all(text.startswith("1 ") for _, text in lines) else 0
     return ((number, text[skipped:].strip()) for number, text in lines)

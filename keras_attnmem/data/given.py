@@ -1,6 +1,7 @@
 """Data as Python callers give it: paths, lists and datasets."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
@@ -31,6 +32,15 @@ def rows_of(data: Any, argument: str, has_fields: bool = True) -> Iterable[Any]:
         expected = "a path, a list of paths or examples, or a tf.data.Dataset"
         raise checks.refuse(argument, expected, type(data))
     return (row.tolist() if isinstance(row, np.ndarray) else row for row in data)
+
+
+def names_files(rows: list[Any]) -> bool:
+    """Whether `rows` are strings, of which half name files or look like `name.txt`."""
+    if not all(isinstance(row, str) for row in rows):
+        return False
+    name = r"\S+\.(txt|gz|bz2|xz|csv|tsv|xlsx|jsonl)"
+    are_names = [os.path.isfile(row) or bool(re.fullmatch(name, row)) for row in rows[:100]]
+    return 2 * sum(are_names) >= len(are_names)
 
 
 def collect(

@@ -3,17 +3,23 @@
 import itertools
 import logging
 import os
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from keras_attnmem import checks
-from keras_attnmem.data.columns import Columns
+from keras_attnmem.data.columns import Columns, Layout
 from keras_attnmem.data.given import as_text, collect, fields_of, rows_of
-from keras_attnmem.data.lines import FilePath, read_sentences
-from keras_attnmem.data.pair_tables import select_pairs
+from keras_attnmem.data.lines import JSON_LINES, FilePath, format_of, read_sentences, refuse_json
 from keras_attnmem.data.summary import log_reading
+from keras_attnmem.data.table_file import read_table_columns
 from keras_attnmem.errors import InputError
 
+_LAYOUT = Layout(
+    known=(("source", "src", "sources"), ("target", "tgt", "trg", "targets")),
+    without_headings="--source-column 1 --target-column 2",
+    has_plain_tabs=True,
+)
 _log = logging.getLogger(__name__)
 
 
@@ -47,9 +53,9 @@ def read_pairs(
 ) -> list[Pair]:
     r"""Reads sentence pairs from lines of `source<TAB>target`, a table, or two aligned files.
 
-    In lines without headings, further columns are ignored, and quotation marks are text. A table
-    is CSV, TSV, `.xlsx` or JSON Lines, with the headings `source` and `target`. Pairs with an empty
-    side are skipped, with a warning that counts them.
+    In lines without headings, further columns are ignored, and quotation marks are text, unless a
+    spreadsheet put them there. A table is CSV, TSV, `.xlsx` or JSON Lines, with the headings
+    `source` and `target`. Pairs with an empty side are skipped, with a warning that counts them.
 
     Args:
         path: The file of pairs, or with `target_path` the file of sources. A text file may be
@@ -95,9 +101,11 @@ def as_pairs(
     if not rows or not all(isinstance(row, str | os.PathLike) for row in rows):
         return _complete(_from_rows(rows, argument), f"`{argument}`", keep_empty)
     if len(rows) == 1:
-        selection = select_pairs(rows[0], encoding, columns)
-        name, origin = str(rows[0]), f"{selection.description} of {rows[0]}"
-        found: Iterable[PlacedPair] = map(PlacedPair._make, selection.texts(rows[0]))
+        table = read_table_columns(rows[0], encoding, _layout(rows[0], columns))
+        name, origin = str(rows[0]), table.description
+        found: Iterable[PlacedPair] = (
+            PlacedPair(source, target, f"{name}, line {n}") for n, (source, target) in table.rows
+        )
     elif len(rows) == 2:
         name = origin = f"{rows[0]} and {rows[1]}"
         found = _aligned(rows[0], rows[1], encoding)
@@ -107,6 +115,24 @@ def as_pairs(
     pairs = _complete(found, name, keep_empty)
     log_reading(_log, "Pairs", origin, len(pairs), pairs[0].source, pairs[0].target)
     return pairs
+
+
+def _layout(path: FilePath, columns: Columns) -> Layout:
+    """`columns` are two headings, or two numbers from 1."""
+    for field, column in zip(Pair._fields, columns, strict=True):
+        if not isinstance(column, str | None):
+            raise checks.refuse(f"{field}_column", "a heading, or a number such as '2'", column)
+    are_numbers = [bool(re.fullmatch("[0-9]{1,4}", column)) for column in columns if column]
+    if not any(are_numbers) or format_of(path) in JSON_LINES:
+        return _LAYOUT._replace(named=columns)
+    if all(are_numbers):
+        numbers = [int(columns[0] or 1) - 1, int(columns[1] or 2) - 1]
+        if min(numbers) >= 0 and numbers[0] != numbers[1]:
+            return _LAYOUT._replace(numbers=numbers)
+    raise InputError(
+        "`source_column` and `target_column` (--source-column, --target-column) must be two "
+        f"headings, or two different numbers from 1. Received: {columns!r:.80}"
+    )
 
 
 def _from_rows(rows: Iterable[Any], argument: str) -> Iterator[PlacedPair]:
@@ -121,6 +147,8 @@ def _aligned(source_path: FilePath, target_path: FilePath, encoding: str) -> Ite
         [as_text("text", line) for line in read_sentences(path, encoding)]
         for path in (source_path, target_path)
     ]
+    for path, lines in zip((source_path, target_path), sides, strict=True):
+        refuse_json(path, lines, "aligned lines")
     shorter, longer = sorted(sides, key=len)
     if any(longer[len(shorter) :]):  # Blank lines at the end of a file shift nothing.
         raise InputError(

@@ -1,6 +1,5 @@
-"""Stories with questions: the bAbI format and JSON Lines."""
+"""Stories with questions: the bAbI format, JSON Lines and tables."""
 
-import itertools
 import json
 import logging
 import re
@@ -8,13 +7,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from keras_attnmem import checks
+from keras_attnmem.data.columns import Layout
 from keras_attnmem.data.given import as_text, collect, fields_of
-from keras_attnmem.data.lines import FilePath, line_error, read_lines
+from keras_attnmem.data.lines import TABLES, FilePath, filled_lines, format_of, line_error
+from keras_attnmem.data.rows import json_object
 from keras_attnmem.data.summary import log_reading
+from keras_attnmem.data.table_file import read_table_columns
 from keras_attnmem.errors import InputError
 
 MAX_STORY_CHARACTERS = 100_000
 
+_LAYOUT = Layout((("story", "context"), ("question",), ("answer",)))
 _NUMBERED = re.compile(r"\s*(\d{1,9})\s+(\S.*)", re.DOTALL)
 _QUESTION_MARKS = ("?", "？", "؟")
 _SENTENCE_ENDS = (".", "!", "。", "！", "।", '"', "”")
@@ -41,11 +44,12 @@ class Example(NamedTuple):
 
 
 def read_stories(path: FilePath, *, encoding: str = "utf-8") -> list[Example]:
-    r"""Reads stories with questions from a file in the bAbI format, or from JSON Lines.
+    r"""Reads stories with questions from a file in the bAbI format, JSON Lines or a table.
 
     In the bAbI format, lines are numbered, and the number 1 starts a story. A question is followed
     by a tab and its answer, and optionally by a tab and the numbers of its supporting facts. In
-    JSON Lines, each object has the keys `story`, `question` and `answer`.
+    JSON Lines, each object has the keys `story`, `question` and `answer`. A `.csv`, `.tsv` or
+    `.xlsx` table has those headings.
 
     Args:
         path: The file. It may be compressed as `.gz`, `.bz2` or `.xz`, or be a zip of one file.
@@ -66,10 +70,13 @@ def read_stories(path: FilePath, *, encoding: str = "utf-8") -> list[Example]:
         ...     keras_attnmem.data.read_stories(path)
         [Example(story='Ada went home.', question='Where is Ada?', answer='home', support=(0,))]
     """
-    lines = ((n, line) for n, line in read_lines(path, encoding) if line.strip())
-    first = list(itertools.islice(lines, 1))
-    parse = _parse_json if first and first[0][1].lstrip()[0] in "{[" else _parse_babi
-    examples = list(parse(path, itertools.chain(first, lines)))
+    first, lines = filled_lines(path, encoding)
+    if first.startswith(("{", "[")):
+        examples = _checked(path, ((n, json_object(path, n, line)) for n, line in lines))
+    elif format_of(path) in TABLES and not _NUMBERED.fullmatch(first):
+        examples = _checked(path, read_table_columns(path, encoding, _LAYOUT).rows)
+    else:
+        examples = list(_parse_babi(path, lines))
     if not examples:
         raise InputError(
             f"{path} holds no question. Expected lines such as "
@@ -129,20 +136,14 @@ def _as_example(row: Any) -> Example:
     return Example(story, question, answer, row.support if isinstance(row, Example) else ())
 
 
-def _parse_json(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[Example]:
-    for number, line in lines:
+def _checked(path: FilePath, rows: Iterable[tuple[int, Any]]) -> list[Example]:
+    examples = []
+    for number, row in rows:
         try:
-            row = json.loads(line)
-            if not isinstance(row, dict):
-                raise ValueError(
-                    "expected one JSON object a line, with story, question and answer."
-                )
-            yield _as_example(row)
-        except (json.JSONDecodeError, RecursionError) as error:
-            problem = f"is not JSON ({error}). Write one whole object a line."
-            raise line_error(path, number, problem) from None
+            examples.append(_as_example(row))
         except ValueError as error:
             raise line_error(path, number, str(error)) from None
+    return examples
 
 
 def _parse_babi(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[Example]:

@@ -5,19 +5,21 @@ import re
 from typing import Any, NamedTuple
 
 from keras_attnmem import checks
-from keras_attnmem.data.columns import Columns, Selection, Sides, select_by_headings
+from keras_attnmem.data.columns import Columns, Layout
 from keras_attnmem.data.given import as_text, collect, fields_of
-from keras_attnmem.data.lines import FilePath, line_error
-from keras_attnmem.data.rows import is_filled, is_json_lines, read_rows
+from keras_attnmem.data.lines import JSON_LINES, FilePath, format_of
+from keras_attnmem.data.rows import separator_of_headings
 from keras_attnmem.data.summary import log_reading
+from keras_attnmem.data.table_file import read_table_columns
 from keras_attnmem.errors import InputError
 
-_SIDES = Sides(
-    headings=(
+_LAYOUT = Layout(
+    known=(
         ("message", "question", "messages", "questions"),
         ("response", "answer", "responses", "answers"),
     ),
     without_headings="--headings none",
+    max_width=2,
 )
 _log = logging.getLogger(__name__)
 
@@ -38,16 +40,17 @@ _Placed = list[tuple[str, Exchange]]
 """Exchanges, each after the place where it was read."""
 
 
-class Layout(NamedTuple):
+class Reading(NamedTuple):
     """How a table is to be read."""
 
-    columns: Columns = (None, None)
-    """The headings of the messages and of the responses, which it must have."""
-    usual_columns: Columns = (None, None)
-    """Those for a side that `columns` leaves open, unless it lacks them and has known ones."""
+    columns: Columns = ()
+    usual_columns: Columns = ()
+    """`named` and `usual` of a `Layout`."""
     has_headings: bool = True
     keeps_empty: bool = False
     """Whether a message without a response is kept."""
+    needs_responses: bool = True
+    """If not, the table may lack their column."""
 
 
 def read_table(
@@ -94,54 +97,59 @@ def read_table(
     has_headings = checks.choice("headings", headings, ("first-row", "none")) == "first-row"
     keeps_empty = checks.choice("empty_responses", empty_responses, ("skip", "decline")) != "skip"
     columns = message_column, response_column
-    layout = Layout(columns, has_headings=has_headings, keeps_empty=keeps_empty)
-    return as_exchanges(path, layout, encoding)
+    reading = Reading(columns, has_headings=has_headings, keeps_empty=keeps_empty)
+    return as_exchanges(path, reading, encoding)
 
 
 def as_exchanges(
-    data: Any, layout: Layout, encoding: str = "utf-8", argument: str = "data"
+    data: Any, reading: Reading, encoding: str = "utf-8", argument: str = "data"
 ) -> list[Exchange]:
     """The exchanges in tables, a list of pairs or dicts, or a `tf.data.Dataset`."""
 
     def parse(row: Any) -> tuple[str | None, Exchange]:
         message, response = fields_of(row, Exchange._fields)
-        response = "" if response is None and layout.keeps_empty else response
+        response = "" if response is None and reading.keeps_empty else response
         return None, Exchange(as_text("message", message), as_text("response", response))
 
-    found = collect(data, argument, parse, lambda path: _read(path, layout, encoding))
+    found = collect(data, argument, parse, lambda path: _read(path, reading, encoding))
     placed = [(place or f"{argument}[{i}]", pair) for i, (place, pair) in enumerate(found)]
-    placed = _complete(placed, f"`{argument}`", layout)
+    are_files = all(place for place, _ in found)
+    placed = _complete(placed, f"`{argument}`", reading.keeps_empty or are_files)
     _warn_of_conflicts(placed)
     return [pair for _, pair in placed]
 
 
-def _read(path: FilePath, layout: Layout, encoding: str) -> list[tuple[Any, Exchange]]:
+def is_list_of_messages(lines: list[str], reading: Reading) -> bool:
+    """Whether `lines` show neither tabs nor headings."""
+    layout = _LAYOUT._replace(usual=reading.usual_columns)
+    if "\t" in lines[0] or lines[0].strip().casefold() in layout.known[0]:
+        return False
+    return not separator_of_headings(lines, layout.are_headings)
+
+
+def _read(path: FilePath, reading: Reading, encoding: str) -> list[tuple[Any, Exchange]]:
     """The exchanges of a file, each with its place."""
-    expected = _SIDES.expected(*layout.columns, *layout.usual_columns)
-    rows = read_rows(path, encoding, expected if layout.has_headings else None)
-    if layout.has_headings or is_json_lines(path):
-        selection = select_by_headings(path, rows, _SIDES, layout.columns, layout.usual_columns)
-    else:
-        if any(layout.columns):
+    layout = _LAYOUT._replace(
+        named=reading.columns, usual=reading.usual_columns, needs_last=reading.needs_responses
+    )
+    if not reading.has_headings and format_of(path) not in JSON_LINES:
+        if any(reading.columns):
             raise InputError("A table without `headings` has no column to name. Omit the names.")
-        for number, cells in rows:
-            if any(map(is_filled, cells[2:])):
-                raise line_error(path, number, "has over two cells. Give the table headings.")
-        selection = Selection(rows, [0, 1], "the first two columns")
-    placed = [(place, Exchange(*sides)) for *sides, place in selection.texts(path)]
-    placed = _complete(placed, str(path), layout)
-    log_reading(_log, "Pairs", f"{selection.description} of {path}", len(placed), *placed[0][1])
+        layout = layout._replace(numbers=(0, 1))
+    table = read_table_columns(path, encoding, layout)
+    placed = [(f"{path}, line {number}", Exchange(*texts)) for number, texts in table.rows]
+    # Among mistakes, no response is expected where the message should have been declined.
+    placed = _complete(placed, str(path), reading.keeps_empty or table.is_mistakes)
+    log_reading(_log, "Pairs", table.description, len(placed), *placed[0][1])
     return placed
 
 
-def _complete(placed: _Placed, name: str, layout: Layout) -> _Placed:
-    kept = [
-        (at, pair) for at, pair in placed if pair.message and (pair.response or layout.keeps_empty)
-    ]
+def _complete(placed: _Placed, name: str, keeps_empty: bool) -> _Placed:
+    kept = [(at, pair) for at, pair in placed if pair.message and (pair.response or keeps_empty)]
     if not kept:
         raise InputError(f"There is no message with a response in {name}.")
     if skipped := len(placed) - len(kept):
-        lacks_response = not layout.keeps_empty and any(not pair.response for _, pair in placed)
+        lacks_response = not keeps_empty and any(not pair.response for _, pair in placed)
         advice = " If those are out-of-scope messages, add --empty-responses decline."
         problem = f"Skipped {skipped} of the rows of {name}, for an empty side."
         _log.warning(problem + advice if lacks_response else problem)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import tensorflow_datasets as tfds
 
-from keras_attnmem.data.lines import MAX_FILE_CHARACTERS
+from keras_attnmem.data.lines import MAX_FILE_BYTES
 from keras_attnmem.datasets.checksums import published, sha256
 from keras_attnmem.errors import InputError, reason
 
@@ -159,10 +159,8 @@ def _unpack(archive: Path, pattern: str, folder: Path) -> Path:
             for member in members:
                 name = PurePosixPath(member.name)
                 if member.isfile() and name.match(pattern):
-                    if member.size > MAX_FILE_CHARACTERS:
-                        raise InputError(
-                            f"{name} in {archive} is over {MAX_FILE_CHARACTERS:,} bytes."
-                        )
+                    if member.size > MAX_FILE_BYTES:
+                        raise InputError(f"{name} in {archive} is over {MAX_FILE_BYTES:,} bytes.")
                     members.makefile(member, str(folder / name.name))
                     return folder / name.name
     except (OSError, EOFError, tarfile.TarError) as error:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from keras_attnmem import checks
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.plots.figures import draw
-from keras_attnmem.plots.views import View
+from keras_attnmem.plots.views import Panel, View
 from keras_attnmem.printable import printable
 from keras_attnmem.storage.files import replacing
 
@@ -42,7 +42,7 @@ class Report:
     views: Sequence[View]
     num_left_out: int = 0
     title: str = "What the model attended to"
-    guide: str = "Darker means more attention. Point at a step, or move the slider, to see its own."
+    guide: str = "Darker means more attention."
 
     def figure(self, index: int = 0) -> Figure:
         """Draws one example.
@@ -109,6 +109,13 @@ def _plain(view: View) -> dict[str, Any]:
     def texts(labels: Sequence[str] | None) -> list[str] | None:
         return None if labels is None else [printable(str(label)) for label in labels]
 
+    def highlight(panel: Panel) -> dict[str, Any] | None:
+        if not (panel.highlight and panel.items):
+            return None
+        item, start, end = panel.highlight
+        label = panel.items[item]
+        return {"item": item, "parts": texts([label[:start], label[start:end], label[end:]])}
+
     panels = [
         {
             "name": printable(panel.name),
@@ -117,6 +124,7 @@ def _plain(view: View) -> dict[str, Any]:
             "items": texts(panel.items),
             "top": panel.top,
             "isTable": panel.is_table,
+            "highlight": highlight(panel),
         }
         for panel in view.panels
     ]
@@ -126,4 +134,5 @@ def _plain(view: View) -> dict[str, Any]:
         "notes": texts(view.notes),
         "isWrong": bool(view.is_wrong),
         "score": view.score,
+        "step": view.step,
     }

@@ -18,13 +18,18 @@ _INTRODUCTIONS = {
     "translate": (
         "Translations, and where each word looked",
         "The lowest chrF comes first: 100 is the reference itself, and a good translation in other "
-        "words scores less. Point at a translated word to shade the source words that it attended "
-        "to. Below are the reference, and the search's candidates with their log-probabilities.",
+        "words scores less. A step is a translated word, which shades the source words that it "
+        "attended to. Below are the reference, and the candidates of the search.",
     ),
     "qa": (
         "Answers, and the sentences behind them",
-        "Point at a hop to see its weight on each sentence. An answer that is quoted from the "
-        "story is marked ⟦like this⟧.",
+        "Each sentence has the weight that a hop gave it, at first the last hop. An answer that is "
+        "quoted from the story is highlighted, ⟦like this⟧.",
+    ),
+    "respond": (
+        "Responses, and the stored pairs behind them",
+        "Each stored pair has its weight in the look-up. The confidence is the chance that the "
+        "response is right.",
     ),
 }
 """The title and the guide of a task's page."""
@@ -48,7 +53,8 @@ def explain(
     Args:
         task: A trained task, such as a `QuestionAnswerer` or a `Translator`.
         data: The examples, in any form that the task's `evaluate` takes. Defaults to `None`,
-            which only an `AlgorithmLearner` accepts: it generates up to four of its own.
+            which only an `AlgorithmLearner` accepts: it generates up to four of its own. A
+            `Responder` also takes messages without responses, in a list, a table or a `.txt` file.
         limit: Number of examples to show, from the start of `data`. At most 1,000. Defaults to
             `200`.
         encoding: Text encoding of the files. Defaults to `"utf-8"`.
@@ -85,7 +91,7 @@ def explain(
         return Report([_algorithm(task, seed) for seed in range(min(limit, _GENERATED_EXAMPLES))])
     if task.name not in _VIEWS:
         raise InputError(f"The task {task.name!r} has no picture of its attention.")
-    examples = task._examples(data, encoding, options)
+    examples = task._examples_to_explain(data, encoding, options)
     columns = [examples[:limit]] if task.name == "lm" else list(zip(*examples[:limit], strict=True))
     found = task.explain(*columns[: len(task.input_names)])
     found = [{**task.settings.given(), **row} for row in found]
@@ -95,13 +101,16 @@ def explain(
     return Report(views, max(len(examples) - limit, 0), *_INTRODUCTIONS.get(task.name, ()))
 
 
-def _hops(sentences: Sequence[str], attention: Any) -> list[Panel]:
+def _hops(sentences: Sequence[str], attention: Any, highlight: Any = None) -> list[Panel]:
     hops = [f"Hop {i + 1}" for i in range(len(attention))]
-    return [Panel("attention", attention, hops, sentences)] if hops else []
+    return [Panel("attention", attention, hops, sentences, highlight=highlight)] if hops else []
 
 
-def _verdict(name: str, expected: str, found: dict) -> list[str]:
-    return [f"{name.title()}: {expected}", f"Predicted: {found[name]} ({found['confidence']:.2f})"]
+def _verdict(name: str, expected: str | None, found: dict) -> list[str]:
+    """`expected` is None where it is not known."""
+    notes = [] if expected is None else [f"Expected {name}: {expected or '(none)'}"]
+    notes.append(f"The model's {name}: {found[name] or '(none)'}")
+    return [*notes, f"Confidence: {found['confidence']:.2f}"]
 
 
 def _story(example: Any, found: dict) -> View:
@@ -110,29 +119,34 @@ def _story(example: Any, found: dict) -> View:
     # Sentences can be matched to their lines, from the end, unless a line held several.
     places = [line - len(lines) for line in example.support if len(lines) - line <= len(sentences)]
     places = [place for place in places if sentences[place] in supporting]
+    highlight = None
     if found.get("span"):
         place, start, end = found["span"]
         text = sentences[place]
         sentences[place] = f"{text[:start]}⟦{text[start:end]}⟧{text[end:]}"
+        highlight = place, start, end + 2
     for place in places:
         sentences[place] += " (supporting)"
     is_wrong = found["answer"].casefold() != example.answer.casefold()
     notes = _verdict("answer", example.answer, found)
-    return View(example.question, _hops(sentences, found["attention"]), notes, is_wrong)
+    panels, last = _hops(sentences, found["attention"], highlight), len(found["attention"]) - 1
+    return View(example.question, panels, notes, is_wrong, step=max(last, 0))
 
 
-def _exchange(example: Any, found: dict, panels: list[Panel]) -> View:
-    notes = _verdict("response", example.response, found)
-    return View(example.message, panels, notes, found["response"] != example.response)
+def _exchange(message: str, expected: str | None, found: dict, panels: list[Panel]) -> View:
+    is_wrong = expected not in (None, found["response"])
+    return View(message, panels, _verdict("response", expected, found), is_wrong)
 
 
 def _dialog(turn: Any, found: dict) -> View:
-    return _exchange(turn, found, _hops(found["sentences"], found["attention"]))
+    panels = _hops(found["sentences"], found["attention"])
+    return _exchange(turn.message, turn.response, found, panels)
 
 
 def _response(pair: Any, found: dict) -> View:
     stored = [f"{m} → {r}" for m, r in zip(found["messages"], found["responses"], strict=True)]
-    return _exchange(pair, found, [Panel("attention", [found["attention"]], ["Weight"], stored)])
+    panel = Panel("attention", [found["attention"]], ["Weight"], stored)
+    return _exchange(pair[0], pair[1], found, [panel])
 
 
 def _translation(pair: Any, found: dict) -> View:
@@ -141,7 +155,7 @@ def _translation(pair: Any, found: dict) -> View:
     notes = [
         f"chrF: {chrf:.0f}",
         f"Reference: {pair.target}",
-        *(f"{score:.2f}  {text}" for score, text in ranked),
+        *(f"The model's, with log-probability {score:.2f}: {text}" for score, text in ranked),
     ]
     panels = []
     if words := found.get("alignment"):

@@ -22,6 +22,8 @@ class Panel:
         items: A label for each item. Defaults to `None`, which numbers them, and draws the steps
             as time, from left to right.
         top: The value at the top of the colour scale. Defaults to `1.0`.
+        highlight: The index of an item, and the start and the end of a part of its label that a
+            page highlights. Defaults to `None`.
 
     Example:
 
@@ -35,6 +37,7 @@ class Panel:
     steps: Sequence[str] | None = None
     items: Sequence[str] | None = None
     top: float = 1.0
+    highlight: tuple[int, int, int] | None = None
 
     def __post_init__(self) -> None:
         self.weights = np.asarray(self.weights, "float64")
@@ -65,6 +68,7 @@ class View:
         is_wrong: Whether the model's answer was wrong. Defaults to `False`.
         score: How good the result is, where there is no one right answer. A page shows the lowest
             scores first. Defaults to `None`.
+        step: The step that a page shows first. Defaults to `0`.
 
     Example:
 
@@ -79,3 +83,4 @@ class View:
     notes: Sequence[str] = ()
     is_wrong: bool = False
     score: float | None = None
+    step: int = 0

@@ -1,16 +1,20 @@
 """Writing rows as a table that opens in a spreadsheet, with its text as text."""
 
 import csv
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from keras_attnmem import checks
-from keras_attnmem.printable import printable
+from keras_attnmem.errors import InputError
+from keras_attnmem.printable import guarded
 from keras_attnmem.storage.files import replacing
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_STARTS_OF_FORMULAS = ("=", "+", "-", "@")
+_MAX_CELL_CHARACTERS = 32_767
+_ESCAPED = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+"""What a workbook spells as _x001B_: characters that XML lacks, and text that looks so spelled."""
 
 
 def table_path(name: str, path: str) -> Path:
@@ -29,13 +33,8 @@ def write_table(path: Path, headings: Sequence[str], rows: Sequence[Sequence[Any
         # Without a byte order mark, Excel reads the file in the system's legacy encoding.
         with draft.open("w", encoding="utf-8-sig", newline="") as file:
             writer = csv.writer(file, delimiter=_SEPARATORS[path.suffix.lower()])
-            writer.writerows([map(_guarded, row) for row in [headings, *rows]])
-
-
-def _guarded(cell: Any) -> Any:
-    if not isinstance(cell, str):
-        return cell
-    return ("'" if cell.lstrip().startswith(_STARTS_OF_FORMULAS) else "") + printable(cell)
+            for row in [headings, *rows]:
+                writer.writerow(guarded(cell) if isinstance(cell, str) else cell for cell in row)
 
 
 def _write_workbook(path: Path, rows: Sequence[Sequence[Any]]) -> None:
@@ -45,7 +44,19 @@ def _write_workbook(path: Path, rows: Sequence[Sequence[Any]]) -> None:
     for number, row in enumerate(rows, 1):
         for column, value in enumerate(row, 1):
             cell = workbook.worksheets[0].cell(number, column)
-            cell.value = printable(value) if isinstance(value, str) else value
+            cell.value = _cell_text(value, number) if isinstance(value, str) else value
             if isinstance(value, str):
                 cell.data_type = "s"
     workbook.save(path)
+
+
+def _cell_text(text: str, number: int) -> str:
+    """A cell has a type, and needs a guard only to keep an apostrophe of its own."""
+    text = guarded(text) if text.startswith("'") else text
+    text = _ESCAPED.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
+    if (length := len(text.encode("utf-16-le")) // 2) > _MAX_CELL_CHARACTERS:
+        raise InputError(
+            f"Row {number} has a text of {length:,} characters, and a cell of an .xlsx file holds "
+            f"{_MAX_CELL_CHARACTERS:,}. Write CSV, with a name that ends in .csv."
+        )
+    return text

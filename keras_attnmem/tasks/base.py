@@ -302,6 +302,10 @@ class Task:
             if not right
         ]
 
+    def _examples_to_explain(self, data: Any, encoding: str, options: Any) -> list[Any]:
+        """Those that `plots.explain` shows."""
+        return self._examples(data, encoding, options)
+
     def _replies(self, columns: list[Any], options: Any) -> list[Arrays]:
         """Those of `predict` that `evaluate` judges."""
         return self.predict(*columns)

@@ -173,3 +173,16 @@ def test_a_full_disk_is_one_message():
         result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, cwd=ROOT)
     assert result.returncode == 1 and result.stderr.count("keras-attnmem: error") == 1
     assert "No space left" in result.stderr and "Error" not in result.stderr
+
+
+def test_a_log_is_labelled_and_its_mistakes_are_added(command, tmp_path):
+    run, log, wrong = (tmp_path / name for name in ("faq.keras", "log.jsonl", "wrong.csv"))
+    run.write_bytes(RESPONDER.read_bytes())
+    labels = {"-20 degrees": "+5 inside", "Who won the cup?": ""}
+    asked = "\n".join(json.dumps({"message": message}) for message in labels)
+    rows = rows_of(command("predict", run, "--keep-input", "--threshold", 0, stdin=asked)[1])
+    log.write_text("\n".join(json.dumps(x | {"response": labels[x["message"]]}) for x in rows))
+    options = "--empty-responses", "decline", "--threshold", 0, "--mistakes", wrong
+    assert command("evaluate", run, "--data", log, *options)[0] == 0
+    assert command("add", run, wrong)[0] == 0
+    assert ka.load(run).pairs[-2:] == list(labels.items())

@@ -1,4 +1,5 @@
 import contextlib
+import json
 
 import pytest
 from hypothesis import given
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 from keras_attnmem import InputError
 from keras_attnmem.data import read_dialogs
 from keras_attnmem.data.dialogs import as_candidates, as_facts, as_turns
+from keras_attnmem.storage.spreadsheet import write_table
 from tests.helpers import INPUTS
 
 
@@ -64,3 +66,49 @@ def test_any_file_gives_rows_or_our_own_error(text, tmp_path_factory):
     for read in (read_dialogs, as_facts, as_candidates):
         with contextlib.suppress(InputError):
             assert read(file)
+
+
+CHAT = [
+    ("assistant", "Welcome."),
+    ("user", "Hi."),
+    ("user", "A table\nfor two."),
+    ("tool", "free at 8"),
+    ("assistant", "At 8?"),
+    ("assistant", "Or later?"),
+    ("user", "Bye."),
+]
+
+
+def test_chats_in_json_lines_and_tables_are_the_same_turns(tmp_path):
+    messages = [{"role": role, "content": text} for role, text in CHAT]
+    messages[1]["content"] = [{"type": "text", "text": "Hi."}]
+    messages[3:3] = [{"role": "assistant", "content": None}, {"role": "system", "content": "Rules"}]
+    (tmp_path / "a.jsonl").write_text((json.dumps({"messages": messages}) + "\n") * 2)
+    rows = [(name, role.title(), text) for role, text in CHAT for name in ("x", "y")]
+    headings = "Conversation", "Speaker", "Text"
+    for name in ("a.csv", "a.xlsx"):
+        write_table(tmp_path / name, headings, rows)
+    objects = (json.dumps(dict(zip(headings, row, strict=True))) for row in rows)
+    (tmp_path / "b.jsonl").write_text("\n".join(objects).replace("Assistant", "SYSTEM"))
+    turns = [
+        ("", "", "Welcome.", True),
+        ("\tWelcome.\nfree at 8", "Hi. A table for two.", "At 8? Or later?", False),
+    ]
+    for name in ("a.jsonl", "a.csv", "a.xlsx", "b.jsonl"):
+        assert read_dialogs(tmp_path / name) == turns * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "conversation,speaker,text\n1,Ada,Hi\n", "line 2: cannot tell who 'Ada' is"),
+        ("a.csv", "conversation,speaker,text\n1,user,Hi\n", "assistant never speaks"),
+        ("a.csv", "who,what\nuser,Hi\n", "line 1: expected the headings conversation, speaker"),
+        ("a.jsonl", '{"messages": ["Hi"]}', "line 1: expected `messages`"),
+        ("a.jsonl", '{"messages": [{"role": "user", "content": {}}]}', "a text as its `content`"),
+    ],
+)
+def test_a_chat_that_cannot_be_read_is_named(name, text, message, tmp_path):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_dialogs(tmp_path / name)

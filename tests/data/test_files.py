@@ -56,6 +56,30 @@ def test_compression_and_line_ends_change_nothing(read, text, summary, tmp_path)
 
 
 @every_reader
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_unicode_text_needs_no_option(read, text, summary, encoding, tmp_path):
+    (tmp_path / "file").write_text(text, encoding="utf-8")
+    (tmp_path / "wide").write_text("\ufeff" + text, encoding=encoding)
+    assert read(tmp_path / "wide") == read(tmp_path / "file")
+
+
+@every_reader
+def test_a_format_that_is_not_read_is_named(read, text, summary, tmp_path):
+    for name, kind in [("a.yaml", "YAML"), ("a.XML", "XML"), ("a.pdf.gz", "PDF")]:
+        (tmp_path / name).write_text("- question: a\n  answer: b\n")
+        with pytest.raises(InputError, match=f"{name} is {kind}, "):
+            read(tmp_path / name)
+
+
+@every_reader
+def test_a_file_over_the_limit_is_refused_before_it_is_read(read, text, summary, tmp_path):
+    with (tmp_path / "file").open("wb") as file:
+        file.truncate(lines.MAX_FILE_BYTES + 1)  # Its NULs would be refused if they were read.
+    with pytest.raises(InputError, match="is over 1,000,000,000 bytes"):
+        read(tmp_path / "file")
+
+
+@every_reader
 def test_nuls_and_tar_archives_are_refused(read, text, summary, tmp_path):
     (file := tmp_path / "file").write_bytes(text.replace("茶", "").encode("utf-16-le"))
     with pytest.raises(InputError, match="file, line 1: has a NUL.*--encoding utf-16"):

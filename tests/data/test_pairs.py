@@ -123,7 +123,13 @@ def test_tables_of_every_format(read, tmp_path, caplog):
 
 def test_quotation_marks_between_tabs_are_text_unless_a_table_is_quoted(read):
     row = '"Say ""a""."\t"b"\n'
-    assert read("a.tsv", row) == read("a.csv", row) == [('"Say ""a""."', '"b"')]
+    assert read("a.tsv", 'Go.\tVa !\n"Hi."\t"Salut."\n')[1] == ('"Hi."', '"Salut."')
+    assert read("a.tsv", row + 'A "c".\td')[0] == ('"Say ""a""."', '"b"')
+    assert read("a.tsv", row, "1", "2") == [('Say "a".', "b")]
+    with pytest.raises(InputError, match="--source-column, --target-column.*--source-column 1"):
+        read_pairs(INPUTS / "pairs-excel-tabs.txt")
+    named = read_pairs(INPUTS / "pairs-excel-tabs.txt", source_column="English")
+    assert named == [("Hello, friend.", "Bonjour, ami."), ('He said "no".', 'Il a dit "non".')]
     assert read("a.tsv", "source\ttarget\n" + row) == [('Say "a".', "b")]
     typed = (INPUTS / "pairs-quotes.tsv").read_text(encoding="utf-8")
     assert read("a.tsv", "source\ttarget\n" + typed) == read("a.tsv", typed)
@@ -138,7 +144,7 @@ def test_quotation_marks_between_tabs_are_text_unless_a_table_is_quoted(read):
         ("a.tsv", "a\tb", ("0", "1"), "numbers from 1"),
         ("a.tsv", "a\tb", ("en", "2"), "two headings"),
         ("a.tsv", "a\tb", (1, 2), "`source_column`"),
-        ("a.tsv", "Report\t\nsource\ttarget\na\tb", (), "line 1: .*title row"),
+        ("a.tsv", "source\ttarget\na\tb\ntgt\tsrc\nc\td", (), "in row 1 and in row 3"),
         ("a.csv", "source,target\na, b,c", (), "line 2: has 3 cells"),
         ("a.jsonl", '{"fr": "b", "en": "a"}', (), "--source-column"),
     ],
@@ -155,6 +161,7 @@ def test_mistakes_are_named(tmp_path):
     for data, message in [
         (tmp_path / "a", "line 2: has no tab"),
         (tmp_path / "b.zip", "Cannot read"),
+        ([INPUTS / "strings.en.json", INPUTS / "strings.fr.json"], "is JSON, not aligned lines"),
         ([pairs, pairs], "Join files of pairs"),
         ([("a", "b"), ("c",)], r"data\[1\]: expected source and target"),
         ([("a", 3)], "the target must be text"),

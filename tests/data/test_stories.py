@@ -56,8 +56,16 @@ def test_gzip_json_lines_and_other_encodings(tmp_path):
     assert read(tmp_path, gzip.compress(rows.encode()), "a.jsonl.gz") == UNSUPPORTED
     for encoding in ("cp1252", "utf-16"):
         assert read(tmp_path, CLEAN.encode(encoding), encoding=encoding) == EXPECTED
-        with pytest.raises(InputError, match="stories.txt is not utf-8.*`encoding`"):
-            read(tmp_path, CLEAN.encode(encoding))
+    with pytest.raises(InputError, match="stories.txt is not utf-8.*`encoding`"):
+        read(tmp_path, CLEAN.encode("cp1252"))
+
+
+def test_a_table_of_stories_and_numbers_as_typed(tmp_path):
+    assert read(tmp_path, "Quiz\nQuestion,Context,Answer\nWho?,A.,A", "a.csv") == [
+        ("A.", "Who?", "A", ())
+    ]
+    assert read(tmp_path, CLEAN, "a.tsv") == EXPECTED
+    assert read_stories(INPUTS / "stories-price.jsonl")[0].answer == "12.50"
 
 
 def test_answers_of_several_words_or_numbers(tmp_path):
@@ -83,7 +91,7 @@ def test_answers_of_several_words_or_numbers(tmp_path):
         ("1 A.", "holds no question"),
         ("", "holds no question"),
         ('{"story": "a", "question": "b"}', "line 1: has no 'answer'"),
-        ('{"story": 1, "question": "b", "answer": "c"}', "line 1: the story must be text"),
+        ('{"story": {}, "question": "b", "answer": "c"}', "line 1: the story must be text"),
         ('{"story": "\\ud800", "question": "b", "answer": "c"}', "line 1: .*surrogates"),
         ('\n{"story": ', "line 2: is not JSON"),
         ("[" * 100_000, "line 1: is not JSON"),

@@ -1,14 +1,13 @@
 import contextlib
-import datetime
 import re
 
-import openpyxl
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from keras_attnmem import InputError
 from keras_attnmem.data import read_table
+from keras_attnmem.storage.spreadsheet import write_table
 from tests.helpers import INPUTS
 
 CLEAN = [
@@ -35,8 +34,8 @@ def test_tables_as_spreadsheets_save_them():
     assert read_table(INPUTS / "faq-cp1252.csv", encoding="cp1252") == CLEAN
     with pytest.raises(InputError, match="faq-cp1252.csv.*`encoding`"):
         read_table(INPUTS / "faq-cp1252.csv")
-    with pytest.raises(InputError, match="line 1: .*Help desk export.*title row"):
-        read_table(INPUTS / "faq-title.csv")
+    assert read_table(INPUTS / "faq-title.csv") == CLEAN
+    assert read_table(INPUTS / "faq-title-two-cells.csv") == CLEAN
 
 
 @pytest.mark.parametrize("separator", ",;\t|")
@@ -64,7 +63,8 @@ def test_mistakes_are_named(read):
         ('a\tb\nx\t"y\nz\tw\n', [], "line 2: .*quotation marks"),
         ("id,text,response\n1,x,y\n", [], "name both"),
         ("message,response\nx,y\n", ["response"], "name both"),
-        ("Export, March\nResponse,Message\nx,y\n", [], "title row"),
+        ("Export\nFrage,Antwort\nx,y\n", [], "title row"),
+        ("id,message\n1,x\n", [], "name both"),
         ("a,b\n", [], "no message"),
         ("", [], "headings"),
     ]:
@@ -90,7 +90,6 @@ def test_tables_as_people_keep_them(name):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("title-two-cells.csv", "line 1: .*title row"),
         ("trailing-comma.csv", "line 2: has 3 cells"),
         ("open-quote.tsv", "line 2: .*quotation marks"),
     ],
@@ -120,24 +119,6 @@ def test_options_are_named_by_the_warnings_that_they_answer(read, caplog):
     assert "--headings none" in caplog.text and "--empty-responses decline" in caplog.text
     read_table(INPUTS / "faq-twice.csv")
     assert re.search("two responses, at .*line 2 and at .*line 7", caplog.text)
-
-
-def test_a_workbook_is_read_as_it_is_shown(tmp_path):
-    assert [pair.response for pair in read_table(INPUTS / "faq.xlsx")[4:]] == ["3"]
-    assert read_table(INPUTS / "faq.xlsx")[:4] == CLEAN
-    book, file = openpyxl.Workbook(), tmp_path / "faq.xlsx"
-    for row in [("Questions", "Answers"), ("a", datetime.time(9)), ("b", None), ("c", 0.2)]:
-        book.active.append(row)
-    book.active.merge_cells("B2:B3")
-    book.save(file)
-    assert read_table(file) == [("a", "09:00"), ("b", "09:00"), ("c", "0.2")]
-    book.active["B4"].number_format = "0%"
-    book.save(file)
-    with pytest.raises(InputError, match="the cell B4 holds 0.2, shown as '0%'"):
-        read_table(file)
-    file.write_text("a,b")
-    with pytest.raises(InputError, match="is damaged"):
-        read_table(file)
 
 
 def test_json_lines_keep_numbers_as_typed_and_name_a_bad_line(tmp_path):
@@ -172,11 +153,45 @@ def test_what_would_be_a_guess_is_refused(tmp_path):
             read(name, text, **options)
 
 
-@pytest.mark.parametrize("value", ["#N/A", "=1+1"])
-def test_a_cell_without_a_value_is_no_response(value, tmp_path):
-    book = openpyxl.Workbook()
-    for row in [("Question", "Answer"), ("a", value)]:
-        book.active.append(row)
-    book.save(tmp_path / "faq.xlsx")
-    with pytest.raises(InputError, match="the cell B2 has no value"):
-        read_table(tmp_path / "faq.xlsx", empty_responses="decline")
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("title", ["Export", "Desk{0}March", "A, b; c{0}{0}\n\nBy:{0}Ada", "{0}"])
+def test_a_title_above_known_headings_changes_nothing(read, separator, title):
+    table = (title + "\n{0}Answer{0}Question\n{0}b{0}a\n").format(separator)
+    assert read(table) == [("a", "b")]
+    assert read(table * 2) == [("a", "b")] * 2
+    assert read(table.replace("Answer", "Reply"), None, "reply") == [("a", "b")]
+
+
+def test_where_two_tables_could_be_meant_both_are_named(read):
+    for text, message in [
+        ("question,answer\na,b\nanswer,question\nc,d\n", "in row 1 and in row 3"),
+        ("question,answer,,question,answer\na,b,,c,d\n", "columns 1 and 4"),
+        ("a,b\n" * 11 + "question,answer\nc,d\n", "from row 1 and from row 12"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            read(text)
+
+
+@given(
+    texts=st.lists(st.text("'=-+@ a,\"\n\x1b\u202e_x0D", max_size=12), min_size=2, max_size=2),
+    suffix=st.sampled_from([".csv", ".tsv", ".xlsx"]),
+)
+@example(texts=["-20 degrees", "'-20 _x0041_"], suffix=".csv")
+@example(texts=["=1+1", "'-20 _x0041_"], suffix=".xlsx")
+def test_a_file_of_mistakes_gives_back_its_texts(texts, suffix, tmp_path_factory):
+    message, expected = (texts[0].strip() or "a"), texts[1].strip()
+    file = tmp_path_factory.mktemp("mistakes") / f"wrong{suffix}"
+    headings = ["message", "predicted", "expected", "confidence", "status"]
+    write_table(file, headings, [[message, "other", expected, 0.5, "ok"]])
+    assert read_table(file) == [(message, expected)]
+
+
+def test_an_apostrophe_is_a_guard_only_among_mistakes(read):
+    assert read("message,response\n'-a,'=b") == [("'-a", "'=b")]
+
+
+def test_a_text_too_long_for_a_workbook_is_refused(tmp_path):
+    write_table(tmp_path / "a.xlsx", ["message", "response"], [["a", "b" * 32_767]])
+    with pytest.raises(InputError, match="Row 2 has a text of 32,768 characters.*CSV"):
+        write_table(tmp_path / "a.xlsx", ["message", "response"], [["a", "😀" * 16_384]])
+    assert len(read_table(tmp_path / "a.xlsx")[0].response) == 32_767

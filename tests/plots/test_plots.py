@@ -100,6 +100,37 @@ def test_stories_show_their_supporting_facts(answerer):
     assert [item for item in panel.items if "supporting" in item] == [
         "Zoë moved to the ⟦café⟧. (supporting)"
     ]
+    item, start, end = panel.highlight
+    assert panel.items[item][start:end] == "⟦café⟧" and found.views[0].step == 2
+    assert found.views[0].notes[:2] == ["Expected answer: café", "The model's answer: café"]
+
+
+@needs_chromium
+def test_a_page_starts_at_its_step_highlights_and_names_a_slider_only_if_it_has_one(tmp_path):
+    script = 'seen.push(...all("mark, #guide").map(x => x.textContent), all(".item")[0].title);'
+    for weights, has_slider in (([[1]], False), ([[0], [1]], True)):
+        panel = plots.Panel("attention", weights, items=["😀 <b> c"], highlight=(0, 2, 5))
+        shown = plots.Report([plots.View("", [panel], step=len(weights) - 1)])
+        guide, *seen = seen_in_chromium(shown, script, tmp_path)
+        assert ("slider" in guide) == has_slider and seen == ["<b>", "1.00"]
+
+
+def test_a_responder_explains_messages_without_responses(tmp_path):
+    responder, messages = ka.load(FIXTURES / "format-1" / "respond.keras"), ["Hi, you", "Open?"]
+    files = {
+        "a.txt": "Hi, you\nOpen?\n",
+        "a.csv": 'Question\n"Hi, you"\nOpen?\n',
+        "b.csv": 'message,response\n"Hi, you",\nOpen?,\n',
+        "a.jsonl": '{"id": 1, "message": "Hi, you"}\n{"id": 2, "message": "Open?"}\n',
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    for data in (messages, [{"message": x} for x in messages], *(tmp_path / x for x in files)):
+        views = plots.explain(responder, data).views
+        assert [view.title for view in views] == messages
+        assert not any(view.is_wrong or "Expected" in view.notes[0] for view in views)
+    (view,) = plots.explain(responder, [("Open?", "Never.")]).views
+    assert view.is_wrong and view.notes[0] == "Expected response: Never."
 
 
 def test_the_command_draws_memory_and_curves_and_names_mistakes(tmp_path, capsys):

@@ -27,7 +27,8 @@ def measure(outcomes: Outcomes, threshold: float) -> dict[str, Any]:
         if has_answer.any():
             metrics["auroc"] = auroc(confidence[has_answer], confidence[~has_answer])
         metrics["overall_accuracy"] = float(outcomes.right(threshold).mean())
-    return metrics | {"recommended_threshold": max((t / 10 for t in range(10)), key=outcomes.gain)}
+        metrics["recommended_threshold"] = max((t / 10 for t in range(10)), key=outcomes.gain)
+    return metrics
 
 
 def auroc(high: np.ndarray, low: np.ndarray) -> float:

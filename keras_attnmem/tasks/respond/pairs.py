@@ -2,14 +2,17 @@
 
 import difflib
 import logging
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from keras_attnmem import checks
-from keras_attnmem.data.given import as_text
-from keras_attnmem.data.tables import Exchange, Layout, as_exchanges
+from keras_attnmem.data.corpus import as_lines
+from keras_attnmem.data.given import as_text, names_files, rows_of
+from keras_attnmem.data.lines import format_of
+from keras_attnmem.data.tables import Exchange, Reading, as_exchanges, is_list_of_messages
 from keras_attnmem.errors import InputError
 from keras_attnmem.tasks.respond.settings import Settings, TableOptions
 
@@ -24,16 +27,37 @@ def read_pairs(
     given: TableOptions | None = None,
     argument: str = "data",
 ) -> list[Exchange]:
+    return as_exchanges(data, _reading(settings, given), encoding, argument)
+
+
+def read_messages(
+    data: Any, encoding: str, settings: Settings, given: TableOptions
+) -> list[tuple[str, str | None]]:
+    """Messages, each with its response, or with None if that is not known. They may also be a list
+    of strings, or the lines of a `.txt` file that has no headings and no tabs."""
+    reading, rows = _reading(settings, given), list(rows_of(data, "data"))
+    are_strings = all(isinstance(row, str) for row in rows) and not isinstance(data, str)
+    if are_strings and not names_files(rows):
+        return [(as_text("message", row), None) for row in rows]
+    if len(rows) == 1 and isinstance(rows[0], str | os.PathLike) and format_of(rows[0]) == ".txt":
+        lines = as_lines(rows[0], encoding)
+        if not given.given() and is_list_of_messages(lines, reading):
+            return [(as_text("message", line), None) for line in lines]
+    rows = [{"response": None, **row} if isinstance(row, Mapping) else row for row in rows]
+    pairs = as_exchanges(rows, reading._replace(keeps_empty=True, needs_responses=False), encoding)
+    return [(m, r if r or reading.keeps_empty else None) for m, r in pairs]
+
+
+def _reading(settings: Settings, given: TableOptions | None) -> Reading:
     """Training reads by the settings. Later, their headings serve where a table has them."""
     options = settings.given() | (given.given() if given else {})
     own = given or settings
-    layout = Layout(
+    return Reading(
         columns=(own.message_column, own.response_column),
         usual_columns=(settings.message_column, settings.response_column),
         has_headings=own.headings != "none",
         keeps_empty=options.get("empty_responses") == "decline",
     )
-    return as_exchanges(data, layout, encoding, argument)
 
 
 def checked(pairs: Sequence[Exchange]) -> list[Exchange]:

@@ -26,7 +26,14 @@ from keras_attnmem.tasks.respond.inference import ResponseGraph, Writer
 from keras_attnmem.tasks.respond.look_up import Regression
 from keras_attnmem.tasks.respond.memory import RESPONSE_CHARACTERS, ResponseMemory
 from keras_attnmem.tasks.respond.metrics import measure
-from keras_attnmem.tasks.respond.pairs import checked, read_pairs, reworded, with_added, without
+from keras_attnmem.tasks.respond.pairs import (
+    checked,
+    read_messages,
+    read_pairs,
+    reworded,
+    with_added,
+    without,
+)
 from keras_attnmem.tasks.respond.settings import MAX_CANDIDATES, Settings, TableOptions
 from keras_attnmem.tasks.respond.stored import StoredResponder
 from keras_attnmem.tasks.respond.training import ResponseModule
@@ -140,7 +147,8 @@ class Responder(DecliningTask):
         punctuation, and a warning names both.
 
         Args:
-            data: a table or a list of pairs, as for `fit`.
+            data: a table or a list of pairs, as for `fit`, or a file that `evaluate --mistakes`
+                wrote, whose `expected` responses are added.
             encoding: the text encoding of the file.
             **columns: `message_column`, `response_column`, `headings` or `empty_responses`, as in
                 the constructor.
@@ -191,6 +199,9 @@ class Responder(DecliningTask):
 
     def _examples(self, data: Any, encoding: str, options: TableOptions) -> list[Any]:
         return read_pairs(data, encoding, self.settings, options)
+
+    def _examples_to_explain(self, data: Any, encoding: str, options: TableOptions) -> list[Any]:
+        return read_messages(data, encoding, self.settings, options)
 
     def _evaluate(self, data: Any, encoding: str, options: TableOptions) -> Arrays:
         outcomes = self._outcomes(self._examples(data, encoding, options))

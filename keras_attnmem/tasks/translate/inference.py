@@ -22,6 +22,7 @@ from keras_attnmem.training.losses import target_losses
 
 MAX_OUTPUT_SUBWORDS = 4 * MAX_SUBWORDS
 REFUSAL = f"refused: over {MAX_SUBWORDS} subwords"
+_BYTES_REFUSAL = f"refused: over {MAX_BYTES:,} bytes"
 _INVALID = "invalid UTF-8 replaced"
 
 
@@ -66,7 +67,7 @@ class TranslationGraph(NamedTuple):
             "a name or number is not in the translation": found.pop("lacks_name"),
             "a placeholder, address or tag is not in the translation": found.pop("lacks_markup"),
         }
-        status = tf.where(is_long, REFUSAL, status_of(notes))
+        status = tf.where(is_huge, _BYTES_REFUSAL, tf.where(is_long, REFUSAL, status_of(notes)))
         translation = tf.where(is_long, "", found["translation"])
         return found | {"translation": translation, "status": status}
 
@@ -162,7 +163,9 @@ class TranslationGraph(NamedTuple):
         """Both sides, and the notes of their status."""
         sides = self.tokenizer.read_pairs(self._in_ordinary_case(source), target)
         is_invalid = (repair(source) != source) | (repair(target) != target)
-        return sides, {REFUSAL: sides[0].is_long | sides[1].is_long, _INVALID: is_invalid}
+        is_huge = without_huge(source, MAX_BYTES)[1] | without_huge(target, MAX_BYTES)[1]
+        is_long = (sides[0].is_long | sides[1].is_long) & ~is_huge
+        return sides, {_BYTES_REFUSAL: is_huge, REFUSAL: is_long, _INVALID: is_invalid}
 
     def _in_ordinary_case(self, text: tf.Tensor) -> tf.Tensor:
         return self.truecaser(text) if self.truecaser else text

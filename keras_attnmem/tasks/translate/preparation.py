@@ -18,7 +18,7 @@ from keras_attnmem.errors import InputError
 from keras_attnmem.tasks.translate.augmentation import MadeUpWords, with_unknown_character
 from keras_attnmem.tasks.translate.recipes import MAX_VOCABULARY, Sides
 from keras_attnmem.tasks.translate.settings import Settings
-from keras_attnmem.tasks.translate.tokenizer import Tokenizer
+from keras_attnmem.tasks.translate.tokenizer import MAX_BYTES, Tokenizer
 from keras_attnmem.tasks.translate.training import Ids
 from keras_attnmem.text.more_subwords import extended
 from keras_attnmem.text.subwords import MAX_SUBWORDS, Subwords, tidy
@@ -77,7 +77,8 @@ def short_enough(tokenizer: Tokenizer, pairs: list[PlacedPair]) -> tuple[Ids, li
     """The ids of the pairs within the length limit, and those pairs."""
     ids, is_long = _tokenize(tokenizer, pairs)
     if is_long.any():
-        problem = f"over {MAX_SUBWORDS} subwords, the first at {pairs[is_long.argmax()].place}"
+        limits = f"{MAX_SUBWORDS} subwords or {MAX_BYTES:,} bytes"
+        problem = f"over {limits}, the first at {pairs[is_long.argmax()].place}"
         if is_long.all():
             raise InputError(f"Every pair is {problem}. Split the text into sentences.")
         _log.warning("Skipped %d of the pairs, for being %s.", is_long.sum(), problem)

@@ -2,6 +2,7 @@
 
 import base64
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,14 +21,14 @@ from keras_attnmem.tasks.base import Metadata, Task
 from keras_attnmem.tasks.signatures import text_signature
 from keras_attnmem.tasks.translate import preparation, recipes
 from keras_attnmem.tasks.translate.familiarity import Familiarity
-from keras_attnmem.tasks.translate.inference import REFUSAL, TranslationGraph
+from keras_attnmem.tasks.translate.inference import TranslationGraph
 from keras_attnmem.tasks.translate.metrics import bleu_metric, corpus_metrics, translation_metrics
 from keras_attnmem.tasks.translate.settings import WIDEST_BEAM, EvaluationOptions, Settings
 from keras_attnmem.tasks.translate.tokenizer import Tokenizer
 from keras_attnmem.tasks.translate.training import TranslationModule
 from keras_attnmem.text.alignment import by_word
 from keras_attnmem.text.more_subwords import parts_of_new
-from keras_attnmem.text.subwords import MAX_SUBWORDS, Subwords
+from keras_attnmem.text.subwords import Subwords
 from keras_attnmem.text.truecasing import Truecaser
 from keras_attnmem.training.arguments import FitArguments
 from keras_attnmem.training.module import Logs, fingerprint_of
@@ -224,8 +225,8 @@ class Translator(Task):
         sources, references, places = zip(*self._examples(data, encoding, options), strict=True)
         rows = self._search(sources, options.beam_width)
         for row, place in zip(rows, places, strict=True):
-            if REFUSAL in row["status"]:
-                raise InputError(f"{place}: is over {MAX_SUBWORDS} subwords. Split or remove it.")
+            if limit := _limit_passed(row):
+                raise InputError(f"{place}: is over {limit}. Split or remove it.")
         found = [row["translation"] for row in rows]
         tokenizer = options.bleu_tokenizer or self.settings.bleu_tokenizer
         metrics = translation_metrics(sources, found, references, tokenizer)
@@ -305,12 +306,16 @@ def _subwords_of(metadata: Metadata) -> list[Subwords]:
     return [Subwords(base64.b64decode(model)) for model in metadata["subwords"]]
 
 
+def _limit_passed(row: Arrays) -> str | None:
+    found = re.search(r"refused: over ([\d,]+ \w+)", row["status"])
+    return found[1] if found else None
+
+
 def _accepted(rows: list[Arrays], name: str) -> list[Arrays]:
     for index, row in enumerate(rows):
-        if REFUSAL in row["status"]:
+        if limit := _limit_passed(row):
             raise InputError(
-                f"The {name} at index {index} is over the limit of {MAX_SUBWORDS} subwords. "
-                "Split it into sentences."
+                f"The {name} at index {index} is over the limit of {limit}. Split it into parts."
             )
     return rows
 

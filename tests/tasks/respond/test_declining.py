@@ -134,6 +134,7 @@ def test_the_metrics_of_declining():
     assert found["auroc"] == pytest.approx(roc_auc_score(has_answer, confidences))
     assert outcomes.shares(0.4) == {"answered": 0.4, "wrong": 0, "overall_accuracy": 0.8}
     assert found["recommended_threshold"] == 0.4
+    assert "recommended_threshold" not in measure(Outcomes(*(x[:3] for x in outcomes)), 0)
     strict = measure(outcomes, 0.7)
     assert (strict["accuracy"], strict["accuracy_without_threshold"]) == (1 / 3, 2 / 3)
     assert json.dumps(measure(Outcomes(*(x[3:] for x in outcomes)), 0), allow_nan=False)
