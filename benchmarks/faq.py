@@ -3,6 +3,7 @@
     python benchmarks/faq.py dev DATA [--encoder NAME]     held-out and model-written messages
     python benchmarks/faq.py calibrate DATA [--encoder NAME]     the default calibration, on those
     python benchmarks/faq.py test DATA [--encoder NAME]    the test files
+    python benchmarks/faq.py mistakes DATA [--encoder NAME]    the gain from adding mistakes
 
 DATA is the folder that holds `faq` and `banking77`. Recipes are chosen on `dev` alone.
 """
@@ -144,6 +145,25 @@ def table(sets, args):
         print("|", " | ".join(cells), "|", flush=True)
 
 
+def mistakes(args):
+    """The mistakes on one half of a test file are added, and the other half is scored."""
+    for name in ("sofmattress", "powerplay11"):
+        train, asked = (read(args.data / "faq" / f"{name}-{x}.csv") for x in ("train", "test"))
+        responder, options = trained(train, args.encoder), {"empty_responses": "decline"}
+        messages = sorted({pair.message.casefold() for pair in asked})
+        is_logged = dict(
+            zip(messages, np.random.default_rng(0).random(len(messages)) < 0.5, strict=True)
+        )
+        logged, others = (
+            [x for x in asked if is_logged[x.message.casefold()] == half] for half in (1, 0)
+        )
+        before = responder.evaluate(others, **options)["overall_accuracy"]
+        wrong = [(x["message"], x["expected"]) for x in responder.mistakes(logged, **options)]
+        responder.add(wrong, **options)
+        after = responder.evaluate(others, **options)["overall_accuracy"]
+        print(f"| {name} | {len(wrong)} of {len(logged)} | {before:.1%} | {after:.1%} |")
+
+
 def calibrate(args):
     """Model-written messages count three times, as they are most like real use. Near misses and
     negations count three times that, since they are few and an answer to them misleads most."""
@@ -166,7 +186,7 @@ def calibrate(args):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["dev", "calibrate", "test"])
+    parser.add_argument("part", choices=["dev", "calibrate", "test", "mistakes"])
     parser.add_argument("data", type=Path)
     parser.add_argument("--encoder")
     parser.add_argument("--sets", nargs="+")
@@ -175,5 +195,7 @@ if __name__ == "__main__":
     warnings.filterwarnings("ignore", "The number of unique classes")
     if args.part == "calibrate":
         calibrate(args)
+    elif args.part == "mistakes":
+        mistakes(args)
     else:
         table((dev_sets if args.part == "dev" else test_sets)(args.data), args)

@@ -9,7 +9,7 @@ from keras_attnmem.data.lines import FilePath, line_error
 from keras_attnmem.data.rows import json_object
 from keras_attnmem.data.table_file import read_table_columns
 
-_LAYOUT = Layout(
+CHAT_LAYOUT = Layout(
     (
         ("conversation", "conversation_id", "conversation id", "dialog", "dialog_id", "chat_id"),
         ("speaker", "role", "sender", "from"),
@@ -42,7 +42,7 @@ def json_chats(path: FilePath, lines: Iterable[tuple[int, str]]) -> Iterator[lis
     for number, line in lines:
         chat = json_object(path, number, line)
         try:
-            said = [(x["role"], _content(x.get("content"))) for x in chat["messages"]]
+            said = [(x["role"], _content(x)) for x in chat["messages"]]
         except (TypeError, KeyError, AttributeError, ValueError):
             problem = "expected `messages`, each with a `role` and a text as its `content`."
             raise line_error(path, number, problem) from None
@@ -53,7 +53,7 @@ def table_chats(path: FilePath, encoding: str) -> Iterator[list[Line]]:
     """A row without a conversation goes on with that of the row above."""
     chats: dict[str, list[_Message]] = {}
     name = ""
-    for number, (given, speaker, text) in read_table_columns(path, encoding, _LAYOUT).rows:
+    for number, (given, speaker, text) in read_table_columns(path, encoding, CHAT_LAYOUT).rows:
         name = given or name
         chats.setdefault(name, []).append(_message(path, number, speaker, text))
     has_assistant = any(x.role == "assistant" for chat in chats.values() for x in chat)
@@ -63,15 +63,16 @@ def table_chats(path: FilePath, encoding: str) -> Iterator[list[Line]]:
         yield _lines(chat)
 
 
-def _content(content: Any) -> str:
-    """Text, null beside a call of a tool, or a list of parts."""
+def _content(message: dict[str, Any]) -> str:
+    """Text, or a list of parts. A call of a tool needs none."""
+    content = message.get("content") if "tool_calls" in message else message["content"]
     if isinstance(content, list):
-        content = " ".join(part["text"] for part in content if "text" in part)
+        content = " ".join(x if isinstance(x, str) else x.get("text", "") for x in content)
     return as_text("content", "" if content is None else content)
 
 
 def _message(path: FilePath, number: int, speaker: Any, text: str) -> _Message:
-    if not (role := _ROLES.get(str(speaker).casefold())):
+    if not (role := _ROLES.get(str(speaker).strip().casefold())):
         problem = f"cannot tell who {speaker!r:.60} is. Call the speakers user and assistant."
         raise line_error(path, number, problem)
     return _Message(number, role, " ".join(text.split()))  # A history has a line for each turn.

@@ -1,5 +1,6 @@
 """Which columns of a table hold the fields that a task needs."""
 
+import itertools
 import logging
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -48,8 +49,10 @@ class Layout(NamedTuple):
         """Whether `row` has a known, named or usual heading for each field."""
         names = row.names
         found = [column is not None for column in self.find(names)]
-        for field, name in (*enumerate(self.named), *enumerate(self.usual)):
+        for field, name in enumerate(self.usual):
             found[field] |= bool(name) and _folded(name) in names
+        for field, name in enumerate(self.named):
+            found[field] = _folded(name) in names if name else found[field]
         return all(found) and sum(map(bool, names)) > 1
 
 
@@ -59,7 +62,7 @@ def by_number(path: FilePath, rows: list[Row], layout: Layout) -> list[int]:
     if rows and width <= max(columns):
         raise InputError(f"{path} has {width} columns, so none has the number {max(columns) + 1}.")
     for row in rows:
-        if any(row.names[layout.max_width :]):
+        if len(row.cells) > layout.max_width and any(row.names[layout.max_width :]):
             raise line_error(path, row.number, "has over two cells. Give the table headings.")
     return columns
 
@@ -74,7 +77,10 @@ def by_heading(path: FilePath, first: Row, layout: Layout) -> list[int]:
     given = {i: _folded(x) for each in (usual, layout.named) for i, x in enumerate(each) if x}
     try:
         if count < 1 + layout.needs_last:
-            raise ValueError("the first row must be two headings or more, and no title row.")
+            expected = ", ".join(layout.fields)
+            raise ValueError(
+                f"expected headings such as {expected}. Only those may follow a title."
+            )
         columns = _pick(names, given, layout, is_ordered=format_of(path) not in JSON_LINES)
     except ValueError as error:
         problem = f"{error} The headings are {headings!r:.200}."
@@ -85,12 +91,17 @@ def by_heading(path: FilePath, first: Row, layout: Layout) -> list[int]:
             f"{headings[columns[1]]!r:.80}. If that row is a pair, add {layout.without_headings}. "
             f"--{layout.fields[0]}-column and --{layout.fields[1]}-column name other columns."
         )
-    repeated = [column for column in columns if names.count(names[column]) > 1]
-    if repeated == columns:
-        places = f"{columns[0] + 1} and {names.index(names[columns[0]], columns[0] + 1) + 1}"
-        raise line_error(path, first.number, f"has two tables, at the columns {places}. Keep one.")
-    for column in repeated:
-        _log.warning(f"Only the first column headed {headings[column]!r} of {path} is read.")
+    starts, start = [], 1
+    for _, group in itertools.groupby(names, bool):  # Empty columns part one table from the next.
+        block = list(group)
+        starts += [start] if layout.are_headings(Row(0, block)) else []
+        start += len(block)
+    if len(starts) > 1:
+        problem = f"has two tables, at the columns {starts[0]} and {starts[1]}. Keep one."
+        raise line_error(path, first.number, problem)
+    for column in columns:
+        if names.count(names[column]) > 1:
+            _log.warning(f"Only the first column headed {headings[column]!r} of {path} is read.")
     return columns
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from keras_attnmem.data.chats import Line, json_chats, table_chats
+from keras_attnmem.data.chats import CHAT_LAYOUT, Line, json_chats, table_chats
 from keras_attnmem.data.given import as_text, collect, fields_of, rows_of
 from keras_attnmem.data.lines import (
     JSON_LINES,
@@ -20,6 +20,7 @@ from keras_attnmem.data.lines import (
     refuse_json,
 )
 from keras_attnmem.data.summary import log_reading
+from keras_attnmem.data.table_file import holds_table
 from keras_attnmem.errors import InputError
 
 MAX_DIALOG_CHARACTERS = 200_000
@@ -83,10 +84,12 @@ def read_dialogs(path: FilePath, *, encoding: str = "utf-8") -> list[Turn]:
     """
     first, lines = filled_lines(path, encoding)
     is_json, is_numbered = first.startswith(("{", "[")), _NUMBERED.fullmatch(first)
-    if is_json and ('"messages"' in first or format_of(path) not in JSON_LINES):
+    has_rows = is_json and format_of(path) in JSON_LINES and '"messages"' not in first
+    is_named = format_of(path) in TABLES and not (is_json or is_numbered)
+    if has_rows or is_named or holds_table(path, encoding, CHAT_LAYOUT):
+        dialogs, is_numbered = list(table_chats(path, encoding)), None
+    elif is_json:
         dialogs = list(json_chats(path, lines))
-    elif is_json or (format_of(path) in TABLES and not is_numbered):
-        dialogs = list(table_chats(path, encoding))
     else:
         dialogs = list(_numbered_dialogs(path, lines))
     found = [_turns(path, dialog) for dialog in dialogs]

@@ -1,6 +1,7 @@
 """Reading a text file, packed or not, within limits."""
 
 import bz2
+import codecs
 import gzip
 import io
 import itertools
@@ -134,7 +135,9 @@ def _decoded(path: FilePath, binary: Any, encoding: str, newline: str | None) ->
         if binary.read(1):
             raise _too_large(path)
         binary.seek(0)
-    if encoding == "utf-8":  # Of three bytes, only a byte order mark names another.
+    if (
+        codecs.lookup(encoding).name == "utf-8"
+    ):  # Of three bytes, only a byte order mark names another.
         encoding = json.detect_encoding(binary.peek(3)[:3])
     return io.TextIOWrapper(binary, encoding, newline=newline)
 

@@ -53,9 +53,10 @@ def read_pairs(
 ) -> list[Pair]:
     r"""Reads sentence pairs from lines of `source<TAB>target`, a table, or two aligned files.
 
-    In lines without headings, further columns are ignored, and quotation marks are text, unless a
-    spreadsheet put them there. A table is CSV, TSV, `.xlsx` or JSON Lines, with the headings
-    `source` and `target`. Pairs with an empty side are skipped, with a warning that counts them.
+    In lines without headings, further columns are ignored, and quotation marks are text. Lines that
+    are quoted as a spreadsheet does it are refused until the columns are given. A table is CSV,
+    TSV, `.xlsx` or JSON Lines, with the headings `source` and `target`.
+    Pairs with an empty side are skipped, with a warning that counts them.
 
     Args:
         path: The file of pairs, or with `target_path` the file of sources. A text file may be

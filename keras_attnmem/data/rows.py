@@ -13,7 +13,7 @@ from keras_attnmem.errors import InputError
 MAX_TITLE_ROWS = 50
 """Headings are looked for in this many rows."""
 _SEPARATORS = "\t;|,"
-_QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t]|"")*+)"(?![^\t\n])')
+_QUOTED_CELL = re.compile(r'"(?<![^\t\n]")((?:[^"\t]|"")*+)"(?![^\t\n])')
 
 
 class Row(NamedTuple):
@@ -26,6 +26,10 @@ class Row(NamedTuple):
     def names(self) -> list[str]:
         """The cells as headings, to be compared."""
         return [str(cell).strip().casefold() for cell in self.cells]
+
+    @property
+    def is_blank(self) -> bool:
+        return not any(str(cell).strip() for cell in self.cells)
 
 
 class Sheet(NamedTuple):
@@ -51,8 +55,11 @@ def json_object(path: FilePath, number: int, line: str) -> dict[str, Any]:
     """One line of JSON Lines, with its numbers as text."""
     try:
         return dict(json.loads(line, parse_int=str, parse_float=str).items())
-    except (ValueError, AttributeError, RecursionError):
-        raise line_error(path, number, "is not JSON, with one whole object on each line.") from None
+    except (ValueError, RecursionError) as error:
+        problem = f"is not JSON ({error}). Write one whole object a line."
+    except AttributeError:
+        problem = "expected one JSON object a line."
+    raise line_error(path, number, problem)
 
 
 def _json_cell(values: dict[str, Any], key: str) -> str | ValueError:
@@ -64,10 +71,14 @@ def _json_cell(values: dict[str, Any], key: str) -> str | ValueError:
 
 
 def separator_of_headings(lines: list[str], are_headings: Callable[[Row], bool]) -> str | None:
-    """The separator with which one of the first lines is the headings."""
-    for line in _start(lines):
+    """The separator with which one of the first lines is the headings. A later line is only a
+    sentence if another separator is in it and in all the lines above."""
+    in_all = set(_SEPARATORS)
+    for index, line in enumerate(_start(lines)):
+        in_all &= set(line)
         for separator in _SEPARATORS:
-            if are_headings(Row(0, next(csv.reader([line], delimiter=separator)))):
+            row = Row(0, next(csv.reader([line], delimiter=separator)))
+            if are_headings(row) and (not index or not in_all or separator in in_all):
                 return separator
     return None
 
@@ -116,11 +127,11 @@ def csv_rows(path: FilePath, lines: list[str], separator: str) -> list[Row]:
 
 
 def is_quoted(lines: list[str]) -> bool:
-    """Whether lines with tabs have quotation marks just as a spreadsheet writes them: only around
-    whole cells, which need them or are all the cells."""
+    """Whether the quotation marks in lines with tabs are a spreadsheet's: nearly all are around
+    whole cells, and those need them or are all the cells."""
     text = "\n".join(lines)
     cells = _QUOTED_CELL.findall(text)
-    if not cells or '"' in _QUOTED_CELL.sub("", text):
+    if 4 * _QUOTED_CELL.sub("", text).count('"') >= text.count('"'):
         return False
     return len(cells) > text.count("\t") or any(re.search('[,;"\n]', cell) for cell in cells)
 

@@ -12,7 +12,7 @@ from keras_attnmem.data.given import as_text, collect, fields_of
 from keras_attnmem.data.lines import TABLES, FilePath, filled_lines, format_of, line_error
 from keras_attnmem.data.rows import json_object
 from keras_attnmem.data.summary import log_reading
-from keras_attnmem.data.table_file import read_table_columns
+from keras_attnmem.data.table_file import holds_table, read_table_columns
 from keras_attnmem.errors import InputError
 
 MAX_STORY_CHARACTERS = 100_000
@@ -71,10 +71,12 @@ def read_stories(path: FilePath, *, encoding: str = "utf-8") -> list[Example]:
         [Example(story='Ada went home.', question='Where is Ada?', answer='home', support=(0,))]
     """
     first, lines = filled_lines(path, encoding)
-    if first.startswith(("{", "[")):
+    is_json, is_numbered = first.startswith(("{", "[")), _NUMBERED.fullmatch(first)
+    is_named = format_of(path) in TABLES and not (is_json or is_numbered)
+    if is_named or holds_table(path, encoding, _LAYOUT):
+        examples = _checked(path, _table_rows(path, encoding))
+    elif is_json:
         examples = _checked(path, ((n, json_object(path, n, line)) for n, line in lines))
-    elif format_of(path) in TABLES and not _NUMBERED.fullmatch(first):
-        examples = _checked(path, read_table_columns(path, encoding, _LAYOUT).rows)
     else:
         examples = list(_parse_babi(path, lines))
     if not examples:
@@ -134,6 +136,14 @@ def _as_example(row: Any) -> Example:
             f"a story, question or answer is over {MAX_STORY_CHARACTERS:,} characters."
         )
     return Example(story, question, answer, row.support if isinstance(row, Example) else ())
+
+
+def _table_rows(path: FilePath, encoding: str) -> Iterator[tuple[int, Any]]:
+    """A row without a story asks about that of the row above."""
+    story = ""
+    for number, (given, question, answer) in read_table_columns(path, encoding, _LAYOUT).rows:
+        story = given or story
+        yield number, (story, question, answer)
 
 
 def _checked(path: FilePath, rows: Iterable[tuple[int, Any]]) -> list[Example]:

@@ -1,7 +1,9 @@
 """The one reader of tables: it finds a table in a file, and gives the texts of its fields."""
 
 import contextlib
+import itertools
 import logging
+import os
 from typing import NamedTuple
 
 from keras_attnmem.data import rows as text_rows
@@ -20,7 +22,9 @@ from keras_attnmem.data.lines import (
     FilePath,
     format_of,
     line_error,
+    read_blocks,
     read_lines,
+    refuse_json,
 )
 from keras_attnmem.data.rows import MAX_TITLE_ROWS, Row, Sheet
 from keras_attnmem.errors import InputError
@@ -65,11 +69,20 @@ def read_table_columns(path: FilePath, encoding: str, layout: Layout) -> Table:
             _refuse_spills(path, [headings, *rows])
     if layout.has_plain_tabs and not is_expected:
         refuse_ids(path, rows, columns)
-    if names := headings.names if headings else []:  # Files that were joined repeat them.
-        rows = [row for row in rows if row.names[: len(names)] != names]
-    is_mistakes = {"predicted", "expected"} <= {*names}
+    names = _picked(headings, columns) if headings else []
+    if names:  # Files that were joined repeat them.
+        rows = [row for row in rows if _picked(row, columns) != names]
+    is_mistakes = bool(headings and "predicted" in headings.names and names[-1] == "expected")
     texts = [_texts(path, row, columns, len(layout.known), is_mistakes) for row in rows]
     return Table(texts, f"{description} of {path}", is_mistakes)
+
+
+def holds_table(path: FilePath, encoding: str, layout: Layout) -> bool:
+    """Whether it is a workbook, or text with the known headings. A pipe is left unread."""
+    if format_of(path) in (*WORKBOOKS, *JSON_LINES) or not os.path.isfile(path):
+        return format_of(path) in WORKBOOKS
+    start = "".join(block for _, block in itertools.islice(read_blocks(path, encoding), 1))
+    return bool(text_rows.separator_of_headings(start.split("\n"), layout.are_headings))
 
 
 def _text_rows(path: FilePath, encoding: str, layout: Layout) -> tuple[list[Row], bool]:
@@ -80,6 +93,7 @@ def _text_rows(path: FilePath, encoding: str, layout: Layout) -> tuple[list[Row]
     lines = [line for _, line in read_lines(path, encoding)]
     if format_of(path) in JSON_LINES:
         return text_rows.json_rows(path, lines), True
+    refuse_json(path, lines, "CSV (JSON Lines need a name that ends in .jsonl)")
     if lines and lines[0][:-1] == "sep=":  # Excel's hint is not needed.
         lines[0] = ""
     separator = text_rows.separator_of_headings(lines, layout.are_headings)
@@ -104,7 +118,7 @@ def _tabbed_rows(
         raise InputError(
             f"{path} is quoted as a spreadsheet saves a table, and has no known headings. If "
             f"{rows[0].cells!r:.80} are headings, {name_both(layout)} If they are a pair, add "
-            f"{layout.without_headings}."
+            f"{layout.without_headings}. If the marks are text, give two aligned files."
         )
     if has_headings or is_quoted:
         with contextlib.suppress(InputError):
@@ -122,20 +136,15 @@ def _tabbed_rows(
 
 def _locate(path: FilePath, sheets: list[Sheet], layout: Layout) -> tuple[Row | None, list[Row]]:
     """The expected headings and the rows below them, or else the rows of the first sheet."""
-    sheets = [s._replace(rows=[row for row in s.rows if any(row.names)]) for s in sheets]
+    sheets = [s._replace(rows=[row for row in s.rows if not row.is_blank]) for s in sheets]
     sheets = [sheet for sheet in sheets if sheet.rows] or [Sheet([])]
-    places = []
-    for sheet in sheets:
-        if any(map(layout.are_headings, sheet.rows[:MAX_TITLE_ROWS])):
-            found = [row for row in sheet.rows if layout.are_headings(row)]
-            others = [row for row in found if any(map(str.__ne__, row.names, found[0].names))]
-            places += [(sheet, row) for row in [found[0], *others]]
+    places = [(sheet, row) for sheet in sheets for row in _heading_rows(path, sheet.rows, layout)]
     if len(places) > 1:
         a, b = (f"row {row.number}" + f" of {s.name!r}" * bool(s.name) for s, row in places[:2])
         raise InputError(f"{path} has the headings of two tables, in {a} and in {b}. Keep one.")
     sheet, headings = places[0] if places else (sheets[0], None)
-    if len(sheets) > 1 and not headings:
-        _log.warning(f"Only the first sheet of {path} is read: {sheet.name!r}.")
+    if any(other is not sheet and (not headings or _num_wide(other.rows) > 1) for other in sheets):
+        _log.warning(f"Of the sheets of {path}, only {sheet.name!r} is read.")
     if sheet.hidden:
         count, first = len(sheet.hidden), sheet.hidden[0]
         _log.warning(f"Left out the hidden rows of {path}: {count:,}, from row {first}.")
@@ -143,13 +152,33 @@ def _locate(path: FilePath, sheets: list[Sheet], layout: Layout) -> tuple[Row | 
         return None, sheet.rows
     start = sheet.rows.index(headings)
     title = [row.names for row in sheet.rows[:start]]
-    if (num_wide := sum(sum(map(bool, names)) > 1 for names in title)) > _MAX_WIDE_TITLE_ROWS:
+    if (num_wide := _num_wide(sheet.rows[:start])) > _MAX_WIDE_TITLE_ROWS:
         starts = f"from row {sheet.rows[0].number} and from row {headings.number}"
         raise InputError(f"{path} has two tables, {starts}. Keep one.")
     if num_wide:
         _log.warning(f"Left out what is above the headings of {path}, in row {headings.number}.")
     below = sheet.rows[start + 1 :]
     return headings, [row for row in below if row.names not in title] if title else below
+
+
+def _heading_rows(path: FilePath, rows: list[Row], layout: Layout) -> list[Row]:
+    """The first row of expected headings, and later ones that put the fields in other columns."""
+    start = rows[: 1 if format_of(path) in JSON_LINES else MAX_TITLE_ROWS]
+    first = next(filter(layout.are_headings, start), None)
+    if not first or (layout.numbers and _num_wide(rows[: rows.index(first)])):
+        return []
+    later = filter(layout.are_headings, rows if format_of(path) not in JSON_LINES else [])
+    return [first, *(row for row in later if layout.find(row.names) != layout.find(first.names))]
+
+
+def _num_wide(rows: list[Row]) -> int:
+    """How many have several filled cells, as a plain title has not."""
+    return sum(sum(map(bool, row.names)) > 1 for row in rows)
+
+
+def _picked(row: Row, columns: list[int]) -> list[str]:
+    names = row.names
+    return [names[column] if column < len(names) else "" for column in columns]
 
 
 def _texts(path: FilePath, row: Row, columns: list[int], count: int, is_guarded: bool) -> Row:

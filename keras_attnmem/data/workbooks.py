@@ -32,8 +32,11 @@ from keras_attnmem.errors import InputError, reason
 MAX_WORKBOOK_BYTES = 200_000_000
 """Unpacked."""
 MAX_COLUMNS = 256
-_REGIONAL_DATES = {14: "yyyy-mm-dd", 22: "yyyy-mm-dd hh:mm"}
-"""Each computer shows these formats in its own way, so they are read in ISO's."""
+_BUILT_IN = BUILTIN_FORMATS | {
+    14: "yyyy-mm-dd",  # Each computer shows these two in its own way.
+    22: "yyyy-mm-dd hh:mm",
+    44: '"$"#,##0.00;"$"(#,##0.00);"$"-',  # Accounting, which openpyxl misspells.
+}
 _TRUE = ("1", "true")
 
 
@@ -128,9 +131,7 @@ def _shown(cell: ReadOnlyCell, is_formula: bool, is_stale: bool) -> str | ValueE
 
 def _formatted(value: Any, cell: ReadOnlyCell) -> str:
     index = cell.style_array.numFmtId
-    is_built_in = index < BUILTIN_FORMATS_MAX_SIZE
-    code = _REGIONAL_DATES.get(index) or (BUILTIN_FORMATS[index] if is_built_in else None)
-    code = code or cell.number_format
+    code = _BUILT_IN[index] if index < BUILTIN_FORMATS_MAX_SIZE else cell.number_format
     if re.fullmatch(r"(\[\$-\w+\])?general|@", code, re.IGNORECASE):
         return f"{value:.15g}"
     if "general" in code.lower():
@@ -143,7 +144,7 @@ def _formatted(value: Any, cell: ReadOnlyCell) -> str:
     formatter = _formatter(cell.parent.parent.epoch == CALENDAR_MAC_1904)
     if (text := formatter.format(code, value)).startswith("####"):
         raise ValueError("It is no date.")
-    return text
+    return text.replace("\u202f", " ")
 
 
 @functools.cache

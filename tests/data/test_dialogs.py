@@ -82,6 +82,7 @@ CHAT = [
 def test_chats_in_json_lines_and_tables_are_the_same_turns(tmp_path):
     messages = [{"role": role, "content": text} for role, text in CHAT]
     messages[1]["content"] = [{"type": "text", "text": "Hi."}]
+    messages[0]["content"] = ["Welcome."]
     messages[3:3] = [{"role": "assistant", "content": None}, {"role": "system", "content": "Rules"}]
     (tmp_path / "a.jsonl").write_text((json.dumps({"messages": messages}) + "\n") * 2)
     rows = [(name, role.title(), text) for role, text in CHAT for name in ("x", "y")]
@@ -104,6 +105,7 @@ def test_chats_in_json_lines_and_tables_are_the_same_turns(tmp_path):
         ("a.csv", "conversation,speaker,text\n1,Ada,Hi\n", "line 2: cannot tell who 'Ada' is"),
         ("a.csv", "conversation,speaker,text\n1,user,Hi\n", "assistant never speaks"),
         ("a.csv", "who,what\nuser,Hi\n", "line 1: expected the headings conversation, speaker"),
+        ("a.jsonl", '{"messages": [{"role": "user", "text": "Hi"}]}', "its `content`"),
         ("a.jsonl", '{"messages": ["Hi"]}', "line 1: expected `messages`"),
         ("a.jsonl", '{"messages": [{"role": "user", "content": {}}]}', "a text as its `content`"),
     ],

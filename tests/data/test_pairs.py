@@ -106,6 +106,14 @@ def test_ids_are_refused_but_numbers_may_be_sources(read):
         assert read("a.tsv", f"{text}3\tthree{note}")[2] == ("3", "three")
 
 
+def test_words_that_are_headings_may_be_in_a_sentence_or_a_pair(read):
+    text = "Hi\tSalut\nThe name, source, target, and date.\tLe nom\nYes, sir, we can, now\tOui"
+    assert len(read("a.tsv", text)) == 3
+    assert len(read("a.tsv", "dog\tchien\nsource\ttarget\ncat\tchat", "1", "2")) == 3
+    assert len(read("a.tsv", "source\ttarget\nsources\ttargets\ncat\tchat")) == 2
+    assert read("a.jsonl", '{"source": "tgt", "target": "src"}') == [("tgt", "src")]
+
+
 def test_tables_of_every_format(read, tmp_path, caplog):
     assert read_pairs(INPUTS / "pairs.csv")[1] == ('Say "yes".', "Dis « oui ».")
     book = openpyxl.Workbook()
@@ -124,7 +132,9 @@ def test_tables_of_every_format(read, tmp_path, caplog):
 def test_quotation_marks_between_tabs_are_text_unless_a_table_is_quoted(read):
     row = '"Say ""a""."\t"b"\n'
     assert read("a.tsv", 'Go.\tVa !\n"Hi."\t"Salut."\n')[1] == ('"Hi."', '"Salut."')
-    assert read("a.tsv", row + 'A "c".\td')[0] == ('"Say ""a""."', '"b"')
+    with pytest.raises(InputError, match="is quoted as a spreadsheet"):
+        read("a.tsv", row + '5" disk\td')
+    assert read("a.tsv", row + 'A "c" or "d".\t"e" f')[0] == ('"Say ""a""."', '"b"')
     assert read("a.tsv", row, "1", "2") == [('Say "a".', "b")]
     with pytest.raises(InputError, match="--source-column, --target-column.*--source-column 1"):
         read_pairs(INPUTS / "pairs-excel-tabs.txt")

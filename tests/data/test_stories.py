@@ -61,9 +61,9 @@ def test_gzip_json_lines_and_other_encodings(tmp_path):
 
 
 def test_a_table_of_stories_and_numbers_as_typed(tmp_path):
-    assert read(tmp_path, "Quiz\nQuestion,Context,Answer\nWho?,A.,A", "a.csv") == [
-        ("A.", "Who?", "A", ())
-    ]
+    for title in ("", "2026 quiz", "[Draft] quiz"):
+        table = f"{title}\nQuestion\tContext\tAnswer\nWho?\tA.\tA\nWhat?\t\tB".encode("utf-16")
+        assert read(tmp_path, table) == [("A.", "Who?", "A", ()), ("A.", "What?", "B", ())]
     assert read(tmp_path, CLEAN, "a.tsv") == EXPECTED
     assert read_stories(INPUTS / "stories-price.jsonl")[0].answer == "12.50"
 

@@ -47,6 +47,7 @@ def test_columns_are_found_by_heading_or_place(read, separator):
     assert read(f"sep={separator}\n" + table("text label id", "a b 1")) == [("a", "b")]
     assert read(table("id q a", "1 x y"), "Q", "a") == [("x", "y")]
     assert read(table("response question", "b a")) == [("a", "b")]
+    assert read(table("question answer note", "question answer", "a b")) == [("a", "b")]
 
 
 def test_a_comma_in_a_heading_is_not_the_separator(read, caplog):
@@ -63,7 +64,7 @@ def test_mistakes_are_named(read):
         ('a\tb\nx\t"y\nz\tw\n', [], "line 2: .*quotation marks"),
         ("id,text,response\n1,x,y\n", [], "name both"),
         ("message,response\nx,y\n", ["response"], "name both"),
-        ("Export\nFrage,Antwort\nx,y\n", [], "title row"),
+        ("Export\nFrage,Antwort\nx,y\n", [], "may follow a title"),
         ("id,message\n1,x\n", [], "name both"),
         ("a,b\n", [], "no message"),
         ("", [], "headings"),
@@ -165,7 +166,7 @@ def test_a_title_above_known_headings_changes_nothing(read, separator, title):
 def test_where_two_tables_could_be_meant_both_are_named(read):
     for text, message in [
         ("question,answer\na,b\nanswer,question\nc,d\n", "in row 1 and in row 3"),
-        ("question,answer,,question,answer\na,b,,c,d\n", "columns 1 and 4"),
+        ("question,answer,,message,response\na,b,,c,d\n", "columns 1 and 4"),
         ("a,b\n" * 11 + "question,answer\nc,d\n", "from row 1 and from row 12"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -5,6 +5,7 @@ import zipfile
 
 import openpyxl
 import pytest
+from openpyxl.styles.numbers import BUILTIN_FORMATS
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 from openpyxl.worksheet.filters import AutoFilter
 from openpyxl.worksheet.table import Table
@@ -48,6 +49,8 @@ def read(book, tmp_path):
         (12.5, '"$"#,##0.00', "$12.50"),
         (1234.5, "#,##0.00\\ [$€-407]", "1,234.50 €"),
         (1234.5, "[$€-x-euro2]\\ #,##0", "€ 1,235"),
+        (12.5, BUILTIN_FORMATS[44], "$12.50"),
+        (0.375, "[$-F400]h:mm:ss\\ AM/PM", "9:00:00 AM"),
         (1.005, "0.00", "1.01"),
         (501, "00000", "00501"),
         (0, "0.0", "0.0"),
@@ -103,11 +106,14 @@ def test_files_of_other_programs():
     ]
 
 
-def test_two_sheets_with_known_headings_are_both_named(book, read):
+def test_two_sheets_with_known_headings_are_both_named(book, read, caplog):
     other = book.copy_worksheet(book.active)
     with pytest.raises(InputError, match="row 1 of 'Sheet' and in row 1 of 'Sheet Copy'"):
         read()
-    other.sheet_state = "hidden"
+    other["A1"], other["B1"], other["A2"] = "Frage", "Antwort", "e"
+    assert read()[0] == ("a", "b") and "only 'Sheet' is read" in caplog.text
+    assert read(message_column="Frage", response_column="Antwort")[0] == ("e", "b")
+    other["A1"], other["B1"], other.sheet_state = "Question", "Answer", "hidden"
     assert len(read()) == 2
 
 

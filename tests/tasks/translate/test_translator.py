@@ -64,7 +64,10 @@ def test_a_paragraph_is_the_translations_of_its_sentences(translator):
     np.testing.assert_allclose(block, second, atol=1e-4)
     np.testing.assert_allclose(np.sum(whole["attention"], axis=1), 1, atol=1e-4)
     refused = translator.predict(f"{SOURCES[0]} {LONG}")
-    assert refused["translation"] == "" and refused["status"].startswith("refused")
+    assert refused["translation"] == "" and refused["status"].endswith("256 subwords")
+    assert translator.predict("a. " * 7000)["status"] == "refused: over 20,000 bytes"
+    with pytest.raises(ka.InputError, match="over the limit of 20,000 bytes"):
+        translator.score("a. " * 7000, "a")
 
 
 def test_capitals_are_translated_as_ordinary_text(translator):
