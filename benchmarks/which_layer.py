@@ -106,8 +106,8 @@ def train(task, name, peak, args):
 
 def best(task, results):
     """The result with the best score, which is its first item. Of equals, the last."""
-    choose = max if task.higher_is_better else min
-    return choose(reversed(results), key=lambda result: result[0])
+    sign = 1 if task.higher_is_better else -1
+    return max(reversed(results), key=lambda result: np.nan_to_num(sign * result[0], nan=-np.inf))
 
 
 def main():

@@ -1,4 +1,4 @@
-"""From folk tunes in `tf.data`, through `fit`, to a SavedModel that continues a tune step by step.
+"""From folk tunes in `tf.data`, through `fit`, to a SavedModel that predicts a tune step by step.
 
     python examples/streaming_music.py DATA models/music
 
@@ -67,7 +67,9 @@ def main(data, out, epochs=10):
         reply = step(inputs=tune[:, t], state=state)
         state = reply["state"]
         is_right.append(np.array_equal(reply["outputs"] > 0.5, tune[:, t + 1]))
-    print(f"Steps of the second half foretold with every key right: {np.mean(is_right):.2f}")
+    repeats = np.all(tune[0, half:-1] == tune[0, half + 1 :], axis=1)
+    print(f"Steps of the second half that repeat the step before: {repeats.mean():.2f}")
+    print(f"Steps of the second half predicted with every key right: {np.mean(is_right):.2f}")
 
 
 if __name__ == "__main__":

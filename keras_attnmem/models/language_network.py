@@ -143,10 +143,12 @@ class LanguageNetwork(keras.Model):
 
     def _build_blocks(self, units: int, width: int, num_layers: int, dropout: float) -> None:
         options: dict[str, Any] = {"window": self.window, "hidden_units": units, "dropout": dropout}
+        if BLOCK_KINDS[self.design] != "window":
+            options["use_kernel"] = True  # Training may run in a function other than `fit`'s.
         self.blocks = causal_blocks(width, num_layers, BLOCK_KINDS[self.design], **options)
         streaming = streaming_model(self.blocks, one_step=False)
         # Keras does not store a method, so a file holds the weights under `blocks` alone.
-        self._continue_blocks = streaming.call
+        self._continue_blocks = streaming.__call__
         self._blocks_state_size = streaming.input["state"].shape[1]
 
     def output_weights(self) -> tuple[Tensor, Tensor]:

@@ -74,11 +74,19 @@ def test_tasks_of_format_2(name, inputs):
     assert reply == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize("name", ["qa", "translate", "respond", "dialog"])
+@pytest.mark.parametrize("name", ["qa", "translate", "respond", "dialog", "lm-blocks"])
 def test_tasks_of_format_3(name):
     stored = json.loads((FIXTURES / "format-3" / "expected.json").read_text("utf-8"))[name]
     task = ka.load(FIXTURES / "format-3" / f"{name}.keras")
     assert task.predict(*stored["inputs"]) == pytest.approx(stored["reply"], abs=1e-3)
+
+
+def test_a_streaming_model_of_a_delta_net_a_window_and_a_cell():
+    expected = json.loads((FIXTURES / "format-3" / "expected.json").read_text("utf-8"))["streaming"]
+    model = keras.saving.load_model(FIXTURES / "format-3" / "streaming.keras")
+    state = np.zeros((1, model.input["state"].shape[1]))
+    reply = model({"inputs": np.linspace(-1, 1, 12).reshape(1, 4, 3), "state": state})
+    assert_close(reply["outputs"], np.array(expected), 1e-4)
 
 
 def test_a_run_of_format_2_resumes_with_its_held_out_rows(tmp_path):

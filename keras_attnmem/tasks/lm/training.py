@@ -19,6 +19,8 @@ from keras_attnmem.training.schedules import ByEpoch
 
 PATIENCE = 4
 """Training ends after this many epochs without a better validation perplexity."""
+_NOT_DECAYED = ["decay_bias", "decay_rate", "distance_bias", "conv_kernel", "gamma"]
+"""Weights of the blocks for which 0 is no neutral value, such as how soon a memory fades."""
 
 
 def _in_rows(ids: np.ndarray, count: int) -> tf.Tensor:
@@ -69,6 +71,7 @@ class LanguageModule(AveragedModule):
         self._counts = counts if recipe.starts_from_counts else None
         if (level := recipe.sgd_halves_after) is None:
             self.use_adam(recipe.learning_rate, warm_up=100, global_clipnorm=0.5, weight_decay=0.15)
+            self.model.optimizer.exclude_from_weight_decay(var_names=_NOT_DECAYED)
         else:
             # The paper's loss is `unroll` times ours, which is the mean over tokens.
             rate = recipe.learning_rate * recipe.unroll

@@ -49,7 +49,7 @@ def test_blocks_train_from_a_state_as_they_do_on_a_whole_sequence():
 def test_blocks_drop_out_in_training_alone_and_are_stored_under_their_own_name(tmp_path):
     network = LanguageNetwork(9, "delta-window", units=6, embedding_size=4, dropout=0.5)
     network.dropout.rate, ids = 0, np.arange(9)[None]
-    assert np.abs(network(ids, training=True) - network(ids)).max() > 0.01
+    assert np.abs(network.features(ids, None, True)[0] - network.features(ids)[0]).max() > 0.01
     network.save(tmp_path / "network.keras")
     assert_close(keras.saving.load_model(tmp_path / "network.keras")(ids), network(ids), 0)
     network.save_weights(tmp_path / "network.weights.h5")
