@@ -20,7 +20,7 @@ def trained(layer, seed):
     model.compile("adam", task.loss(from_logits=True), jit_compile=False)
     batches = (batch for _ in itertools.count() for batch in task.batches("train", rng))
     started = time.process_time()
-    model.fit(itertools.islice(batches, 150), steps_per_epoch=150, verbose=0)
+    model.fit(batches, steps_per_epoch=150, shuffle=False, verbose=0)
     seconds = time.process_time() - started
     return evaluate(model, task, "test"), seconds
 
