@@ -11,7 +11,7 @@ import numpy as np
 
 from keras_attnmem.backend.fused import matrices
 from keras_attnmem.backend.fused.activations import exp, sigmoid
-from keras_attnmem.backend.fused.compiling import entry_point, equation, flush_denormals
+from keras_attnmem.backend.fused.compiling import entry_point, equation, flush_denormals, inlined
 from keras_attnmem.backend.fused.matrices import ONE, ZERO, Array, add, copy, dot, unowned, view
 from keras_attnmem.constants import DELTA_EPSILON
 
@@ -63,9 +63,34 @@ class Scratch(NamedTuple):
 
 
 @entry_point
-def forward(x: Inputs, out: Outputs, room: Scratch, erases: bool, row: int, head: int) -> None:
-    """Fills `out` for one head of one row."""
+def forward(x: Inputs, out: Outputs, erases: bool, room: Scratch, first: int, last: int) -> None:
+    """Fills `out` for the heads from `first` to `last`, counted through the batch."""
     flush_denormals()
+    for index in range(first, last):
+        row, head = divmod(index, x.memory.shape[1])
+        _forward(x, out, erases, room, row, head)
+
+
+@entry_point
+def backward(
+    x: Inputs,
+    out: Outputs,
+    d_gated: Array,
+    d: Inputs,
+    erases: bool,
+    room: Scratch,
+    first: int,
+    last: int,
+) -> None:
+    """Fills `d` for those heads. `d.memory` comes as the gradient of the last memory."""
+    flush_denormals()
+    for index in range(first, last):
+        row, head = divmod(index, x.memory.shape[1])
+        _backward(x, out, d_gated, d, erases, room, row, head)
+
+
+@inlined
+def _forward(x: Inputs, out: Outputs, erases: bool, room: Scratch, row: int, head: int) -> None:
     _activate(x, room, row, head)
     active, memory, found = unowned(room.active), unowned(out.memory[row, head]), room.by_value
     reads, errors = unowned(out.reads[row, head]), unowned(out.errors[row, head])
@@ -89,19 +114,17 @@ def forward(x: Inputs, out: Outputs, room: Scratch, erases: bool, row: int, head
             y[j] = read[j] * scale * z[j] * sigmoid(z[j])
 
 
-@entry_point
-def backward(
+@inlined
+def _backward(
     x: Inputs,
     out: Outputs,
     d_gated: Array,
     d: Inputs,
-    room: Scratch,
     erases: bool,
+    room: Scratch,
     row: int,
     head: int,
 ) -> None:
-    """Fills `d` for one head of one row. `d.memory` comes as the gradient of the last memory."""
-    flush_denormals()
     _activate(x, room, row, head)
     active, d_active, d_reads = unowned(room.active), unowned(room.d_active), unowned(room.d_reads)
     reads, errors = unowned(out.reads[row, head]), unowned(out.errors[row, head])

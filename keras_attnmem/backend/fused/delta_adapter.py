@@ -46,7 +46,7 @@ def _forward(erases: bool, num_threads: int, for_gradient: bool, x: Inputs) -> l
         check_shape("initial_state", state, (batch, *state.shape[1:]))
     by_step = (empty(batch, num_heads, steps if for_gradient else 1, width) for _ in range(2))
     out = Outputs(empty(batch, steps, num_heads, width), empty(*x.memory.shape), *by_step)
-    _for_each_head(lambda room, *at: delta.forward(x, out, room, erases, *at), x, num_threads)
+    _share_heads(functools.partial(delta.forward, x, out, erases), x, num_threads)
     return [out]
 
 
@@ -58,15 +58,11 @@ def _backward(
     d_kernel = zeroed(len(x.memory), *x.conv_kernel.shape)
     d = Inputs(*(empty(*part.shape) for part in x))
     d = d._replace(conv_kernel=d_kernel, memory=copied(d_memory))
-
-    def run(room: Scratch, row: int, head: int) -> None:
-        delta.backward(x, out, d_gated, d, room, erases, row, head)
-
-    _for_each_head(run, x, num_threads)
+    _share_heads(functools.partial(delta.backward, x, out, d_gated, d, erases), x, num_threads)
     return [d]
 
 
-def _for_each_head(run: Callable[[Scratch, int, int], None], x: Inputs, num_threads: int) -> None:
+def _share_heads(run: Callable[[Scratch, int, int], None], x: Inputs, num_threads: int) -> None:
     batch, steps, num_heads, _ = x.projected.shape
     (taps, _, channels), (size, width) = x.conv_kernel.shape, x.memory.shape[2:]
 
@@ -83,7 +79,6 @@ def _for_each_head(run: Callable[[Scratch, int, int], None], x: Inputs, num_thre
             memory=empty(size, width),
             d_memories=empty(steps // delta.INTERVAL + 1, size, width),
         )
-        for index in range(first, last):
-            run(room, *divmod(index, num_heads))
+        run(room, first, last)
 
     threads.share(run_some, batch * num_heads, num_threads, batch * num_heads)

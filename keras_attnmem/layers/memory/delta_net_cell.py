@@ -284,10 +284,13 @@ def _initial_decay(shape: checks.Shape, dtype: str | None = None) -> Tensor:
 
 def _convolve(seen: Tensor, kernel: Tensor) -> Tensor:
     """A depthwise convolution over axis 1, with no padding."""
-    size = kernel.shape[0]
-    steps = ops.shape(seen)[1] - size + 1
-    taps = [seen[:, tap : tap + steps] * kernel[tap] for tap in range(size)]
-    return sum(taps[1:], taps[0])
+    (batch, steps), (size, heads, channels) = ops.shape(seen)[:2], kernel.shape
+    seen = ops.reshape(seen, (batch, steps, heads * channels))
+    kernel = ops.reshape(kernel, (size, heads * channels, 1))
+    # It is padded and then cut, since oneDNN refuses a "valid" result of no steps.
+    padded = ops.depthwise_conv(seen, kernel, padding="same", data_format="channels_last")
+    convolved = padded[:, (size - 1) // 2 : -(size // 2)]
+    return ops.reshape(convolved, (batch, steps - size + 1, heads, channels))
 
 
 def _unit(x: Tensor) -> Tensor:
