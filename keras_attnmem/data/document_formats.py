@@ -1,0 +1,125 @@
+"""From a file in each format to its headings and paragraphs.
+
+An `InputError` here is the reason why one file is skipped. Each library loads on first use.
+"""
+
+import codecs
+import json
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+
+from keras_attnmem.data.document_text import text_blocks
+from keras_attnmem.data.passages import Block
+from keras_attnmem.errors import InputError, reason
+
+MAX_DOCUMENT_BYTES = 500_000_000
+"""Of a PDF or a .docx, which may be mostly pictures."""
+MAX_TEXT_BYTES = 50_000_000
+"""Of a text, Markdown or HTML file, and of a .docx unpacked without its pictures."""
+
+PLAIN_TEXT = (".txt", ".text", ".rst", "")
+MARKDOWN = (".md", ".markdown")
+HTML = (".html", ".htm", ".xhtml")
+
+_OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
+"""How an encrypted .docx starts, and a .doc."""
+_WORD_STYLES = "p[style-name='Title'] => h1:fresh\n" + "\n".join(
+    f"p[style-name='Heading {level}'] => h{min(level + 1, 6)}:fresh" for level in range(1, 10)
+)
+
+
+def file_blocks(path: Path, source: str, encoding: str) -> Iterator[Block]:
+    """The headings and paragraphs of a file, in the format that its suffix names."""
+    suffix = path.suffix.lower()
+    if suffix not in (*PLAIN_TEXT, *MARKDOWN, *HTML, ".pdf", ".docx"):
+        raise InputError(
+            f"The format {suffix} is not read. Save it as .txt, .md, .html, .pdf or .docx."
+        )
+    try:
+        limit = MAX_DOCUMENT_BYTES if suffix in (".pdf", ".docx") else MAX_TEXT_BYTES
+        if path.stat().st_size > limit:
+            raise InputError(f"It is over {limit:,} bytes. Split it into smaller files.")
+        if not path.is_file():
+            raise InputError("It is not a regular file. Save its text to one.")
+        if suffix == ".pdf":
+            from keras_attnmem.data.document_pdf import pdf_blocks
+
+            yield from pdf_blocks(path, source)
+        elif suffix == ".docx":
+            yield from _html_blocks(_word_to_html(path))
+        else:
+            yield from string_blocks(path.name, _decoded(path.read_bytes(), encoding))
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"It cannot be read: {reason(error)}.") from error
+    except Exception as error:  # The parsers raise errors of all kinds on a damaged file.
+        raise InputError(
+            f"It is damaged, or not a {suffix} file. Open it and save it again."
+        ) from error
+
+
+def string_blocks(name: str, text: str) -> Iterator[Block]:
+    """The headings and paragraphs of a text: Markdown or HTML if its `name` says so."""
+    text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+    suffix = PurePath(name).suffix.lower()
+    if suffix in MARKDOWN:
+        return _html_blocks(_markdown_to_html(text))
+    return _html_blocks(text) if suffix in HTML else text_blocks(text)
+
+
+def _decoded(content: bytes, encoding: str) -> str:
+    is_default = codecs.lookup(encoding).name == "utf-8"
+    problem = (
+        f"It is not {encoding} text. Save it as UTF-8, or name its encoding with the `encoding` "
+        "option, as in --encoding cp1252."
+    )
+    try:
+        # Of three bytes, only a byte order mark names another encoding.
+        text = content.decode(json.detect_encoding(content[:3]) if is_default else encoding)
+    except UnicodeError as error:
+        raise InputError(problem) from error
+    if "\0" in text:
+        raise InputError(problem)
+    return text
+
+
+def _html_blocks(html: str) -> Iterator[Block]:
+    from keras_attnmem.data.document_html import html_blocks
+
+    try:
+        yield from html_blocks(html)
+    except RecursionError as error:
+        raise InputError("Its elements are nested too deeply. Close its open tags.") from error
+
+
+def _markdown_to_html(text: str) -> str:
+    from markdown_it import MarkdownIt
+    from mdit_py_plugins.admon import admon_plugin
+    from mdit_py_plugins.front_matter import front_matter_plugin
+
+    parser = MarkdownIt("js-default", {"html": True})
+    return parser.use(front_matter_plugin).use(admon_plugin).render(text)
+
+
+def _word_to_html(path: Path) -> str:
+    import mammoth
+
+    with path.open("rb") as file:
+        if file.read(len(_OLE_SIGNATURE)) == _OLE_SIGNATURE:
+            raise InputError(
+                "It is encrypted, or in Word's older format. Save it as .docx without a password."
+            )
+        with zipfile.ZipFile(file) as archive:
+            parts = [part for part in archive.infolist() if "/media/" not in part.filename]
+        if sum(part.file_size for part in parts) > MAX_TEXT_BYTES:
+            raise InputError(
+                f"Unpacked, it is over {MAX_TEXT_BYTES:,} bytes. Split it into smaller files."
+            )
+        return mammoth.convert_to_html(
+            file,
+            style_map=_WORD_STYLES,
+            include_embedded_style_map=False,
+            convert_image=lambda image: [],
+        ).value
