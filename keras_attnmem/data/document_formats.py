@@ -5,7 +5,6 @@ An `InputError` here is the reason why one file is skipped. Each library loads o
 
 import codecs
 import json
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
@@ -21,12 +20,6 @@ MAX_TEXT_BYTES = 50_000_000
 PLAIN_TEXT = (".txt", ".text", ".rst", "")
 MARKDOWN = (".md", ".markdown")
 HTML = (".html", ".htm", ".xhtml")
-
-_OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
-"""How an encrypted .docx starts, and a .doc."""
-_WORD_STYLES = "p[style-name='Title'] => h1:fresh\n" + "\n".join(
-    f"p[style-name='Heading {level}'] => h{min(level + 1, 6)}:fresh" for level in range(1, 10)
-)
 
 
 def file_blocks(path: Path, source: str, encoding: str) -> Iterator[Block]:
@@ -47,10 +40,12 @@ def file_blocks(path: Path, source: str, encoding: str) -> Iterator[Block]:
 
             yield from pdf_blocks(path, source)
         elif suffix == ".docx":
-            yield from _html_blocks(_word_to_html(path))
+            from keras_attnmem.data.document_word import word_to_html
+
+            yield from _html_blocks(word_to_html(path, MAX_TEXT_BYTES))
         else:
             yield from string_blocks(path.name, _decoded(path.read_bytes(), encoding))
-    except InputError:
+    except (InputError, ImportError):
         raise
     except OSError as error:
         raise InputError(f"It cannot be read: {reason(error)}.") from error
@@ -101,25 +96,3 @@ def _markdown_to_html(text: str) -> str:
 
     parser = MarkdownIt("js-default", {"html": True})
     return parser.use(front_matter_plugin).use(admon_plugin).render(text)
-
-
-def _word_to_html(path: Path) -> str:
-    import mammoth
-
-    with path.open("rb") as file:
-        if file.read(len(_OLE_SIGNATURE)) == _OLE_SIGNATURE:
-            raise InputError(
-                "It is encrypted, or in Word's older format. Save it as .docx without a password."
-            )
-        with zipfile.ZipFile(file) as archive:
-            parts = [part for part in archive.infolist() if "/media/" not in part.filename]
-        if sum(part.file_size for part in parts) > MAX_TEXT_BYTES:
-            raise InputError(
-                f"Unpacked, it is over {MAX_TEXT_BYTES:,} bytes. Split it into smaller files."
-            )
-        return mammoth.convert_to_html(
-            file,
-            style_map=_WORD_STYLES,
-            include_embedded_style_map=False,
-            convert_image=lambda image: [],
-        ).value

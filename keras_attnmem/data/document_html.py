@@ -129,7 +129,7 @@ def _list_lines(element: HtmlElement) -> list[str]:
     """The lines of a list. Those of an ordered list keep their numbers."""
     start = element.get("start", "1")
     number = int(start) if start.isdecimal() else 1
-    lines = []
+    lines: list[str] = []
     for item in _contents(element):
         if isinstance(item, str):
             lines += _paragraphs([item])

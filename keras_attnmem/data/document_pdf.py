@@ -32,6 +32,8 @@ MARGIN_LINES = 3
 _HYPHEN = "\x02"
 """PDFium's mark for a hyphen at the end of a line."""
 _PAGE_NUMBER = re.compile(r"\W*([Pp]age )?(\d{1,4}|[ivx]{1,5})( ?(of|/) ?\d+)?\W*")
+_LEADER = re.compile(r"\s?(\.\s?){5,}\s*")
+"""The dots that lead the eye to a page number or a value."""
 _PAGE_LEVEL = 1000
 """Below all real headings, so that any of them ends "page N"."""
 
@@ -56,7 +58,7 @@ def pdf_blocks(path: Path, source: str) -> Iterator[Block]:
             raise InputError("It is encrypted. Save a copy without a password.") from error
         raise
     with document:
-        pages = [list(_lines(document, index)) for index in range(len(document))]
+        pages = [_rejoined(_lines(document, index)) for index in range(len(document))]
         outline = list(_outline(document))
     if not any(pages):
         raise InputError("It has no text, and may be a scan. Add text with OCR, as ocrmypdf does.")
@@ -96,9 +98,25 @@ def _lines(document: pypdfium2.PdfDocument, index: int) -> Iterator[Line]:
             is_cell = left - right_before > CELL_GAP * size and not LIST_ITEM.fullmatch(line + " ")
             line += ("\t" if is_cell and len(line) > 1 else " ") + word[0]
         line = line.encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
+        line = _LEADER.sub(" … ", line).strip()
         if line:
             yield Line(index + 1, line, size, lefts[0], rights[-1], baseline)
     page.close()
+
+
+def _rejoined(pieces: Iterator[Line]) -> list[Line]:
+    """The lines, of which PDFium starts a new one at a superscript or a subscript."""
+    lines: list[Line] = []
+    for piece in pieces:
+        last = lines[-1] if lines else None
+        if last and abs(_step(last, piece)) < 0.6 and abs(piece.left - last.right) < last.size:
+            longer = max(last, piece, key=lambda line: len(line.text))
+            space = " " if piece.left - last.right > 0.15 * last.size else ""
+            text = last.text + space + piece.text
+            lines[-1] = longer._replace(text=text, left=last.left, right=piece.right)
+        else:
+            lines.append(piece)
+    return lines
 
 
 def _size_and_baseline(characters: Any, index: int) -> tuple[float, float]:
@@ -238,7 +256,7 @@ def _paragraphs(lines: list[Line], spacing: float) -> Iterator[list[Line]]:
     paragraph = [lines[0]]
     for before, line in itertools.pairwise(lines):
         if "\t" in before.text and "\t" in line.text:
-            goes_on = line.page == before.page
+            goes_on = line.page == before.page or line.text.count("\t") == before.text.count("\t")
         elif line.page != before.page or _step(before, line) < -1:
             goes_on = line.text[0].islower() and not before.text.endswith(".")
         else:
@@ -255,10 +273,16 @@ def _paragraphs(lines: list[Line], spacing: float) -> Iterator[list[Line]]:
 def _paragraph_text(lines: list[Line], compounds: set[str]) -> str:
     """Writes runs of lines with equally many cells as tables, and unwraps the others."""
     texts = []
+    headers: dict[int, list[str]] = {}
     for tabs, group in itertools.groupby(lines, key=lambda line: line.text.count("\t")):
         run = list(group)
-        if tabs and len(run) > 1:
-            texts.append(table_text([line.text.split("\t") for line in run]))
+        rows = [line.text.split("\t") for line in run]
+        if tabs > 1 and (len(run) > 1 or tabs in headers):
+            # The header outlasts a wrapped cell, and may be repeated on a new page.
+            header = headers.setdefault(tabs, rows[0])
+            texts.append(table_text([header, *(row for row in rows if row != header)]))
+        elif tabs and len(run) > 1:
+            texts.append(table_text(rows))
         else:
             texts.append(_unwrapped(run, compounds))
     return "\n".join(texts).replace("\t", " ").replace(_HYPHEN, "-")
@@ -274,10 +298,11 @@ def _unwrapped(lines: list[Line], compounds: set[str]) -> str:
         word_width = (line.right - line.left) * (len(line.text.split()[0]) + 1) / len(line.text)
         is_full = before.right - before.left + word_width > 0.85 * width
         is_long = len(before.text) >= MIN_WRAPPED_WIDTH or word.islower()
+        is_entry = " … " in before.text or LIST_ITEM.match(line.text)
         if broken := re.search(rf"\b([^\W\d]+)[-\xad{_HYPHEN}]$", before.text):
             is_compound = f"{broken[1]}-{word}".lower() in compounds or not word.islower()
             text = text[:-1] + ("-" if is_compound else "")
-        elif is_full and is_long and not LIST_ITEM.match(line.text):
+        elif is_full and is_long and not is_entry:
             text += space_between(before.text, line.text)
         else:
             text += "\n"

@@ -35,7 +35,9 @@ def text_blocks(text: str) -> Iterator[Block]:
         long_lines = [line for line in lines if len(line) > MAX_WRAPPED_WIDTH]
         if any(line.count(" ") > 20 or "。" in line for line in long_lines):
             yield from lines
-        elif lines:
+        elif all(line.endswith(tuple(".!?:。！？")) for line in lines):
+            yield "\n".join(lines)
+        else:
             yield _unwrapped(lines, width=lengths[len(lengths) * 3 // 4])
 
 
@@ -72,7 +74,8 @@ def table_text(rows: list[list[str]], header_rows: int = 0) -> str:
     for column in range(width):
         cells = [row[column] for row in rows[:header_rows] if column < len(row)]
         names.append(" ".join(dict.fromkeys(filter(None, cells))))
-    lines, used = [], set()
+    lines = []
+    used: set[str] = set()
     for row in rows[header_rows:]:
         fields = [(name, cell) for name, cell in zip(names, row, strict=False) if cell]
         used.update(name for name, _ in fields)

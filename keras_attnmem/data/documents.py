@@ -178,7 +178,7 @@ def _sources_at(path: Path, known: set[str]) -> set[str]:
     folder = Path(os.path.abspath(path))
     for count in range(len(folder.parts) - 1, 0, -1):
         prefix = _tail(folder, count) + "/"
-        # A mistyped or unrelated folder must not name all under another of the same name.
+        # The relative path old/manuals does not name the sources under manuals/.
         is_named = count >= min(_typed_depth(path), 2)
         if is_named and (under := {source for source in known if source.startswith(prefix)}):
             return found | under

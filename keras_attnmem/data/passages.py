@@ -17,7 +17,12 @@ PART_LENGTH = 1000
 MAX_HEADING_LENGTH = 200
 """Anything longer is a paragraph in a heading's type."""
 
-_SENTENCE_END = re.compile(r"[.!?…؟।][\"'”’»)\]]*\s+(?![\sa-z])|[。！？][”’」』）]*\s*|\n\s*")
+_SENTENCE_END = re.compile(
+    r"""(?<!^\d)(?<!^\d\d) [.!?؟।] ["'”’»)\]]* \s+ (?![\sa-z])  # But for a list's numbers.
+      | [。！？] [”’」』）]* \s*
+      | \n \s*""",
+    re.VERBOSE | re.MULTILINE,
+)
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff\ud800-\udfff\ufffe\uffff]")
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 
