@@ -66,17 +66,16 @@ def string_blocks(name: str, text: str) -> Iterator[Block]:
 
 def _decoded(content: bytes, encoding: str) -> str:
     is_default = codecs.lookup(encoding).name == "utf-8"
-    problem = (
-        f"It is not {encoding} text. Save it as UTF-8, or name its encoding with the `encoding` "
-        "option, as in --encoding cp1252."
-    )
     try:
         # Of three bytes, only a byte order mark names another encoding.
         text = content.decode(json.detect_encoding(content[:3]) if is_default else encoding)
     except UnicodeError as error:
-        raise InputError(problem) from error
+        raise InputError(
+            f"It is not {encoding} text. Save it as UTF-8, or name its encoding with the "
+            "`encoding` option, as in --encoding cp1252."
+        ) from error
     if "\0" in text:
-        raise InputError(problem)
+        raise InputError(f"It has a NUL character, so it is not {encoding} text. Save it as UTF-8.")
     return text
 
 

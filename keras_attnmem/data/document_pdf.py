@@ -258,7 +258,8 @@ def _paragraphs(lines: list[Line], spacing: float) -> Iterator[list[Line]]:
         if "\t" in before.text and "\t" in line.text:
             goes_on = line.page == before.page or line.text.count("\t") == before.text.count("\t")
         elif line.page != before.page or _step(before, line) < -1:
-            goes_on = line.text[0].islower() and not before.text.endswith(".")
+            is_open = before.text[-1].islower() and len(before.text) > 2 * MIN_WRAPPED_WIDTH
+            goes_on = is_open or (line.text[0].islower() and not before.text.endswith("."))
         else:
             is_indented = line.left > before.left + line.size and before.text.endswith(".")
             starts_anew = is_indented and not LIST_ITEM.match(before.text)
