@@ -35,7 +35,7 @@ peers:
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/python -m pip install --quiet torch==2.13.0 numpy sacrebleu sacremoses \
 		sentencepiece subword-nmt matplotlib pyyaml tensorboard plotly pandas tqdm importlib_metadata \
-		transformers==5.27.1
+		transformers==5.27.1 onnx onnxruntime
 	.venv-peers/bin/python -m pip install --quiet --no-deps dnc==1.1.0 joeynmt==2.3.0
 
 $(VENV)/.ready: pyproject.toml

@@ -16,9 +16,9 @@ from sklearn.metrics import roc_auc_score
 
 import keras_attnmem
 from keras_attnmem import Responder, data
+from keras_attnmem.pretrained.names import RECOMMENDED_ENCODER
 from keras_attnmem.serving.signature import Signature, text_specs
 from keras_attnmem.serving.versions import publish
-from keras_attnmem.tasks.respond.settings import RECOMMENDED_ENCODER
 
 
 def trained(pairs, **settings):

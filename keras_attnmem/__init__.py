@@ -36,6 +36,7 @@ if TYPE_CHECKING or not _quiet.is_command():
         SlidingWindowAttention,
         WindowAttention,
     )
+    from keras_attnmem.pretrained import network as _  # noqa: F401  It registers its models.
 
 if TYPE_CHECKING:
     from keras_attnmem import data, datasets, plots, search, text
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from keras_attnmem.tasks.algorithm.task import AlgorithmLearner
     from keras_attnmem.tasks.base import load
     from keras_attnmem.tasks.dialog.task import DialogAgent
+    from keras_attnmem.tasks.documents.task import DocumentAnswerer
     from keras_attnmem.tasks.lm.task import LanguageModel
     from keras_attnmem.tasks.qa.task import QuestionAnswerer
     from keras_attnmem.tasks.respond.task import Responder
@@ -64,6 +66,7 @@ __all__ = [
     "DeltaNet",
     "DeltaNetCell",
     "DialogAgent",
+    "DocumentAnswerer",
     "InputError",
     "KeyValueMemory",
     "LanguageModel",

@@ -63,7 +63,7 @@ def train(args: Namespace) -> None:
     if splits := _dataset(args, data):
         data, valid = splits["train"], valid or splits.get("validation")
         files = {k: v for k, v in splits.files.items() if k in file_options} | files
-    elif task.Settings.reads_data and not (data or "source" in file_options):
+    elif task.settings.needs_data() and not data:
         raise InputError("There is nothing to learn from. Add --train FILE or --dataset NAME.")
     with strategy.scope():
         arguments = FitArguments(
@@ -214,15 +214,21 @@ def check(args: Namespace) -> None:
 
 def edit(args: Namespace) -> None:
     file = task_file_of(args.run)
-    if read_description(file).task != "respond":
-        raise InputError(f"{args.run} is not a responder, and only a responder has pairs.")
+    has_documents = (kind := read_description(file).task) == "documents"
+    if kind != "respond" and (args.verb == "reword" or not has_documents):
+        others = "" if args.verb == "reword" else " Nor is it of the task 'documents'."
+        raise InputError(f"{args.run} is not a responder, and only a responder has pairs.{others}")
+    if has_documents and (options := _given(args, TableOptions)):
+        raise InputError(f"Documents have no `{min(options)}`, which is for a responder. Omit it.")
     with locked(file.resolve().parent):
         task = load(file)
         if args.verb == "reword":
             counts = task.reword(args.old, args.new)
+        elif has_documents and args.verb == "remove":
+            counts = task.remove(args.paths)
         else:
             options = _given(args, TableOptions)
-            counts = getattr(task, args.verb)(args.table, encoding=args.encoding, **options)
+            counts = getattr(task, args.verb)(args.paths, encoding=args.encoding, **options)
         task.save(file)
     print_metrics(counts)
 

@@ -112,11 +112,12 @@ def make_parser() -> argparse.ArgumentParser:
     help = "compile only this layer's kernel"
     sub.add_argument("layer", nargs="?", choices=["dnc", "ntm", "delta"], help=help)
 
-    for name, summary in (("add", "add pairs to"), ("remove", "remove pairs from")):
-        sub = add(name, f"{summary} a responder, without retraining", "edit")
-        sub.add_argument("table", metavar="TABLE", help="a CSV, TSV, .xlsx or JSON Lines file")
+    for name in ("add", "remove"):
+        sub = add(name, f"{name} a responder's pairs, or documents, without retraining", "edit")
+        help = "a table of pairs, or files and folders of documents"
+        sub.add_argument("paths", metavar="PATH", nargs="+", help=help)
         _add_encoding(sub)
-        _add_options(sub, TableOptions)
+        _add_options(sub.add_argument_group("for the task respond"), TableOptions)
 
     sub = add("reword", "change a responder's response for all the messages that share it", "edit")
     sub.add_argument("old", metavar="OLD", help="the response as it is stored")

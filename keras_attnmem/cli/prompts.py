@@ -38,6 +38,13 @@ def _ask_about_stories(task: Any) -> None:
             story.append(line)
 
 
+def _ask_about_documents(task: Any) -> None:
+    for reply in map(task.predict, _typed("Type a question. Ctrl-D ends.")):
+        _show(reply["answer"], reply, "confidence")
+        if reply["answer"]:
+            print(printable(f"  {reply['source']}: {' '.join(reply['passage'].split())}"))
+
+
 def _translate(task: Any) -> None:
     for reply in map(task.predict, _typed("Type a sentence to translate. Ctrl-D ends.")):
         _show(reply["translation"], reply, "score")
@@ -80,6 +87,7 @@ def _go_on(task: Any) -> None:
 PROMPTS: dict[str, Callable[..., None]] = {
     "lm": _go_on,
     "qa": _ask_about_stories,
+    "documents": _ask_about_documents,
     "translate": _translate,
     "respond": _respond,
     "dialog": _chat,

@@ -2,6 +2,7 @@
 
 import bz2
 import codecs
+import contextlib
 import gzip
 import io
 import itertools
@@ -79,20 +80,32 @@ def read_blocks(
     """A file's text in blocks of whole lines, each with the number of its first. `newline` is
     as for `open`."""
     number, total = 1, 0
+    with _opened_as_text(path, encoding, newline) as file:
+        # Only the last line of a block of this size can be too long.
+        while block := file.read(MAX_LINE_CHARACTERS):
+            last_start = max(block.rfind("\n"), block.rfind("\r")) + 1
+            block += file.readline(MAX_LINE_CHARACTERS + 1)
+            _refuse_nuls(path, number, block, encoding)
+            last_number = number + block.count("\n", 0, last_start)
+            _check_length(path, last_number, len(block[last_start:].rstrip("\r\n")))
+            if (total := total + len(block)) > MAX_FILE_BYTES:  # A pipe has no size before.
+                raise _too_large(path)
+            # Files joined with `cat` have a byte order mark on later lines too.
+            yield number, block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+            number = last_number + 1
+
+
+def read_text(path: FilePath, encoding: str) -> str:
+    """All of a file, however long its lines."""
+    with _opened_as_text(path, encoding, None) as file:
+        return file.read().removeprefix("\ufeff")
+
+
+@contextlib.contextmanager
+def _opened_as_text(path: FilePath, encoding: str, newline: str | None) -> Iterator[TextIO]:
     try:
         with _open(path) as binary, _decoded(path, binary, encoding, newline) as file:
-            # Only the last line of a block of this size can be too long.
-            while block := file.read(MAX_LINE_CHARACTERS):
-                last_start = max(block.rfind("\n"), block.rfind("\r")) + 1
-                block += file.readline(MAX_LINE_CHARACTERS + 1)
-                _refuse_nuls(path, number, block, encoding)
-                last_number = number + block.count("\n", 0, last_start)
-                _check_length(path, last_number, len(block[last_start:].rstrip("\r\n")))
-                if (total := total + len(block)) > MAX_FILE_BYTES:  # A pipe has no size before.
-                    raise _too_large(path)
-                # Files joined with `cat` have a byte order mark on later lines too.
-                yield number, block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
-                number = last_number + 1
+            yield file
     except UnicodeError as error:
         raise InputError(
             f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding with the "

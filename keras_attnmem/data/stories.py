@@ -1,9 +1,10 @@
-"""Stories with questions: the bAbI format, JSON Lines and tables."""
+"""Stories with questions: the bAbI format, JSON Lines, SQuAD's JSON and tables."""
 
-import json
+import functools
 import logging
+import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from keras_attnmem import checks
@@ -11,6 +12,7 @@ from keras_attnmem.data.columns import Layout
 from keras_attnmem.data.given import as_text, collect, fields_of
 from keras_attnmem.data.lines import TABLES, FilePath, filled_lines, format_of, line_error
 from keras_attnmem.data.rows import json_object
+from keras_attnmem.data.squad import as_answer, read_squad, with_our_keys
 from keras_attnmem.data.summary import log_reading
 from keras_attnmem.data.table_file import holds_table, read_table_columns
 from keras_attnmem.errors import InputError
@@ -18,6 +20,7 @@ from keras_attnmem.errors import InputError
 MAX_STORY_CHARACTERS = 100_000
 
 _LAYOUT = Layout((("story", "context"), ("question",), ("answer",)))
+_QUESTIONS_ALONE = Layout(_LAYOUT.known[1:])
 _NUMBERED = re.compile(r"\s*(\d{1,9})\s+(\S.*)", re.DOTALL)
 _QUESTION_MARKS = ("?", "？", "؟")
 _SENTENCE_ENDS = (".", "!", "。", "！", "।", '"', "”")
@@ -44,12 +47,14 @@ class Example(NamedTuple):
 
 
 def read_stories(path: FilePath, *, encoding: str = "utf-8") -> list[Example]:
-    r"""Reads stories with questions from a file in the bAbI format, JSON Lines or a table.
+    r"""Reads stories with questions from a file in the bAbI format, JSON or a table.
 
     In the bAbI format, lines are numbered, and the number 1 starts a story. A question is followed
     by a tab and its answer, and optionally by a tab and the numbers of its supporting facts. In
     JSON Lines, each object has the keys `story`, `question` and `answer`. A `.csv`, `.tsv` or
-    `.xlsx` table has those headings.
+    `.xlsx` table has those headings. SQuAD's `.json` file is read too, as are the `context` and
+    `answers` of Hugging Face's JSON Lines. Of several accepted answers `answer` shows the first,
+    and a task's `evaluate` accepts them all.
 
     Args:
         path: The file. It may be compressed as `.gz`, `.bz2` or `.xz`, or be a zip of one file.
@@ -70,15 +75,16 @@ def read_stories(path: FilePath, *, encoding: str = "utf-8") -> list[Example]:
         ...     keras_attnmem.data.read_stories(path)
         [Example(story='Ada went home.', question='Where is Ada?', answer='home', support=(0,))]
     """
-    first, lines = filled_lines(path, encoding)
-    is_json, is_numbered = first.startswith(("{", "[")), _NUMBERED.fullmatch(first)
-    is_named = format_of(path) in TABLES and not (is_json or is_numbered)
-    if is_named or holds_table(path, encoding, _LAYOUT):
-        examples = _checked(path, _table_rows(path, encoding))
-    elif is_json:
-        examples = _checked(path, ((n, json_object(path, n, line)) for n, line in lines))
+    return _read(path, encoding, needs_story=True)
+
+
+def _read(path: FilePath, encoding: str, needs_story: bool) -> list[Example]:
+    is_whole = format_of(path) == ".json" and os.path.isfile(path)
+    rows = read_squad(path, encoding) if is_whole else None
+    if rows is None:
+        examples = _read_by_line(path, encoding, needs_story)
     else:
-        examples = list(_parse_babi(path, lines))
+        examples = _checked(path, rows, needs_story)
     if not examples:
         raise InputError(
             f"{path} holds no question. Expected lines such as "
@@ -88,11 +94,30 @@ def read_stories(path: FilePath, *, encoding: str = "utf-8") -> list[Example]:
     return examples
 
 
-def as_examples(data: Any, encoding: str = "utf-8", argument: str = "data") -> list[Example]:
-    """The examples in a file or files, a list of triples or dicts, or a `tf.data.Dataset`."""
-    examples = collect(
-        data, argument, _as_example, lambda path: read_stories(path, encoding=encoding)
+def _read_by_line(path: FilePath, encoding: str, needs_story: bool) -> list[Example]:
+    (first, lines), layout = (
+        filled_lines(path, encoding),
+        _LAYOUT if needs_story else _QUESTIONS_ALONE,
     )
+    is_json, is_numbered = first.startswith(("{", "[")), _NUMBERED.fullmatch(first)
+    is_named = format_of(path) in TABLES and not (is_json or is_numbered)
+    if is_named or holds_table(path, encoding, layout):
+        return _checked(path, _table_rows(path, encoding, layout), needs_story)
+    if is_json:
+        rows = ((f"line {n}", json_object(path, n, line)) for n, line in lines)
+        return _checked(path, rows, needs_story)
+    if not needs_story:
+        raise InputError(f"{path} holds no table with the headings question and answer.")
+    return list(_parse_babi(path, lines))
+
+
+def as_examples(
+    data: Any, encoding: str = "utf-8", argument: str = "data", needs_story: bool = True
+) -> list[Example]:
+    """The examples in a file or files, a list of triples or dicts, or a `tf.data.Dataset`. Unless
+    it `needs_story`, a question and an answer will do."""
+    parse = functools.partial(_as_example, needs_story=needs_story)
+    examples = collect(data, argument, parse, lambda path: _read(path, encoding, needs_story))
     if not examples:
         raise checks.refuse(argument, "at least one example", [])
     return examples
@@ -119,16 +144,16 @@ def _continued(stories: list[str]) -> list[str]:
     return last
 
 
-def _as_example(row: Any) -> Example:
-    names = Example._fields[:3]
-    values = fields_of(row, names)
+def _as_example(row: Any, needs_story: bool = True) -> Example:
+    if isinstance(row, Mapping):
+        row = ({} if needs_story else {"story": ""}) | with_our_keys(row)
+    elif not needs_story and isinstance(row, list | tuple) and len(row) == 2:
+        row = "", *row
+    values = fields_of(row, Example._fields[:3])
     if isinstance(values[0], list | tuple):
         values[0] = "\n".join(as_text("story", sentence) for sentence in values[0])
-    if values[2] is None or values[2] != values[2]:  # NaN, as pandas has it for an empty cell.
-        values[2] = ""
-    elif isinstance(values[2], int | float):
-        values[2] = json.dumps(values[2])
-    story, question, answer = map(as_text, names, values)
+    story, question = as_text("story", values[0]), as_text("question", values[1])
+    answer = as_answer(values[2])
     if not question:
         raise ValueError("the question is empty.")
     if max(len(story), len(question), len(answer)) > MAX_STORY_CHARACTERS:
@@ -138,21 +163,22 @@ def _as_example(row: Any) -> Example:
     return Example(story, question, answer, row.support if isinstance(row, Example) else ())
 
 
-def _table_rows(path: FilePath, encoding: str) -> Iterator[tuple[int, Any]]:
+def _table_rows(path: FilePath, encoding: str, layout: Layout) -> Iterator[tuple[str, Any]]:
     """A row without a story asks about that of the row above."""
     story = ""
-    for number, (given, question, answer) in read_table_columns(path, encoding, _LAYOUT).rows:
-        story = given or story
-        yield number, (story, question, answer)
+    for number, (*given, question, answer) in read_table_columns(path, encoding, layout).rows:
+        story = "".join(given) or story
+        yield f"line {number}", (story, question, answer)
 
 
-def _checked(path: FilePath, rows: Iterable[tuple[int, Any]]) -> list[Example]:
+def _checked(path: FilePath, rows: Iterable[tuple[str, Any]], needs_story: bool) -> list[Example]:
+    """Each of `rows` comes with its place in the file."""
     examples = []
-    for number, row in rows:
+    for place, row in rows:
         try:
-            examples.append(_as_example(row))
+            examples.append(_as_example(row, needs_story))
         except ValueError as error:
-            raise line_error(path, number, str(error)) from None
+            raise InputError(f"{path}, {place}: {error}") from None
     return examples
 
 

@@ -8,6 +8,7 @@ import sacrebleu
 
 from keras_attnmem import checks
 from keras_attnmem.data.algorithm_batches import ALGORITHMS
+from keras_attnmem.data.answers import MIN_F1, accepted, f1_score
 from keras_attnmem.errors import InputError
 from keras_attnmem.plots.report import Report
 from keras_attnmem.plots.views import Panel, View
@@ -25,6 +26,11 @@ _INTRODUCTIONS = {
         "Answers, and the sentences behind them",
         "Each sentence has the weight that a hop gave it, at first the last hop. An answer that is "
         "quoted from the story is highlighted, ⟦like this⟧.",
+    ),
+    "documents": (
+        "Answers, and the passages behind them",
+        "Each passage that was read has its weight, from how well it fits the question and how "
+        "sure the reader is of a span in it. The answer is highlighted, ⟦like this⟧.",
     ),
     "respond": (
         "Responses, and the stored pairs behind them",
@@ -113,21 +119,39 @@ def _verdict(name: str, expected: str | None, found: dict) -> list[str]:
     return [*notes, f"Confidence: {found['confidence']:.2f}"]
 
 
+def _mark(texts: list[str], place: int, start: int, end: int) -> tuple[int, int, int]:
+    """Puts brackets around a span of one of `texts`, and returns it as a `Panel`'s highlight."""
+    text = texts[place]
+    texts[place] = f"{text[:start]}⟦{text[start:end]}⟧{text[end:]}"
+    return place, start, end + 2
+
+
+def _passages(example: Any, found: dict) -> View:
+    (question, expected), highlight = example, None
+    names = zip(found["sources"], found["headings"], strict=True)
+    labels = [f"[{' > '.join(filter(None, name))}] " for name in names]
+    passages = [label + text for label, text in zip(labels, found["passages"], strict=True)]
+    if found["span"]:
+        place, start, end = found["span"]
+        highlight = _mark(passages, place, len(labels[place]) + start, len(labels[place]) + end)
+    panel = Panel("attention", [found["attention"]], ["Weight"], passages, highlight=highlight)
+    is_wrong = expected is not None and f1_score(found["answer"], expected) < MIN_F1
+    return View(question, [panel], _verdict("answer", expected, found), is_wrong)
+
+
 def _story(example: Any, found: dict) -> View:
     supporting = [example.story.split("\n")[line] for line in example.support]
     lines, sentences = example.story.split("\n"), list(found["sentences"])
     # Sentences can be matched to their lines, from the end, unless a line held several.
     places = [line - len(lines) for line in example.support if len(lines) - line <= len(sentences)]
     places = [place for place in places if sentences[place] in supporting]
-    highlight = None
-    if found.get("span"):
-        place, start, end = found["span"]
-        text = sentences[place]
-        sentences[place] = f"{text[:start]}⟦{text[start:end]}⟧{text[end:]}"
-        highlight = place, start, end + 2
+    highlight = _mark(sentences, *found["span"]) if found.get("span") else None
     for place in places:
         sentences[place] += " (supporting)"
-    is_wrong = found["answer"].casefold() != example.answer.casefold()
+    if found.get("pretrained"):
+        is_wrong = f1_score(found["answer"], example.answer) < MIN_F1
+    else:
+        is_wrong = found["answer"].casefold() not in map(str.casefold, accepted(example.answer))
     notes = _verdict("answer", example.answer, found)
     panels, last = _hops(sentences, found["attention"], highlight), len(found["attention"]) - 1
     return View(example.question, panels, notes, is_wrong, step=max(last, 0))
@@ -200,6 +224,7 @@ def _algorithm(task: Any, seed: int) -> View:
 
 _VIEWS: dict[str, Callable[[Any, dict], View]] = {
     "qa": _story,
+    "documents": _passages,
     "dialog": _dialog,
     "respond": _response,
     "translate": _translation,

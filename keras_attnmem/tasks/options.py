@@ -1,11 +1,13 @@
 """Settings that are both keyword arguments and command-line options."""
 
 import dataclasses
+import os
 from collections.abc import Collection
 from typing import Any, ClassVar, Self
 
 from keras_attnmem import checks
 from keras_attnmem.errors import InputError
+from keras_attnmem.pretrained.names import shown_name
 
 
 def option(
@@ -31,6 +33,13 @@ def threshold_option() -> Any:
     return option(float, help, below=1)
 
 
+def model_option(kind: str, default: str | None = None, example: str = "") -> Any:
+    """A field that names a pretrained model."""
+    help = f"{kind} on the Hugging Face hub or in a folder"
+    field = option(str, f"{help}, such as {example}" if example else help, default, fixed=True)
+    return dataclasses.field(default=default, metadata={**field.metadata, "is_model": True})
+
+
 @dataclasses.dataclass(frozen=True)
 class Options:
     """Base class of a set of options, which checks each against its declaration."""
@@ -48,6 +57,8 @@ class Options:
                 value = checks.positive(field.name, value)
             elif declared["choices"]:
                 checks.choice(field.name, value, declared["choices"])
+            elif declared.get("is_model") and isinstance(value, os.PathLike):
+                value = os.fspath(value)
             elif not isinstance(value, str):
                 raise checks.refuse(field.name, "a string", value)
             object.__setattr__(self, field.name, value)
@@ -81,9 +92,14 @@ class TaskSettings(Options):
     """Further data that `fit` and `train` take, with a line of help for each."""
     EvaluationOptions: ClassVar[type[Options]] = Options
 
+    def needs_data(self) -> bool:
+        """Whether `train` must be given something to learn from."""
+        return self.reads_data and "source" not in self.file_options
+
     def shown(self) -> dict[str, Any]:
         """Those that `info` and an export tell others."""
-        return self.given()
+        models = [f.name for f in dataclasses.fields(self) if f.metadata.get("is_model")]
+        return {k: shown_name(v) if k in models else v for k, v in self.given().items()}
 
     def for_more_training(self, changes: dict[str, Any]) -> Self:
         """These settings of a trained task, with `changes` that its weights allow."""

@@ -7,6 +7,7 @@ from keras_attnmem.tasks.options import TaskSettings
 
 TASKS = {
     "qa": "QuestionAnswerer",
+    "documents": "DocumentAnswerer",
     "translate": "Translator",
     "respond": "Responder",
     "dialog": "DialogAgent",

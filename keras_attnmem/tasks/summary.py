@@ -27,7 +27,7 @@ def _in_words(data: Any) -> str:
 def sizes_of(model: Any, metadata: dict[str, Any]) -> dict[str, int]:
     """The number of weights, and of what the task stores."""
     sizes = {"weights": sum(int(np.prod(weight.shape)) for weight in model.weights)}
-    listed = ("words", "answers", "pairs", "candidates")
+    listed = ("words", "answers", "pairs", "passages", "candidates")
     sizes |= {name: len(metadata[name]) for name in listed if name in metadata}
     network = metadata.get("network", {})
     return sizes | {key: network[key] for key in ("source_size", "target_size") if key in network}

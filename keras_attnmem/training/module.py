@@ -43,6 +43,10 @@ class TrainingModule:
     """What passes from batch to batch besides the weights. A checkpoint keeps it."""
     held_out: Sequence[Any] = ()
     """Examples that training never sees, for the task to set its threshold on."""
+    start_weights: Weights = []
+    """Those of a pretrained network, for each restart to begin with."""
+    keeps_start: bool = False
+    """Whether the weights that training starts from are kept, unless later ones validate better."""
     can_be_kept: bool = True
     """False while the network is not yet the one that will be used, as in linear start."""
 

@@ -27,6 +27,7 @@ from keras_attnmem.training.signals import StopSignals
 from keras_attnmem.training.state import TrainerState, assign, restore, to_checkpoint, values_of
 
 SECONDS_BETWEEN_CHECKPOINTS = 30
+"""If writing one takes over a second, so many times that."""
 _PAUSES = (Stop.TIME_LIMIT, Stop.SIGNAL)
 
 
@@ -52,7 +53,8 @@ class Trainer:
     ) -> None:
         self._module, self._model, self._arguments = module, module.model, arguments
         self._replicas, self._signals = replicas, signals
-        self._folder, self._save_task, self._start_weights = folder, save_task, start_weights
+        self._folder, self._save_task = folder, save_task
+        self._start_weights = start_weights or module.start_weights
         self._calibrate = calibrate
         self._history = keras.callbacks.History()
         self._callbacks = keras.callbacks.CallbackList(
@@ -70,7 +72,7 @@ class Trainer:
         self._budget_share, self._schedule_epoch = 0.0, 0
         self._last_validation: tuple[Weights, Logs] = [], {}
         self._saved_weights: Weights = []
-        self._saved_at = time.monotonic()
+        self._saved_at, self._saving_seconds = time.monotonic(), 1.0
 
     def fit(self) -> dict[str, Any]:
         """Trains until every restart has ended or it must pause. Returns what `Task.fit` does."""
@@ -136,6 +138,9 @@ class Trainer:
         assign(self._model.optimizer.variables, self._fresh_optimizer)
         if self._start_weights:
             self._module.set_network_weights(self._start_weights)
+        if self._module.keeps_start and not self._chooser and self.state.restart == 0:
+            row = self._row(self._validate())
+            self._keep_if_best(row, self._module.score(row, is_last=False))
 
     def _fit_epoch(self, batches: Iterator) -> Stop | None:
         state, epoch = self.state, self.state.epoch
@@ -309,10 +314,11 @@ class Trainer:
     # Checkpoints.
 
     def _save_checkpoint_if_due(self) -> None:
-        if time.monotonic() - self._saved_at > SECONDS_BETWEEN_CHECKPOINTS:
+        if time.monotonic() - self._saved_at > SECONDS_BETWEEN_CHECKPOINTS * self._saving_seconds:
             self._save_checkpoint()
 
     def _save_checkpoint(self) -> None:
+        started = time.monotonic()
         if self._folder:
             kept = self._weights_to_keep()
             if kept and kept is not self._saved_weights:
@@ -324,6 +330,7 @@ class Trainer:
             self.state.seconds = self._clock.seconds()
             self._folder.write(to_checkpoint(self.state, self._module, self.best_weights))
         self._saved_at = time.monotonic()
+        self._saving_seconds = max(self._saved_at - started, 1.0)
 
     def _resume(self) -> None:
         if stored := self._replicas.from_chief(self._folder.read() if self._folder else b""):

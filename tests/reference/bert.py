@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 
-def states(ids, weights, num_layers, num_heads):
+def states(ids, weights, num_layers, num_heads, segments=0, first_position=0):
     def dense(x, name):
         return x @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
 
@@ -14,8 +14,8 @@ def states(ids, weights, num_layers, num_heads):
         return standard * weights[f"{name}.LayerNorm.weight"] + weights[f"{name}.LayerNorm.bias"]
 
     x = weights["embeddings.word_embeddings.weight"][ids].astype(float)
-    x += weights["embeddings.position_embeddings.weight"][: len(ids)]
-    x = norm(x + weights["embeddings.token_type_embeddings.weight"][0], "embeddings")
+    x += weights["embeddings.position_embeddings.weight"][first_position:][: len(ids)]
+    x = norm(x + weights["embeddings.token_type_embeddings.weight"][segments], "embeddings")
     for layer in (f"encoder.layer.{i}" for i in range(num_layers)):
         parts = (dense(x, f"{layer}.attention.self.{name}") for name in ("query", "key", "value"))
         heads = []

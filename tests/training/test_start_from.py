@@ -9,7 +9,6 @@ import pytest
 import keras_attnmem as ka
 from keras_attnmem.data import generate_dialogs, generate_stories
 from keras_attnmem.models.linear_start import set_linear
-from keras_attnmem.tasks.registry import TASKS
 from tests.helpers import FIXTURES, INPUTS, assert_close, slow
 from tests.storage.unfinished_runs import PAIRS, RUNS
 
@@ -24,7 +23,7 @@ NEW_DATA = {
 }
 
 
-@pytest.mark.parametrize("name", [n if n in ("lm", "respond") else slow(n) for n in TASKS])
+@pytest.mark.parametrize("name", [n if n in ("lm", "respond") else slow(n) for n in NEW_DATA])
 def test_training_begins_at_its_weights_and_names_what_its_vocabulary_lacks(name, caplog, tmp_path):
     source, task, first = ka.load(TRAINED / name), RUNS[name][0](), []
     watch = keras.callbacks.LambdaCallback(

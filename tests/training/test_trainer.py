@@ -12,7 +12,7 @@ import pytest
 
 import keras_attnmem as ka
 from keras_attnmem.data import generate_stories
-from keras_attnmem.tasks.registry import TASKS, task_class
+from keras_attnmem.tasks import registry
 from keras_attnmem.training import trainer
 from keras_attnmem.training.arguments import FitArguments
 from tests.helpers import assert_close, python
@@ -163,11 +163,14 @@ def test_a_killed_command_resumes(tmp_path):
     assert_close(*(ka.load(path).model.get_weights() for path in (run, tmp_path / "whole")), 0)
 
 
+TASKS = [name for name in registry.TASKS if name != "documents"]  # That one has no batches.
+
+
 def batches_of(name):
     turns = [("", "Hi.", "Hello.")]
     data = {"qa": STORIES, "dialog": turns, "lm": ["a b"], "algorithm": None}
     arguments = FitArguments(data.get(name, [turns[0][1:]]), epochs=1)
-    return task_class(name)()._prepare(arguments, None).batches(0, 0)
+    return registry.task_class(name)()._prepare(arguments, None).batches(0, 0)
 
 
 @pytest.mark.parametrize("task", TASKS)

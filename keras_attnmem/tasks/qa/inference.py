@@ -137,11 +137,13 @@ def unpadded(row: Arrays) -> Arrays:
     if "sentences" not in row:
         return row
     sentences = list(filter(None, row["sentences"]))
-    span = {"span": row["span"].tolist() if row["span"][0] >= 0 else None} if "span" in row else {}
-    return row | {
+    row = row | {
         "sentences": sentences,
-        "story_tokens": [list(filter(None, s)) for s in row["story_tokens"][: len(sentences)]],
-        "question_tokens": list(filter(None, row["question_tokens"])),
         "attention": row["attention"][:, : len(sentences)].tolist(),
-        **span,
     }
+    if "span" in row:
+        row["span"] = row["span"].tolist() if row["span"][0] >= 0 else None
+    if "story_tokens" in row:
+        row["story_tokens"] = [list(filter(None, s)) for s in row["story_tokens"][: len(sentences)]]
+        row["question_tokens"] = list(filter(None, row["question_tokens"]))
+    return row

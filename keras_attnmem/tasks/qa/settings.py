@@ -5,7 +5,8 @@ from typing import Any
 
 from keras_attnmem.constants import HOP_ACTIVATIONS, TYINGS
 from keras_attnmem.errors import InputError
-from keras_attnmem.tasks.options import TaskSettings, option, threshold_option
+from keras_attnmem.pretrained.names import RECOMMENDED_READER
+from keras_attnmem.tasks.options import TaskSettings, model_option, option, threshold_option
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +70,8 @@ RECIPES = {
         "adam", 0.005, 24, 0, 64, True, clipnorm=10.0, curriculum_epochs=1
     ),
 }
+FINE_TUNING = Recipe("adam", 3e-5, 3, 0, 0, True, batch_size=12, clipnorm=1.0, weight_decay=0.01)
+_WITH_PRETRAINED = ("pretrained", "learning_rate", "batch_size", "threshold")
 HOPS = ("plain", "gated", "ordered", "gated-ordered")
 _OWNERS = {
     "num_hops": ["memn2n", "reader"],
@@ -89,6 +92,7 @@ class Settings(TaskSettings):
         dict.fromkeys(m for m, _ in RECIPES),
         fixed=True,
     )
+    pretrained: str | None = model_option("a reader of prose", example=RECOMMENDED_READER)
     recipe: str = option(
         str, "preset of hyperparameters", "default", dict.fromkeys(r for _, r in RECIPES)
     )
@@ -121,12 +125,18 @@ class Settings(TaskSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for field in dataclasses.fields(self) if self.pretrained is not None else ():
+            if field.name not in _WITH_PRETRAINED and getattr(self, field.name) != field.default:
+                raise InputError(f"A pretrained reader has no `{field.name}`. Omit one of them.")
         model = self.network_name()
         if (model, self.recipe) not in RECIPES:
             raise InputError(f"The model {model!r} has no recipe {self.recipe!r}. Omit it.")
         for name, owners in _OWNERS.items():
             if model not in owners and getattr(self, name):
                 raise InputError(f"`{name}` belongs to the model {owners[0]!r}. Omit it.")
+
+    def needs_data(self) -> bool:
+        return self.pretrained is None
 
     def network_name(self) -> str:
         """`model`, or its default."""
@@ -137,4 +147,5 @@ class Settings(TaskSettings):
 
     def to_recipe(self, epochs: int | None) -> Recipe:
         """The named recipe, changed by the settings that were given."""
-        return self.applied_to(RECIPES[self.network_name(), self.recipe], epochs)
+        recipe = FINE_TUNING if self.pretrained else RECIPES[self.network_name(), self.recipe]
+        return self.applied_to(recipe, epochs)

@@ -2,21 +2,25 @@
 
 import dataclasses
 import logging
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
 
+from keras_attnmem.data.answers import accepted, are_near, squad_scores
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
 from keras_attnmem.data.held_out import validation_set
 from keras_attnmem.data.pipelines import take
 from keras_attnmem.data.stories import Example, as_examples, story_groups
 from keras_attnmem.models.mention_reader import MentionReader
+from keras_attnmem.pretrained.names import RECOMMENDED_READER
+from keras_attnmem.pretrained.reader import SpanReader
 from keras_attnmem.serving.signature import Arrays
 from keras_attnmem.tasks.base import Metadata
 from keras_attnmem.tasks.declining import DecliningTask, without_calibration
-from keras_attnmem.tasks.qa import reader_data
+from keras_attnmem.tasks.qa import pretrained_training, reader_data
 from keras_attnmem.tasks.qa.inference import (
     AnswerGraph,
     SpanGraph,
@@ -26,14 +30,21 @@ from keras_attnmem.tasks.qa.inference import (
 )
 from keras_attnmem.tasks.qa.joint_training import MAX_HELD_OUT, JointModule
 from keras_attnmem.tasks.qa.networks import NETWORKS, Size, WordByWord
+from keras_attnmem.tasks.qa.pretrained_inference import PretrainedGraph
 from keras_attnmem.tasks.qa.reader_training import ReaderModule
 from keras_attnmem.tasks.qa.settings import Recipe, Settings
 from keras_attnmem.tasks.qa.training import Encoded, QAModule
+from keras_attnmem.tasks.questions import answer_metrics
 from keras_attnmem.text import Vocabulary
 from keras_attnmem.text.story_tokens import StoryTokens, tokenize_story
 from keras_attnmem.text.vocabulary import count_words, report_coverage
 from keras_attnmem.training.arguments import FitArguments
-from keras_attnmem.training.module import TrainingModule
+from keras_attnmem.training.module import Logs, TrainingModule, fingerprint_of
+from keras_attnmem.training.replicas import Replicas
+from keras_attnmem.training.signals import StopSignals
+
+PROSE_WORDS = 300
+"""Stories with more distinct words in lower case are prose. All of bAbI has half as many."""
 
 
 class QuestionAnswerer(DecliningTask):
@@ -44,9 +55,12 @@ class QuestionAnswerer(DecliningTask):
 
     A sample is a `(story, question, answer)` triple, or a dict with those keys. A story is one
     string, whose sentences are on separate lines or end with punctuation. An answer that is empty
-    or None marks a question that the story does not answer.
+    or None marks a question that the story does not answer, and a list holds several that are
+    accepted.
 
     Args:
+        pretrained: a pretrained reader for ordinary prose, given by its name on the Hugging Face
+            Hub or its folder. It answers without `fit`, which fine-tunes it.
         model: `"reader"` (the default), or a classifier over the answers in the training data:
             `"memn2n"`, `"dnc"`, which reads word by word, or `"seq2seq"`, an LSTM baseline. A
             paper's `recipe`, or `hop`, `tying` or `activation`, makes the default `"memn2n"`.
@@ -115,7 +129,8 @@ class QuestionAnswerer(DecliningTask):
             The outputs of `predict`, the `sentences` that were read, `story_tokens`,
             `question_tokens`, and `attention`, which has a row for each hop or read head and a
             column for each sentence. The reader adds `span`, which is the answer's sentence and
-            its start and end characters, or None.
+            its start and end characters, or None. A pretrained reader gives no tokens, and its one
+            row of `attention` is the chance that the answer starts in each sentence.
         """
         return self._ask("explain", story, question)
 
@@ -127,27 +142,84 @@ class QuestionAnswerer(DecliningTask):
         return as_examples(data, encoding)
 
     def _are_same(self, predicted: Sequence[str], expected: Sequence[str]) -> np.ndarray:
-        return is_same_answer(predicted, expected).numpy()
+        if self.settings.pretrained:
+            return np.array(are_near(predicted, expected))
+        rows = [row for row, answer in enumerate(expected) for _ in accepted(answer)]
+        texts = [text for answer in expected for text in accepted(answer)]
+        return np.bincount(rows, is_same_answer([predicted[row] for row in rows], texts)) > 0
 
     def _evaluate(self, data: Any, encoding: str, options: Any) -> Arrays:
-        outcomes = self._outcomes(as_examples(data, encoding))
-        right, has_answer = outcomes.right(self.threshold), outcomes.has_answer
-        is_declined = ~outcomes.answered(self.threshold)
-        metrics = {
-            "accuracy": float(right.mean()),
-            "accuracy_without_threshold": float(outcomes.is_right.mean()),
-            "num_examples": len(right),
-            "num_cut": int(outcomes.is_cut.sum()),
-            "num_declined": int(is_declined.sum()),
-            "mean_confidence": float(outcomes.confidence.mean()),
-        }
-        if has_answer.any() and not has_answer.all():
-            metrics["answerable_accuracy"] = float(right[has_answer].mean())
-            metrics["unanswerable_declined"] = float(is_declined[~has_answer].mean())
+        examples = as_examples(data, encoding)
+        rows = self._without_threshold(examples)
+        outcomes = self._outcomes(examples, rows)
+        metrics = answer_metrics(outcomes, rows, [x.answer for x in examples], self.threshold)
         return metrics | self._threshold_metrics(outcomes)
+
+    def _stored(self) -> Any:
+        if self._model is None and self.settings.pretrained:
+            self._load_pretrained(self.settings.pretrained)
+        return super()._stored()
+
+    def _load_pretrained(self, name: str) -> None:
+        from keras_attnmem.pretrained.loading import read_reader  # Only this needs the hub.
+
+        reader = read_reader(name)
+        self._build({"reader": reader.description}, reader)
+
+    def _train(
+        self, arguments: FitArguments, replicas: Replicas, signals: StopSignals
+    ) -> dict[str, Any]:
+        """Without training data, a pretrained reader is only calibrated."""
+        if arguments.data is not None or not self.settings.pretrained:
+            return super()._train(arguments, replicas, signals)
+        valid = []
+        if arguments.validation_data is not None:
+            valid = as_examples(arguments.validation_data, arguments.encoding, "validation_data")
+        if source := arguments.start_from:
+            self._build(dict(source._metadata), source._reader)
+        else:
+            self._load_pretrained(self.settings.pretrained)
+        run = {"epochs": 0, "data": fingerprint_of(valid)}
+        with self._open_run(run, arguments, replicas) as folder:
+            self._calibrate(valid)
+            return self._finish_without_steps(folder, arguments, {})
+
+    def _prepare_fine_tuning(
+        self, examples: list[Example], arguments: FitArguments, inherited: Metadata | None
+    ) -> TrainingModule:
+        if arguments.validation_data is None:
+            limit = pretrained_training.MAX_HELD_OUT
+            examples, held = arguments.hold_out(
+                examples, groups=story_groups(examples), limit=limit
+            )
+        else:
+            held = as_examples(arguments.validation_data, arguments.encoding, "validation_data")
+        if inherited:
+            self._build(without_calibration(inherited))
+        else:
+            self._load_pretrained(cast(str, self.settings.pretrained))
+        recipe = arguments.resolve(self.settings.to_recipe(arguments.epochs))
+        splits = examples, validation_set(examples, held)
+        module = pretrained_training.FineTuningModule(
+            self._reader, recipe, *splits, self._squad_scores, arguments.seed
+        )
+        module.held_out, module.start_weights = held, [] if inherited else self.model.get_weights()
+        return module
+
+    def _squad_scores(self, examples: Sequence[Example]) -> Logs:
+        """It declines only if some of `examples` have no answer."""
+        answers = [example.answer for example in examples]
+        least = 0 if all(answers) else self._default_threshold()
+        rows = self._without_threshold(examples)
+        return squad_scores(
+            [x["answer"] if x["confidence"] >= least else "" for x in rows], answers
+        )
 
     def _prepare(self, arguments: FitArguments, inherited: Metadata | None) -> TrainingModule:
         examples = as_examples(arguments.data, arguments.encoding)
+        if self.settings.pretrained:
+            return self._prepare_fine_tuning(examples, arguments, inherited)
+        _recommend_pretrained(examples)
         self.settings = dataclasses.replace(self.settings, model=self.settings.network_name())
         recipe = arguments.resolve(self.settings.to_recipe(arguments.epochs))
         if inherited and not arguments.keeps_network:
@@ -247,8 +319,12 @@ class QuestionAnswerer(DecliningTask):
         answers = tf.where(ids <= len(self._metadata["answers"]), ids - 1, -1)
         return Encoded(self._vocabulary(tokens.story), self._vocabulary(tokens.question), answers)
 
-    def _build(self, metadata: Metadata) -> None:
+    def _build(self, metadata: Metadata, reader: SpanReader | None = None) -> None:
         super()._build(metadata)
+        if "reader" in metadata:
+            self._reader = reader or SpanReader(metadata["reader"])
+            self._model = self._reader.network
+            return
         self._vocabulary = Vocabulary(metadata["words"])
         if self.settings.model == "reader":
             self._model = MentionReader(**metadata["network"])
@@ -257,10 +333,14 @@ class QuestionAnswerer(DecliningTask):
             self._model = self._network.model
 
     def _tables(self) -> list[Any]:
-        return [self._vocabulary.table]
+        return [
+            self._reader.tokenizer.resource if self.settings.pretrained else self._vocabulary.table
+        ]
 
-    def _graph(self, threshold: float) -> AnswerGraph | SpanGraph:
+    def _graph(self, threshold: float) -> AnswerGraph | SpanGraph | PretrainedGraph:
         model, metadata = self.model, self._metadata
+        if self.settings.pretrained:
+            return PretrainedGraph(self._reader, threshold, self._calibration)
         shared = self._vocabulary, metadata["answers"], self.settings.max_sentences, threshold
         if self.settings.model == "reader":
             return SpanGraph(model, *shared, self._calibration, metadata["max_span"])
@@ -268,6 +348,15 @@ class QuestionAnswerer(DecliningTask):
 
     def _answerer(self, threshold: float) -> Callable[..., Arrays]:
         return self._graph(threshold).answer
+
+
+def _recommend_pretrained(examples: list[Example]) -> None:
+    text = " ".join(dict.fromkeys(example.story for example in examples[:200]))
+    if len({word for word in re.findall(r"\w+", text) if word.islower()}) > PROSE_WORDS:
+        logging.getLogger(__name__).warning(
+            "These stories are ordinary prose, which a model that starts from nothing cannot learn "
+            f"to read. Add --pretrained {RECOMMENDED_READER}."
+        )
 
 
 def _warn_if_longer(size: Size, network: dict[str, Any]) -> None:

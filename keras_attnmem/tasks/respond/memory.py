@@ -10,8 +10,9 @@ import tensorflow as tf
 
 from keras_attnmem.data.pipelines import in_batches, take
 from keras_attnmem.data.tables import Exchange
+from keras_attnmem.tasks.editable import EncodedTexts
 from keras_attnmem.tasks.respond.codes import StoredCodes
-from keras_attnmem.tasks.respond.encodings import BUCKETS, EncodedTexts, Encodings
+from keras_attnmem.tasks.respond.encodings import BUCKETS, Encodings
 from keras_attnmem.tasks.respond.small_talk import SmallTalk
 from keras_attnmem.text.ngram_features import as_sparse
 

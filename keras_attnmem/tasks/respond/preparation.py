@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 
 from keras_attnmem.data.pipelines import in_batches
 from keras_attnmem.data.tables import Exchange
+from keras_attnmem.pretrained.encoder import TextEncoder
+from keras_attnmem.pretrained.names import MULTILINGUAL_ENCODER, RECOMMENDED_ENCODER
 from keras_attnmem.tasks.base import Metadata
 from keras_attnmem.tasks.declining import MIN_HELD_OUT
 from keras_attnmem.tasks.respond import look_up
-from keras_attnmem.tasks.respond.encoder import TextEncoder
 from keras_attnmem.tasks.respond.memory import messages_per_response
 from keras_attnmem.tasks.respond.pairs import checked, read_pairs
 from keras_attnmem.tasks.respond.settings import (
-    MULTILINGUAL_ENCODER,
-    RECOMMENDED_ENCODER,
     Settings,
     TableOptions,
 )

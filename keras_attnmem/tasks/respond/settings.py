@@ -1,18 +1,18 @@
 """The settings of a responder."""
 
 import dataclasses
-import os
-import re
-from pathlib import PureWindowsPath
-from typing import Any
 
 from keras_attnmem.errors import InputError
-from keras_attnmem.tasks.options import Options, TaskSettings, option, threshold_option
+from keras_attnmem.pretrained.names import RECOMMENDED_ENCODER
+from keras_attnmem.tasks.options import (
+    Options,
+    TaskSettings,
+    model_option,
+    option,
+    threshold_option,
+)
 
-RECOMMENDED_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_CANDIDATES = 10
-_HUB_NAME = r"\w[\w.-]*/[\w.-]+"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,11 +45,7 @@ class Settings(TableOptions, TaskSettings):
         ("choose", "generate"),
         fixed=True,
     )
-    encoder: str | None = option(
-        str,
-        f"a sentence encoder on the Hugging Face hub or in a folder, such as {RECOMMENDED_ENCODER}",
-        fixed=True,
-    )
+    encoder: str | None = model_option("a sentence encoder", example=RECOMMENDED_ENCODER)
     threshold: float | None = threshold_option()
     units: int = option(int, "size of a message's embedding", 256, high=2048, fixed=True)
     dropout: float = option(float, "dropout rate of the input n-grams", 0.75, below=1)
@@ -57,14 +53,6 @@ class Settings(TableOptions, TaskSettings):
     batch_size: int = option(int, "number of samples in a batch", 512, high=4096)
 
     def __post_init__(self) -> None:
-        if isinstance(self.encoder, os.PathLike):
-            object.__setattr__(self, "encoder", os.fspath(self.encoder))
         super().__post_init__()
         if self.encoder is not None and self.mode == "generate":
             raise InputError("With an `encoder`, responses are chosen. Omit it, or `mode`.")
-
-    def shown(self) -> dict[str, Any]:
-        """An encoder in a folder is shown by the folder's name alone."""
-        if self.encoder is None or re.fullmatch(_HUB_NAME, self.encoder):
-            return self.given()
-        return self.given() | {"encoder": PureWindowsPath(self.encoder).name}

@@ -1,9 +1,8 @@
 """Answering messages from a table of messages and responses."""
 
 import base64
-import contextlib
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -12,16 +11,14 @@ import numpy as np
 from keras_attnmem import checks
 from keras_attnmem.data.given import Texts, as_columns, one_or_all
 from keras_attnmem.data.tables import Exchange
-from keras_attnmem.errors import InputError
 from keras_attnmem.models.response_network import ResponseNetwork
+from keras_attnmem.pretrained.encoder import TextEncoder
 from keras_attnmem.serving.signature import Arrays, Signature
-from keras_attnmem.storage.run_folder import RunFolder
-from keras_attnmem.storage.task_file import read_description
 from keras_attnmem.tasks.base import Metadata
-from keras_attnmem.tasks.declining import MIN_HELD_OUT, DecliningTask
+from keras_attnmem.tasks.declining import MIN_HELD_OUT
+from keras_attnmem.tasks.editable import EditableTask, EncodedTexts, StoredResponder
 from keras_attnmem.tasks.respond import confidence, preparation
-from keras_attnmem.tasks.respond.encoder import TextEncoder
-from keras_attnmem.tasks.respond.encodings import EncodedTexts, Reader
+from keras_attnmem.tasks.respond.encodings import Reader
 from keras_attnmem.tasks.respond.inference import ResponseGraph, Writer
 from keras_attnmem.tasks.respond.look_up import Regression
 from keras_attnmem.tasks.respond.memory import RESPONSE_CHARACTERS, ResponseMemory
@@ -35,7 +32,6 @@ from keras_attnmem.tasks.respond.pairs import (
     without,
 )
 from keras_attnmem.tasks.respond.settings import MAX_CANDIDATES, Settings, TableOptions
-from keras_attnmem.tasks.respond.stored import StoredResponder
 from keras_attnmem.tasks.respond.training import ResponseModule
 from keras_attnmem.tasks.signatures import text_signature
 from keras_attnmem.text.ngram_features import MAX_CHARACTERS, NgramFeatures
@@ -48,7 +44,7 @@ from keras_attnmem.training.signals import StopSignals
 _log = logging.getLogger(__name__)
 
 
-class Responder(DecliningTask):
+class Responder(EditableTask):
     """Answers a message from stored pairs, which can be edited without retraining.
 
     The data is a table in a CSV, TSV, `.xlsx` or JSON Lines file, or `(message, response)` pairs.
@@ -85,6 +81,7 @@ class Responder(DecliningTask):
     name = "respond"
     input_names = ("message",)
     output_name = "response"
+    contents = "pairs"
     settings: Settings
     Settings = Settings
     _sample = {"message": [b"When do you open?"]}
@@ -221,7 +218,7 @@ class Responder(DecliningTask):
             preparation.report_dropped(source.pairs, data.pairs)
             encoder = source._encoder
         else:
-            from keras_attnmem.tasks.respond.hub import read_encoder  # Only this needs the hub.
+            from keras_attnmem.pretrained.loading import read_encoder  # Only this needs the hub.
 
             encoder = read_encoder(self.settings.encoder)
         run = {"epochs": 0, "data": fingerprint_of(data.pairs, data.valid)}
@@ -242,19 +239,6 @@ class Responder(DecliningTask):
         if self._subwords:
             self._metadata["written"] = module.written
         return module
-
-    @contextlib.contextmanager
-    def _open_run(
-        self, run: dict[str, Any], arguments: FitArguments, replicas: Replicas
-    ) -> Iterator[RunFolder | None]:
-        with super()._open_run(run, arguments, replicas) as folder:
-            file = folder.task_file if folder else None
-            if file and file.exists() and read_description(file).metadata.get("is_edited"):
-                raise InputError(
-                    f"Pairs were added to or removed from {file}, and training would undo that. "
-                    "Choose another folder."
-                )
-            yield folder
 
     def _calibrate(self, held_out: Any) -> Any:
         """Asks the held-out messages of the `Split` of a memory that lacks them, and returns their

@@ -12,7 +12,7 @@ from keras_attnmem.data.pipelines import in_batches, take
 from keras_attnmem.data.tables import Exchange
 from keras_attnmem.layers.memory.key_value_memory import KeyValueMemory
 from keras_attnmem.models.response_network import NUM_HEADS, ResponseNetwork
-from keras_attnmem.tasks.respond.encodings import EncodedTexts
+from keras_attnmem.tasks.editable import EncodedTexts
 from keras_attnmem.tasks.respond.preparation import MAX_HELD_OUT, Split
 from keras_attnmem.tasks.respond.settings import Settings
 from keras_attnmem.text.ngram_features import as_sparse

@@ -10,14 +10,14 @@ import pytest
 import tensorflow as tf
 
 import keras_attnmem as ka
+from keras_attnmem.pretrained.loading import read_encoder
 from keras_attnmem.serving.session import run_in_session
 from keras_attnmem.serving.signature import as_rows
 from keras_attnmem.tasks.respond import look_up
 from keras_attnmem.tasks.respond.encodings import Reader
-from keras_attnmem.tasks.respond.hub import read_encoder
 from tests.helpers import FIXTURES, INPUTS, ROOT, assert_close, python, serve
 from tests.reference import bert
-from tests.tasks.respond import tiny_encoder
+from tests.pretrained import tiny_models
 
 REFERENCE = json.loads((FIXTURES / "sentence-vectors.json").read_text(encoding="utf-8"))
 
@@ -26,7 +26,7 @@ REFERENCE = json.loads((FIXTURES / "sentence-vectors.json").read_text(encoding="
 def run(tmp_path_factory):
     """The encoder's folder is gone by the time that the run is used."""
     folder = tmp_path_factory.mktemp("encoder")
-    tiny_encoder.write(folder / "tiny")
+    tiny_models.write_encoder(folder / "tiny")
     responder = ka.Responder(encoder=folder / "tiny")
     responder.fit([INPUTS / "faq-clean.csv", INPUTS / "faq-symbols.csv"], run_folder=folder / "run")
     shutil.rmtree(folder / "tiny")
@@ -35,13 +35,13 @@ def run(tmp_path_factory):
 
 @pytest.mark.parametrize("pooling", ["mean_tokens", "cls_token"])
 def test_vectors_follow_the_paper_whatever_the_padding(pooling, tmp_path):
-    weights = tiny_encoder.write(tmp_path, pooling)
+    weights = tiny_models.write_encoder(tmp_path, pooling)
     encoder = read_encoder(str(tmp_path))
     ids, is_cut = encoder.tokenize(tf.constant(["OPENING Café?你好", "", "a " * 60]))
-    spelled = [tiny_encoder.PIECES[i] for i in ids[0]]
+    spelled = [tiny_models.PIECES[i] for i in ids[0]]
     assert spelled == ["[CLS]", "open", "##ing", "cafe", "?", "你", "[UNK]", "[SEP]"]
     assert list(is_cut) == [False, False, True] and list(ids.row_lengths()) == [8, 2, 48]
-    states = [bert.states(row, weights, 2, tiny_encoder.HEADS) for row in ids.to_list()]
+    states = [bert.states(row, weights, 2, tiny_models.HEADS) for row in ids.to_list()]
     expected = [x[0] if pooling == "cls_token" else x.mean(axis=0) for x in states]
     assert_close(encoder(ids), np.array(expected), 1e-4)
 
@@ -70,7 +70,7 @@ def test_real_encoders_give_the_vectors_of_sentence_transformers(name):
     ],
 )
 def test_an_encoder_that_cannot_be_used_is_refused_before_any_work(changes, message, tmp_path):
-    tiny_encoder.write(tmp_path, **changes)
+    tiny_models.write_encoder(tmp_path, **changes)
     if not changes:
         (tmp_path / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
     with pytest.raises(ka.InputError, match=message):
@@ -79,7 +79,7 @@ def test_an_encoder_that_cannot_be_used_is_refused_before_any_work(changes, mess
 
 
 def test_the_default_prompt_and_the_truncation_are_honoured(tmp_path):
-    tiny_encoder.write(tmp_path)
+    tiny_models.write_encoder(tmp_path)
     plain = read_encoder(str(tmp_path))
     usage = {"prompts": {"q": "open: ", "d": "x"}, "default_prompt_name": "q", "truncate_dim": 6}
     (tmp_path / "config_sentence_transformers.json").write_text(json.dumps(usage))
@@ -97,7 +97,7 @@ def test_the_default_prompt_and_the_truncation_are_honoured(tmp_path):
     ],
 )
 def test_added_tokens_are_refused(file, content, tmp_path):
-    tiny_encoder.write(tmp_path)
+    tiny_models.write_encoder(tmp_path)
     (tmp_path / file).write_text(json.dumps(content))
     with pytest.raises(ka.InputError, match="added tokens, such as 'covid19'"):
         read_encoder(str(tmp_path))
@@ -173,7 +173,7 @@ def test_the_export_answers_as_python_does_and_holds_the_encoder_once(run, tmp_p
     graph = (version / "saved_model.pb").read_bytes()
     assert b"CaseFoldUTF8" not in graph and b"NFK" not in graph
     shapes = [shape for _, shape in tf.train.list_variables(str(version / "variables/variables"))]
-    assert shapes.count([len(tiny_encoder.PIECES), tiny_encoder.WIDTH]) == 1
+    assert shapes.count([len(tiny_models.PIECES), tiny_models.WIDTH]) == 1
     empty = run_in_session(version, {"candidates": {"message": np.array([], object)}})
     assert empty["candidates"]["response"].shape == (0,)
 

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_attnmem.models.bert_encoder import BertEncoder
+from keras_attnmem.pretrained.network import BertEncoder
+from keras_attnmem.pretrained.tokenizers import make_tokenizer
 from keras_attnmem.text.casing import lower
 from keras_attnmem.text.ngram_features import readable
-from keras_attnmem.text.pretrained_tokens import UnigramPieces, WordPieces
 
-_TOKENIZERS: dict[str, Any] = {"wordpiece": WordPieces, "unigram": UnigramPieces}
 _UNRELATED = [
     "Why do leaves turn red?",
     "the goalkeeper dropped it",
@@ -40,11 +39,11 @@ _UNRELATED = [
 
 
 class TextEncoder:
-    """A tokenizer and its network, from a `description` that JSON holds; see `hub.read_encoder`."""
+    """A tokenizer and its network, from a `description` that JSON holds; see `read_encoder`."""
 
     def __init__(self, description: dict[str, Any]) -> None:
         self.description, self.max_tokens = description, description["max_tokens"]
-        self.tokenizer = _TOKENIZERS[description["kind"]](**description["tokenizer"])
+        self.tokenizer = make_tokenizer(description)
         self.network = BertEncoder(**description["network"])
         self.width = description["width"]
 

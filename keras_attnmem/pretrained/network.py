@@ -1,4 +1,4 @@
-"""The network of a pretrained sentence encoder."""
+"""The network of BERT, DistilBERT and RoBERTa, as a sentence encoder and as a reader."""
 
 from typing import Any
 
@@ -14,12 +14,11 @@ from keras_attnmem.ops.attention import drop_masked
 POOLINGS = ("mean", "cls")
 
 
-@register
-class BertEncoder(keras.Model):
-    """BERT (Devlin et al. 2019), pooled into a vector as by Reimers and Gurevych 2019.
+class Bert(keras.Model):
+    """The Transformer of Devlin et al. 2019. DistilBERT's segment vector is zero, and RoBERTa's
+    positions are loaded from its first real one on.
 
-    It takes `ids` and `ids_mask`, both `[batch, tokens]`, and is for inference alone. Its weights
-    are zeros until they are loaded.
+    Its weights are zeros until they are loaded. The embeddings are not trained.
     """
 
     def __init__(
@@ -31,26 +30,43 @@ class BertEncoder(keras.Model):
         num_layers: int,
         num_heads: int,
         epsilon: float,
-        pooling: str,
-        is_normalized: bool,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
-        self.pooling = checks.choice("pooling", pooling, POOLINGS)
-        self.is_normalized = is_normalized
+        self.width = width
         self.words = self.add_weight((vocabulary_size, width), "zeros", trainable=False)
         self.positions = self.add_weight((num_positions, width), "zeros", trainable=False)
         self.segment = self.add_weight((width,), "zeros", trainable=False)
         self.norm = _norm(width, epsilon)
         self.blocks = [_Block(width, inner_width, num_heads, epsilon) for _ in range(num_layers)]
-        self.built = True
 
-    def call(self, ids: Tensor, ids_mask: Tensor) -> Tensor:
+    def embed(self, ids: Tensor) -> Tensor:
+        """`[batch, tokens, width]`."""
         positions = self.positions[: ops.shape(ids)[1]]
-        states = self.norm(ops.take(self.words, ids, axis=0) + positions + self.segment)
-        penalties = ops.where(ids_mask, 0.0, -1e30)[:, None, None]
+        return ops.take(self.words, ids, axis=0) + positions + self.segment
+
+    def transform(self, embedded: Tensor, mask: Tensor) -> Tensor:
+        """The last block's states, in the shape of `embedded`."""
+        states = self.norm(ops.reshape(embedded, (-1, self.width)))
+        penalties = ops.where(mask, 0.0, -1e30)[:, None, None]
         for block in self.blocks:
             states = block(states, penalties)
+        return ops.reshape(states, ops.shape(embedded))
+
+
+@register
+class BertEncoder(Bert):
+    """Pools the states into a vector, as Reimers and Gurevych 2019 do. It takes `ids` and
+    `ids_mask`, both `[batch, tokens]`."""
+
+    def __init__(self, pooling: str, is_normalized: bool, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.pooling = checks.choice("pooling", pooling, POOLINGS)
+        self.is_normalized = is_normalized
+        self.trainable, self.built = False, True
+
+    def call(self, ids: Tensor, ids_mask: Tensor) -> Tensor:
+        states = self.transform(self.embed(ids), ids_mask)
         if self.pooling == "cls":
             vector = states[:, 0]
         else:
@@ -59,8 +75,29 @@ class BertEncoder(keras.Model):
         return ops.normalize(vector) if self.is_normalized else vector
 
 
+@register
+class BertReader(Bert):
+    """Gives `[batch, tokens, 2]`: each token's logits for starting and for ending the answer. It
+    takes `ids`, `is_story` and `is_real`, each `[batch, tokens]`."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        # What BERT's vector for the second segment has more than that for the first.
+        self.story_shift = self.add_weight((self.width,), "zeros", trainable=False)
+        self.pointer = _dense(self.width, 2)
+        self.built = True
+
+    def call(self, ids: Tensor, is_story: Tensor, is_real: Tensor) -> Tensor:
+        shifts = ops.cast(is_story, "float32")[..., None] * self.story_shift
+        return self.pointer(self.transform(self.embed(ids) + shifts, is_real))
+
+
 class _Block(keras.Layer):
-    """Self-attention, then a feed-forward network; each is added to its input and normalised."""
+    """Self-attention, then a feed-forward network; each is added to its input and normalised.
+
+    Its states are `[batch × tokens, width]`, since only a product of two matrices is fused with
+    its bias and its activation.
+    """
 
     def __init__(self, width: int, inner_width: int, num_heads: int, epsilon: float) -> None:
         super().__init__(dtype="float32")
@@ -71,7 +108,8 @@ class _Block(keras.Layer):
         self.built = True
 
     def call(self, states: Tensor, penalties: Tensor) -> Tensor:
-        by_head = (*ops.shape(states)[:2], self.num_heads, self.head_size)
+        batch, _, _, tokens = ops.shape(penalties)
+        by_head = batch, tokens, self.num_heads, self.head_size
         query, key, value = (
             ops.swapaxes(ops.reshape(project(states), by_head), 1, 2)
             for project in (self.query, self.key, self.value)
@@ -84,10 +122,8 @@ class _Block(keras.Layer):
 
 
 def _dense(inputs: int, units: int) -> layers.Dense:
-    layer = layers.Dense(units, kernel_initializer="zeros", trainable=False, dtype="float32")
-    return built(layer, (None, inputs))
+    return built(layers.Dense(units, kernel_initializer="zeros", dtype="float32"), (None, inputs))
 
 
 def _norm(width: int, epsilon: float) -> layers.LayerNormalization:
-    layer = layers.LayerNormalization(epsilon=epsilon, trainable=False, dtype="float32")
-    return built(layer, (None, None, width))
+    return built(layers.LayerNormalization(epsilon=epsilon, dtype="float32"), (None, width))
