@@ -4,7 +4,7 @@
     python benchmarks/documents.py declining DATA    with a quarter of the articles left out
     python benchmarks/documents.py scale DATA        2,000 and 20,000 passages, served
     python benchmarks/documents.py retrieval DATA --encoders A B    on the development questions
-    python benchmarks/documents.py calibrate DATA    fits the weights of the evidence, on those
+    python benchmarks/documents.py calibrate DATA --count 700    fits the weights of the evidence, on those
 
 DATA is the folder of squad1-dev.jsonl.gz. Each title becomes a text file.
 """
@@ -147,7 +147,6 @@ def calibrate(args):
         evidence(stored([x for x in rows if x["context"] not in gone]), asked[len(asked) // 5 :]),
     ]
     features, is_right = map(np.concatenate, zip(*parts, strict=True))
-    np.savez("/tmp/evidence.npz", features=features, is_right=is_right)  # DEV
     targets = np.hstack([~is_right.any(axis=1, keepdims=True), is_right])
 
     def loss(weights):

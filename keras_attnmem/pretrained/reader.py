@@ -47,8 +47,6 @@ class Spans(NamedTuple):
     """In characters."""
     margin: tf.Tensor
     """The log-odds that the span's window holds an answer."""
-    share: tf.Tensor
-    """If it does, the probability that the span overlaps that answer."""
     chance: tf.Tensor
     """The probability that the span overlaps the story's answer."""
     window: tf.Tensor
@@ -75,6 +73,11 @@ class SpanReader:
         self.window_tokens = min(WINDOW_TOKENS, description["network"]["num_positions"])
         self.question_tokens = self.window_tokens // 6
         self.cut_note = f"question cut to its first {self.question_tokens} tokens"
+
+    @property
+    def can_decline(self) -> bool:
+        """Whether it was trained on questions that have no answer."""
+        return "least_null" not in self.description
 
     def cut(self, story: tf.Tensor, question: tf.Tensor) -> tuple[Windows, tf.Tensor, tf.Tensor]:
         """The windows of `[batch]` valid strings, and the two flags of a `Reading`. Every row has
@@ -202,8 +205,7 @@ def _best_window(
     odds = tf.exp(tf.minimum(margin, 50))
     support = tf.math.segment_sum(tf.where(agrees, odds * share, 0.0), rows)
     chance = support / (1 + tf.math.segment_sum(odds, rows))
-    share = tf.gather(share, best)
     # An accent that is stored apart from the last letter belongs to it.
     marks = tf.strings.regex_replace(text_of(story, last, last + 8), r"(?s)\PM.*", "")
     last += tf.where(last > first, tf.strings.length(marks, unit="UTF8_CHAR"), 0)
-    return Spans(text_of(story, first, last), first, last, highest, share, chance, best)
+    return Spans(text_of(story, first, last), first, last, highest, chance, best)

@@ -92,7 +92,7 @@ def test_the_best_span_of_overlapping_windows_is_found(readers, kind):
         assert seen >= {place for place, letter in enumerate(story) if not letter.isspace()}
         margin, text, share = max(best)
         assert spans.text[row].numpy().decode() == text == story[spans.start[row] : spans.end[row]]
-        assert_close([spans.margin[row], spans.share[row]], [margin, share], 1e-3)
+        assert_close(spans.margin[row], margin, 1e-3)
         if len(best) == 1:
             assert_close(spans.chance[row], expit(margin) * share, 1e-3)
 
@@ -116,7 +116,7 @@ def test_real_readers_give_the_tokens_and_logits_of_transformers(name):
     assert windows.tokens.ids.to_list() == [expected["pair"]]
     logits = reader.network(*network_inputs(windows.tokens.ids, windows.story_starts))
     assert np.abs(logits[0] - np.array(expected["logits"])).max() < 1e-3
-    assert ("least_null" in reader.description) == ("distilbert" in name)
+    assert reader.can_decline == ("squad2" in name)
 
 
 @pytest.mark.parametrize(

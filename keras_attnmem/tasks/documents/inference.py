@@ -12,29 +12,21 @@ from keras_attnmem.tasks.documents.memory import Found, PassageMemory, PassageRe
 from keras_attnmem.tasks.questions import checked_question
 from keras_attnmem.text.casing import lower
 
-EVIDENCE = {
-    "margin": 0.6,
-    "share": 1.0,
-    "closeness": 5.0,
-    "bm25": 1.0,
-    "coverage": 3.0,
-    "lacks_number": -2.0,
-    "bias": -5.0,
-}
+EVIDENCE = {"margin": 0.34, "closeness": 2.91, "coverage": 5.46, "bias": -5.28}
 """What each counts in the log-odds that a passage's span is right, rather than none. They were
 fitted by `benchmarks/documents.py calibrate`."""
+NUMBER_PENALTY = 2.0
+"""A reader easily takes one model's weight for another's. So a passage that lacks a number of the
+question scores this much less, and if it is still the best, the confidence is halved."""
 
 
 def evidence_of(found: Found, spans: Spans) -> Arrays:
     """That of `EVIDENCE`, each `[batch, passages]`."""
     return {
         "margin": tf.clip_by_value(spans.margin, -10, 10),
-        "share": tf.math.log(tf.maximum(spans.share, 0.01)),
         "closeness": found.closeness,
-        "bm25": found.bm25,
         "coverage": found.coverage,
-        "lacks_number": tf.cast(found.lacks_number, tf.float32),
-        "bias": tf.ones_like(found.bm25),
+        "bias": tf.ones_like(found.coverage),
     }
 
 
@@ -66,6 +58,7 @@ class DocumentGraph(NamedTuple):
         question, reasons, notes = checked_question(question)
         found, spans, notes[self.reader.cut_note] = self.read(question)
         scores = tf.add_n([EVIDENCE[name] * x for name, x in evidence_of(found, spans).items()])
+        scores -= NUMBER_PENALTY * tf.cast(found.lacks_number, tf.float32)
         scores = tf.where(spans.text == "", -1e4, scores)
         best = tf.argmax(scores, axis=1, output_type=tf.int32)
 
@@ -78,6 +71,10 @@ class DocumentGraph(NamedTuple):
         reasons["the passages have no words"] = chosen(spans.text) == ""
         has_reason = tf.reduce_any(list(reasons.values()), axis=0)
         confidence = tf.where(has_reason, 0.0, calibrated(chance, self.calibration))
+        lacks_number = notes["the passage lacks a number of the question"] = chosen(
+            found.lacks_number
+        )
+        confidence = tf.where(lacks_number, confidence / 2, confidence)
         outputs = reply("answer", chosen(spans.text), confidence, self.threshold, reasons, notes)
 
         memory, is_declined = self.memory, outputs["answer"] == ""

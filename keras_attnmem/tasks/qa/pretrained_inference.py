@@ -13,6 +13,9 @@ from keras_attnmem.tasks.questions import checked_question
 from keras_attnmem.text.story_tokens import MAX_CHARACTERS
 from keras_attnmem.text.words import CLOSERS, within_limit
 
+SOFTENING = {True: (0.0, 0.45), False: (-1.0, 0.45)}
+"""Readers are too sure of themselves. This is the Platt scaling for one that was trained to decline,
+and for one that was not, chosen on the articles of SQuAD 1.1 that SQuAD 2.0 lacks."""
 _SENTENCE = rf"(?s).+?(?:[.!?][{CLOSERS}]*\s+|[。！？]\s*|\n\s*|$)"
 
 
@@ -34,7 +37,8 @@ class PretrainedGraph(NamedTuple):
         reasons["the story is empty"] = (reading.spans.text == "") & ~is_long
         notes["invalid UTF-8 replaced"] |= is_broken
         notes[self.reader.cut_note] = reading.is_question_cut
-        confidence = calibrated(reading.spans.chance, self.calibration)
+        chance = calibrated(reading.spans.chance, SOFTENING[self.reader.can_decline])
+        confidence = calibrated(chance, self.calibration)
         confidence = tf.where(tf.reduce_any(list(reasons.values()), axis=0), 0.0, confidence)
         outputs = reply("answer", reading.spans.text, confidence, self.threshold, reasons, notes)
         if explain:
