@@ -26,6 +26,7 @@ nav:
   - Layers: [layers.md, which-layer.md, delta-net.md, memory.md, streaming.md, own-layers.md]
   - Tasks:
       - question-answering.md
+      - documents.md
       - translation.md
       - responder.md
       - dialog.md
@@ -33,6 +34,8 @@ nav:
       - algorithms.md
   - Running:
       - files.md
+      - document-files.md
+      - pretrained.md
       - training.md
       - declining.md
       - commands.md

@@ -4,7 +4,7 @@
     python benchmarks/documents.py declining DATA    with a quarter of the articles left out
     python benchmarks/documents.py scale DATA        2,000 and 20,000 passages, served
     python benchmarks/documents.py retrieval DATA --encoders A B    on the development questions
-    python benchmarks/documents.py calibrate DATA --count 700    fits the weights of the evidence, on those
+    python benchmarks/documents.py calibrate DATA --count 700      fits `EVIDENCE`, on those
 
 DATA is the folder of squad1-dev.jsonl.gz. Each title becomes a text file.
 """

@@ -1,4 +1,4 @@
-"""The questions of `reading.py` and `documents.py`. It loads no Keras, since the peer uses it too."""
+"""The questions of `reading.py` and `documents.py`."""
 
 import gzip
 import json

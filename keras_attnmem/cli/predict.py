@@ -11,7 +11,7 @@ from keras_attnmem.serving.signature import Arrays
 
 MAX_LINE_BYTES = 10_000_000
 _READ_BYTES = 2**20
-_TEXT_OUTPUTS = ("translation", "response", "log_prob")
+_TEXT_OUTPUTS = ("translation", "response", "answer", "log_prob")
 
 
 class Predictor(NamedTuple):

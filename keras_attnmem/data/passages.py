@@ -23,6 +23,7 @@ _SENTENCE_END = re.compile(
       | \n \s*""",
     re.VERBOSE | re.MULTILINE,
 )
+_TABLE_ROW = re.compile(r"^[^;\n]{1,200}; [^:;\n]{1,200}: ", re.MULTILINE)
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff\ud800-\udfff\ufffe\uffff]")
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 
@@ -82,6 +83,23 @@ def _cleaned(text: str) -> str:
 
 
 def _passage_texts(paragraphs: Iterable[str]) -> Iterator[str]:
+    """Each row of a table stands alone, under its caption, or a reader would mix the rows up."""
+    for is_table, group in itertools.groupby(paragraphs, _is_table):
+        if not is_table:
+            yield from _fitted(group)
+            continue
+        for first, *rows in (table.split("\n") for table in group):
+            is_caption = not _TABLE_ROW.match(first) and len(first) <= MAX_HEADING_LENGTH
+            for row in [f"{first}\n{row}" for row in rows] if is_caption else [first, *rows]:
+                yield from _fitted([row])
+
+
+def _is_table(paragraph: str) -> bool:
+    """Whether most lines are rows, such as `Model: X200; Weight: 3 kg`."""
+    return 2 * len(_TABLE_ROW.findall(paragraph)) > paragraph.count("\n") + 1 > 1
+
+
+def _fitted(paragraphs: Iterable[str]) -> Iterator[str]:
     """Joins short paragraphs and cuts long ones. One that ends in a colon stays with the next."""
     text, room = "", 0
     for paragraph in paragraphs:

@@ -41,6 +41,8 @@ _ROW = 0.27
 def label(text: object, most: int = 80) -> str:
     """`text` on one line, of at most so many characters."""
     line = printable(" ".join(str(text).split()))
+    if len(line) > most and line.find("⟦") > most // 2:  # Keep a marked span in sight.
+        line = line[: max(line.rfind("⟧") + most // 8, most)]
     return line if len(line) <= most else f"{line[: most // 2]}…{line[-most // 2 :]}"
 
 

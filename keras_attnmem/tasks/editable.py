@@ -46,7 +46,7 @@ class EditableTask(DecliningTask):
 class TextReader:
     """Encodes `[batch]` strings, in TensorFlow ops."""
 
-    Encodings: ClassVar[Any]
+    columns: ClassVar[Any]
     """A named tuple with a row for each text. Its ragged tensors have the same rows' lengths."""
 
     def __call__(self, text: tf.Tensor) -> Any:
@@ -63,11 +63,11 @@ class EncodedTexts:
     """Texts with their encodings, which it gives again without encoding them again."""
 
     def __init__(self, reader: TextReader) -> None:
-        self.reader = reader
+        self.reader: Any = reader
         self._rows: dict[str, int] = {}
         self._count = 0
         self._encodings: Any = None
-        fields = reader.Encodings.__annotations__
+        fields = reader.columns.__annotations__
         self._ragged = [name for name, kind in fields.items() if kind is tf.RaggedTensor]
 
     def of(self, texts: Sequence[str], shows_progress: bool = False) -> Any:
@@ -80,7 +80,7 @@ class EncodedTexts:
             )
             parts += [self.reader.traced(tf.constant(batch)) for batch in batches]
             columns = (tf.concat(column, 0) for column in zip(*parts, strict=True))
-            self._encodings = self.reader.Encodings(*columns)
+            self._encodings = self.reader.columns(*columns)
             self._rows |= {text: row for row, text in enumerate(new, self._count)}
             self._count += len(new)
         return take(self._encodings, [self._rows[text] for text in texts])
@@ -93,11 +93,11 @@ class EncodedTexts:
 
     def restore(self, texts: Sequence[str], arrays: dict[str, Any]) -> None:
         """Takes up what `arrays` gave for `texts`."""
-        columns = {name: tf.constant(arrays[name]) for name in self.reader.Encodings._fields}
+        columns = {name: tf.constant(arrays[name]) for name in self.reader.columns._fields}
         for name in self._ragged:
             splits = arrays["splits"]
             columns[name] = tf.RaggedTensor.from_row_splits(columns[name], splits, validate=False)
-        self._encodings, self._count = self.reader.Encodings(**columns), len(arrays["splits"]) - 1
+        self._encodings, self._count = self.reader.columns(**columns), len(arrays["splits"]) - 1
         self._rows = dict(zip(texts, range(self._count), strict=True))
 
 

@@ -113,13 +113,17 @@ def test_html_without_what_is_not_shown():
     [
         ("<tr><th>Weight<td>3 kg<tr><th>Colour<td>Red", "Weight: 3 kg\nColour: Red"),
         ("<tr><td>A<td>B<td>C<tr><td>1<td>1<td>", "A: 1; B: 1\nC"),
-        ("<tr><th>A<th>B<tr><td rowspan=2>x<td>1<tr><td>2", "A: x; B: 1\nA: x; B: 2"),
+        ("<tr><th>A<th>B<tr><td rowspan=2>x<td>1<tr><td>2", "A: x; B: 1|A: x; B: 2"),
+        (
+            "<caption>C</caption><tr><th>A<th>B<tr><td>1<td>2<tr><td>3<td>4",
+            "C\nA: 1; B: 2|C\nA: 3; B: 4",
+        ),
         ("<tr><th colspan=2>Size<tr><th>W<th>H<tr><td>1<td>2", "Size\nW: 1; H: 2"),
         ("<tr><td><p>A note.<p>More.", "A note.\nMore."),
     ],
 )
 def test_table_rows_are_readable_alone(rows, expected):
-    assert read({"a.html": f"<table>{rows}</table>"}) == [("", expected)]
+    assert read({"a.html": f"<table>{rows}</table>"}) == [("", x) for x in expected.split("|")]
 
 
 def test_plain_text():

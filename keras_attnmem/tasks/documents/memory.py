@@ -39,7 +39,7 @@ class Encodings(NamedTuple):
 class PassageReader(TextReader):
     """Encodes passages and questions alike."""
 
-    Encodings = Encodings
+    columns = Encodings
 
     def __init__(self, encoder: TextEncoder) -> None:
         self._encoder = encoder

@@ -14,8 +14,8 @@ from keras_attnmem.text.story_tokens import MAX_CHARACTERS
 from keras_attnmem.text.words import CLOSERS, within_limit
 
 SOFTENING = {True: (0.0, 0.45), False: (-1.0, 0.45)}
-"""Readers are too sure of themselves. This is the Platt scaling for one that was trained to decline,
-and for one that was not, chosen on the articles of SQuAD 1.1 that SQuAD 2.0 lacks."""
+"""Readers are too sure of themselves. This is the Platt scaling for one that was trained to
+decline, and for one that was not, chosen on the articles of SQuAD 1.1 that SQuAD 2.0 lacks."""
 _SENTENCE = rf"(?s).+?(?:[.!?][{CLOSERS}]*\s+|[。！？]\s*|\n\s*|$)"
 
 

@@ -53,7 +53,7 @@ class Reader(TextReader):
         num_characters: so many of a text's first characters make its bag of n-grams.
     """
 
-    Encodings = Encodings
+    columns = Encodings
 
     def __init__(
         self, features: NgramFeatures, encoder: TextEncoder | None, num_characters: int

@@ -16,8 +16,8 @@ from keras_attnmem.serving.signature import as_rows
 from keras_attnmem.tasks.respond import look_up
 from keras_attnmem.tasks.respond.encodings import Reader
 from tests.helpers import FIXTURES, INPUTS, ROOT, assert_close, python, serve
-from tests.reference import bert
 from tests.pretrained import tiny_models
+from tests.reference import bert
 
 REFERENCE = json.loads((FIXTURES / "sentence-vectors.json").read_text(encoding="utf-8"))
 
