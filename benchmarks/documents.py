@@ -11,6 +11,7 @@ DATA is the folder of squad1-dev.jsonl.gz. Each title becomes a text file.
 
 import argparse
 import collections
+import csv
 import math
 import random
 import re
@@ -37,8 +38,11 @@ from keras_attnmem.pretrained.names import RECOMMENDED_READER
 from keras_attnmem.serving.session import open_session
 from keras_attnmem.tasks.documents.inference import EVIDENCE, evidence_of
 
+MANUALS = Path(__file__).parent / "data/manuals"
+
 
 def write_documents(rows, folder):
+    folder.mkdir(parents=True)
     contexts = collections.defaultdict(dict)
     for row in rows:
         contexts[row["title"]][row["context"]] = None
@@ -49,8 +53,8 @@ def write_documents(rows, folder):
 def stored(rows, **settings):
     task = DocumentAnswerer(**settings)
     with tempfile.TemporaryDirectory() as folder:
-        write_documents(rows, folder)
-        task.fit(folder, verbose=False)
+        write_documents(rows, Path(folder, "documents"))
+        task.fit(Path(folder, "documents"), verbose=False)
     return task
 
 
@@ -138,11 +142,16 @@ def evidence(task, asked):
 
 
 def calibrate(args):
-    """A fifth of the questions lack their article, and a quarter of the others their paragraph."""
+    """A fifth of the questions lack their article, and a quarter of the others their paragraph. The
+    few questions about model-written manuals count three times, as they are most like real use."""
+    manuals = DocumentAnswerer()
+    manuals.fit(MANUALS.resolve(), verbose=False)
+    with MANUALS.with_name("manuals-dev.csv").open(encoding="utf-8") as file:
+        natural = [row | {"answers": row["answer"]} for row in csv.DictReader(file)]
     rows, asked = read_rows(args.data, "squad1-dev"), sample(squad_splits(args.data)[0], args.count)
     contexts = sorted({row["context"] for row in asked})
     titles, gone = {row["title"] for row in asked}, set(sample(contexts, len(contexts) // 4))
-    parts = [
+    parts = 3 * [evidence(manuals, natural)] + [
         evidence(stored([x for x in rows if x["title"] not in titles]), asked[: len(asked) // 5]),
         evidence(stored([x for x in rows if x["context"] not in gone]), asked[len(asked) // 5 :]),
     ]
@@ -164,8 +173,7 @@ def scale(args):
     questions = [row["question"] for row in sample(rows, 100)]
     with tempfile.TemporaryDirectory() as folder:
         for copies in (1, 10):
-            documents = Path(folder, f"documents-{copies}")
-            documents.mkdir()
+            documents = Path(folder, f"{copies}-copies/documents")
             write_documents([_shuffled(x, n) for n in range(copies) for x in paragraphs], documents)
             run, command = Path(folder, f"run-{copies}"), [sys.executable, "-m", "keras_attnmem"]
             for arguments in (

@@ -63,7 +63,7 @@ def train(args: Namespace) -> None:
     if splits := _dataset(args, data):
         data, valid = splits["train"], valid or splits.get("validation")
         files = {k: v for k, v in splits.files.items() if k in file_options} | files
-    elif task.settings.needs_data() and not data:
+    elif task.settings.needs_data(bool(args.start_from)) and not data:
         raise InputError("There is nothing to learn from. Add --train FILE or --dataset NAME.")
     with strategy.scope():
         arguments = FitArguments(

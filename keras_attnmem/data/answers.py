@@ -47,13 +47,18 @@ def scored_words(text: str) -> list[str]:
     return re.sub(r"\b(a|an|the)\b", " ", text.lower().translate(_WITHOUT_PUNCTUATION)).split()
 
 
+def _is_exact(reply: str, text: str) -> bool:
+    """An answer such as "A" has no word that is scored, and is still not the lack of one."""
+    return (scored_words(reply) or reply.lower()) == (scored_words(text) or text.lower())
+
+
 def f1_score(reply: str, answer: str) -> float:
     """The harmonic mean of the words' precision and recall, for the nearest accepted text."""
 
     def against(text: str) -> float:
         given, right = (collections.Counter(scored_words(x)) for x in (reply, text))
         if not given or not right:
-            return float(given == right)
+            return float(_is_exact(reply, text))
         return 2 * (given & right).total() / (given.total() + right.total())
 
     return max(map(against, accepted(answer)))
@@ -67,6 +72,6 @@ def are_near(replies: Sequence[str], answers: Sequence[str]) -> list[bool]:
 def squad_scores(replies: Sequence[str], answers: Sequence[str]) -> dict[str, float]:
     """Exact match and F1, from 0 to 100."""
     pairs = list(zip(replies, answers, strict=True))
-    exact = sum(scored_words(x) in map(scored_words, accepted(answer)) for x, answer in pairs)
+    exact = sum(any(_is_exact(x, text) for text in accepted(answer)) for x, answer in pairs)
     f1 = sum(f1_score(*pair) for pair in pairs)
     return {"exact_match": 100 * exact / len(pairs), "f1": 100 * f1 / len(pairs)}

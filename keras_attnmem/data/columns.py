@@ -109,7 +109,8 @@ def _pick(names: list[str], given: dict[int, str], layout: Layout, is_ordered: b
     """The column of each field. Raises `ValueError` where that would be a guess."""
     found = {field: c for field, c in enumerate(layout.find(names)) if c is not None}
     if not layout.without_headings:
-        if len(found) < len(layout.known):
+        needed = layout.known if layout.needs_last else layout.known[:-1]
+        if any(field not in found for field in range(len(needed))):
             raise ValueError(f"expected the headings {', '.join(layout.fields)}.")
         return list(found.values())
     for field, name in given.items():

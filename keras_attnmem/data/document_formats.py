@@ -4,9 +4,12 @@ An `InputError` here is the reason why one file is skipped. Each library loads o
 """
 
 import codecs
+import html
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePath
+from typing import Any
 
 from keras_attnmem.data.document_text import text_blocks
 from keras_attnmem.data.passages import Block
@@ -20,6 +23,11 @@ MAX_TEXT_BYTES = 50_000_000
 PLAIN_TEXT = (".txt", ".text", ".rst", "")
 MARKDOWN = (".md", ".markdown")
 HTML = (".html", ".htm", ".xhtml")
+_INLINE_TAG = re.compile(
+    r"<!--|</?(a|abbr|b|br|code|del|em|font|i|img|ins|kbd|li|mark|ol|p|small|span|strong|sub|sup"
+    r"|u|ul)[\s/>]",
+    re.IGNORECASE,
+)
 
 
 def file_blocks(path: Path, source: str, encoding: str) -> Iterator[Block]:
@@ -79,11 +87,11 @@ def _decoded(content: bytes, encoding: str) -> str:
     return text
 
 
-def _html_blocks(html: str) -> Iterator[Block]:
+def _html_blocks(page: str) -> Iterator[Block]:
     from keras_attnmem.data.document_html import html_blocks
 
     try:
-        yield from html_blocks(html)
+        yield from html_blocks(page)
     except RecursionError as error:
         raise InputError("Its elements are nested too deeply. Close its open tags.") from error
 
@@ -94,4 +102,11 @@ def _markdown_to_html(text: str) -> str:
     from mdit_py_plugins.front_matter import front_matter_plugin
 
     parser = MarkdownIt("js-default", {"html": True})
+    parser.add_render_rule("html_inline", _tag_or_text)
     return parser.use(front_matter_plugin).use(admon_plugin).render(text)
+
+
+def _tag_or_text(_: Any, tokens: list[Any], index: int, *others: Any) -> str:
+    """Within a paragraph, `<hostname>` or `<title>` is a word, and hides nothing."""
+    tag = tokens[index].content
+    return tag if _INLINE_TAG.match(tag) else html.escape(tag)

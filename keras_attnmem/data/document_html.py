@@ -50,14 +50,25 @@ def html_blocks(html: str) -> Iterator[Block]:
 
 
 def _is_unseen(element: HtmlElement) -> bool:
+    is_hidden = "hidden" in element.attrib or _UNSEEN_STYLE.search(element.get("style", ""))
+    has_unseen_class = not _UNSEEN_CLASSES.isdisjoint(element.get("class", "").split())
     return (
         element.tag in _UNSEEN_TAGS
-        or element.get("hidden") not in (None, "until-found")
+        or (bool(is_hidden) and not _unfolds(element))
         or element.get("role") in _UNSEEN_ROLES
-        or not _UNSEEN_CLASSES.isdisjoint(element.get("class", "").split())
-        or bool(_UNSEEN_STYLE.search(element.get("style", "")))
+        or (has_unseen_class and not element.xpath(".//p[not(.//a)]"))
         or (element.tag == "a" and element.text_content().strip() in ("¶", "#", "§", "↑"))
     )
+
+
+def _unfolds(element: HtmlElement) -> bool:
+    """Whether a click would show it, as it does a tab, or the answer under a question."""
+    opener = element.getprevious()
+    has_opener = opener is not None and any(
+        x is not None for x in opener.iter("button", *_HEADINGS)
+    )
+    is_panel = element.get("role") == "tabpanel" or element.get("hidden") == "until-found"
+    return has_opener or is_panel
 
 
 def _blocks(element: HtmlElement) -> Iterator[Block]:

@@ -1,12 +1,13 @@
 """From folders and files to passages: finding the files, naming their sources, and the limit."""
 
 import difflib
+import hashlib
 import itertools
 import logging
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from keras_attnmem import checks
@@ -22,6 +23,9 @@ _SHOWN_SOURCES = 5
 """For each reason."""
 
 DocumentData = FilePath | Iterable[FilePath] | Mapping[str, str]
+Origins = Mapping[str, str]
+"""For each source, a hash of its file's real path, by which the file is known again under any name.
+It is empty for a text that was given in Python."""
 
 
 class Documents(NamedTuple):
@@ -29,18 +33,18 @@ class Documents(NamedTuple):
 
     passages: list[Passage]
     skipped: dict[str, str]
+    origins: Origins
 
 
 def read_documents(
-    data: DocumentData, *, encoding: str = "utf-8", known: Collection[str] = ()
+    data: DocumentData, *, encoding: str = "utf-8", known: Origins | None = None
 ) -> Documents:
     """Reads text, Markdown, HTML, PDF and .docx files, and cuts them into passages.
 
     Args:
         data: A path or a list of paths, of files or folders, or a dict from a name to a text.
         encoding: The encoding of text, Markdown and HTML files. Defaults to `"utf-8"`.
-        known: Sources that are already stored. A file takes the name of the one that its path
-            ends with. Defaults to none.
+        known: The `origins` of the stored documents, whose files keep their sources.
 
     Raises:
         InputError: If a path does not exist, or there is no passage, or more than `MAX_PASSAGES`.
@@ -51,7 +55,8 @@ def read_documents(
         raise checks.refuse("encoding", "a text encoding such as 'cp1252'", encoding) from error
     passages: list[Passage] = []
     skipped: dict[str, str] = {}
-    for source, blocks in _documents(data, encoding, set(known)):
+    origins: dict[str, str] = {}
+    for source, origin, blocks in _documents(data, encoding, known or {}):
         room = MAX_PASSAGES - len(passages)
         try:
             found = list(itertools.islice(cut_passages(source, blocks), room + 1))
@@ -65,21 +70,23 @@ def read_documents(
             )
         if not found:
             skipped[source] = "It has no text. If its text is in pictures, convert them with OCR."
+        else:
+            origins[source] = origin
         passages += found
     if not passages:
         cause = f"Skipped:{_listed(skipped)}" if skipped else "There are no files to read."
         raise InputError(f"No text was found. Give text, Markdown, HTML, PDF or .docx. {cause}")
     if skipped:
         logging.getLogger(__name__).warning(f"Files skipped: {len(skipped):,}.{_listed(skipped)}")
-    return Documents(passages, skipped)
+    return Documents(passages, skipped, origins)
 
 
-def sources_named(data: DocumentData, known: Collection[str]) -> set[str]:
+def sources_named(data: DocumentData, known: Origins) -> set[str]:
     """The `known` sources that `data` names: by source, by the path of a file, or by a folder
     above them. The files need not exist. Raises `InputError` for a name that fits none."""
     sources, named = set(known), set()
     for name in _names(data):
-        found = {name} if name in sources else _sources_at(Path(name), sources)
+        found = {name} if name in sources else _sources_at(Path(name), known)
         if not found:
             near = difflib.get_close_matches(name, sources, n=5, cutoff=0)
             advice = f"The nearest sources are: {', '.join(near)}." if near else "There are none."
@@ -88,15 +95,17 @@ def sources_named(data: DocumentData, known: Collection[str]) -> set[str]:
     return named
 
 
-def _documents(data: Any, encoding: str, known: set[str]) -> Iterator[tuple[str, Iterator[Block]]]:
-    """Each source, with blocks that are read when they are asked for."""
+def _documents(
+    data: Any, encoding: str, known: Origins
+) -> Iterator[tuple[str, str, Iterator[Block]]]:
+    """Each source and its origin, with blocks that are read when they are asked for."""
     if isinstance(data, Mapping):
         for name, text in data.items():
             if not isinstance(name, str) or not name or os.path.isabs(name):
                 raise checks.refuse("data", "a dict whose keys are names, not absolute paths", name)
             if not isinstance(text, str):
                 raise checks.refuse(f"data[{name!r}]", "a string", type(text))
-            yield name, string_blocks(name, text)
+            yield printable(name), "", string_blocks(name, text)
         return
     names = _names(data)
     for name in names:
@@ -106,7 +115,7 @@ def _documents(data: Any, encoding: str, known: set[str]) -> Iterator[tuple[str,
                 "dict from a name to a text."
             )
     for path, source in _sources([Path(name) for name in names], known).items():
-        yield source, file_blocks(path, source, encoding)
+        yield source, _origin(path), file_blocks(path, source, encoding)
 
 
 def _names(data: Any) -> list[str]:
@@ -119,23 +128,32 @@ def _names(data: Any) -> list[str]:
     return [os.fspath(name) for name in names]
 
 
-def _sources(given: list[Path], known: set[str]) -> dict[Path, str]:
-    """The source of each file, which is the last few parts of its absolute path."""
+def _sources(given: list[Path], known: Origins) -> dict[Path, str]:
+    """The source of each file. A new one's is the last few parts of its absolute path."""
+    stored = {origin: source for source, origin in known.items()}
     depths: dict[Path, int] = {}
     seen: set[str] = set()
     for path in given:
         start = Path(os.path.abspath(path))
+        typed = 1 if path.anchor or ".." in path.parts else len(path.parts)
         for file in _files(start, seen):
-            depth = _typed_depth(path) + len(file.parts) - len(start.parts)
-            depths[file] = _known_depth(file, depth, known)
+            depth = typed + len(file.parts) - len(start.parts)
+            # After a move, /new/manuals/faq.md is still manuals/faq.md.
+            longer = (n for n in range(len(file.parts) - 1, depth, -1) if _tail(file, n) in known)
+            depths[file] = next(longer, depth)
+    kept = {file: stored[origin] for file in depths if (origin := _origin(file)) in stored}
     while True:
-        sources = {file: _tail(file, depth) for file, depth in depths.items()}
+        sources = {file: _tail(file, depth) for file, depth in depths.items()} | kept
         counts = Counter(sources.values())
-        shared = [file for file, source in sources.items() if counts[source] > 1]
+        shared = [file for file in sources if counts[sources[file]] > 1 and file not in kept]
         if all(depths[file] >= len(file.parts) for file in shared):
             return sources
         for file in shared:
             depths[file] += 1
+
+
+def _origin(file: Path) -> str:
+    return hashlib.sha256(os.fsencode(os.path.realpath(file))).hexdigest()[:16]
 
 
 def _files(path: Path, seen: set[str]) -> Iterator[Path]:
@@ -153,35 +171,20 @@ def _files(path: Path, seen: set[str]) -> Iterator[Path]:
             yield from _files(child, seen)
 
 
-def _typed_depth(path: Path) -> int:
-    """How many parts of a given path its sources keep."""
-    return 1 if path.anchor or ".." in path.parts else len(path.parts)
-
-
-def _known_depth(file: Path, depth: int, known: set[str]) -> int:
-    """The number of parts in the longest known source that names `file`, or else `depth`."""
-    for count in range(len(file.parts) - 1, 1, -1):
-        if _tail(file, count) in known:
-            return count
-    return depth
-
-
 def _tail(path: Path, count: int) -> str:
     return printable("/".join(path.parts[1:][-count:]))
 
 
-def _sources_at(path: Path, known: set[str]) -> set[str]:
-    """The known sources of the file at `path`, or of the files that are or were under it."""
-    found = set(_sources([path], known).values()) & known
-    if os.path.isfile(path):
-        return found
-    folder = Path(os.path.abspath(path))
-    for count in range(len(folder.parts) - 1, 0, -1):
-        prefix = _tail(folder, count) + "/"
-        # The relative path old/manuals does not name the sources under manuals/.
-        is_named = count >= min(_typed_depth(path), 2)
-        if is_named and (under := {source for source in known if source.startswith(prefix)}):
-            return found | under
+def _sources_at(path: Path, known: Origins) -> set[str]:
+    """The known sources that start with `path`, or were read from it or from a file under it."""
+    here = {_origin(file) for file in (path, *_files(path, set()))}
+    found = set()
+    for source, origin in known.items():
+        parts = PurePosixPath(source).parts
+        deleted = (_origin(path.joinpath(*parts[first:])) for first in range(len(parts)))
+        is_named = bool(path.parts) and parts[: len(path.parts)] == path.parts
+        if is_named or origin in here or origin in deleted:
+            found.add(source)
     return found
 
 

@@ -19,14 +19,16 @@ from keras_attnmem.errors import InputError
 
 MAX_STORY_CHARACTERS = 100_000
 
-_LAYOUT = Layout((("story", "context"), ("question",), ("answer",)))
-_QUESTIONS_ALONE = Layout(_LAYOUT.known[1:])
+_LAYOUT = Layout((("story", "context"), ("question",), ("answer", "answers")))
+_FIELDS = ("story", "question", "answer")
 _NUMBERED = re.compile(r"\s*(\d{1,9})\s+(\S.*)", re.DOTALL)
 _QUESTION_MARKS = ("?", "？", "؟")
 _SENTENCE_ENDS = (".", "!", "。", "！", "।", '"', "”")
 _ANSWER_AFTER_ONE_SPACE = re.compile(r"[?？؟] [^?？؟]*[^\W_]$")
 _DOTTED_ANSWER = re.compile(r"[?？؟] +((?:[^\s?？؟]+ ){0,2}[^\s?？؟]*[^\W_]) ?[.!。！।]$")
 _log = logging.getLogger(__name__)
+
+Fields = tuple[str, ...]
 
 
 class Example(NamedTuple):
@@ -75,49 +77,45 @@ def read_stories(path: FilePath, *, encoding: str = "utf-8") -> list[Example]:
         ...     keras_attnmem.data.read_stories(path)
         [Example(story='Ada went home.', question='Where is Ada?', answer='home', support=(0,))]
     """
-    return _read(path, encoding, needs_story=True)
+    return _read(path, encoding, needs=_FIELDS)
 
 
-def _read(path: FilePath, encoding: str, needs_story: bool) -> list[Example]:
+def _read(path: FilePath, encoding: str, needs: Fields) -> list[Example]:
     is_whole = format_of(path) == ".json" and os.path.isfile(path)
     rows = read_squad(path, encoding) if is_whole else None
-    if rows is None:
-        examples = _read_by_line(path, encoding, needs_story)
-    else:
-        examples = _checked(path, rows, needs_story)
+    examples = _checked(path, rows, needs) if rows else _read_by_line(path, encoding, needs)
     if not examples:
         raise InputError(
             f"{path} holds no question. Expected lines such as "
             "'3 Where is Mary?<TAB>kitchen', or JSON Lines with story, question and answer."
         )
-    log_reading(_log, "Questions", path, len(examples), *examples[0][:3])
+    log_reading(_log, "Questions", path, len(examples), *examples[0][:3][("story" not in needs) :])
     return examples
 
 
-def _read_by_line(path: FilePath, encoding: str, needs_story: bool) -> list[Example]:
-    (first, lines), layout = (
-        filled_lines(path, encoding),
-        _LAYOUT if needs_story else _QUESTIONS_ALONE,
-    )
+def _read_by_line(path: FilePath, encoding: str, needs: Fields) -> list[Example]:
+    first, lines = filled_lines(path, encoding)
+    layout = _LAYOUT._replace(known=_LAYOUT.known[1:]) if "story" not in needs else _LAYOUT
+    layout = layout._replace(needs_last="answer" in needs)
     is_json, is_numbered = first.startswith(("{", "[")), _NUMBERED.fullmatch(first)
     is_named = format_of(path) in TABLES and not (is_json or is_numbered)
     if is_named or holds_table(path, encoding, layout):
-        return _checked(path, _table_rows(path, encoding, layout), needs_story)
+        return _checked(path, _table_rows(path, encoding, layout), needs)
     if is_json:
         rows = ((f"line {n}", json_object(path, n, line)) for n, line in lines)
-        return _checked(path, rows, needs_story)
-    if not needs_story:
+        return _checked(path, rows, needs)
+    if "story" not in needs:
         raise InputError(f"{path} holds no table with the headings question and answer.")
     return list(_parse_babi(path, lines))
 
 
 def as_examples(
-    data: Any, encoding: str = "utf-8", argument: str = "data", needs_story: bool = True
+    data: Any, encoding: str = "utf-8", argument: str = "data", needs: Fields = _FIELDS
 ) -> list[Example]:
-    """The examples in a file or files, a list of triples or dicts, or a `tf.data.Dataset`. Unless
-    it `needs_story`, a question and an answer will do."""
-    parse = functools.partial(_as_example, needs_story=needs_story)
-    examples = collect(data, argument, parse, lambda path: _read(path, encoding, needs_story))
+    """The examples in a file or files, a list of triples or dicts, or a `tf.data.Dataset`. The
+    fields other than those that it `needs` may be left out."""
+    parse = functools.partial(_as_example, needs=needs)
+    examples = collect(data, argument, parse, lambda path: _read(path, encoding, needs))
     if not examples:
         raise checks.refuse(argument, "at least one example", [])
     return examples
@@ -144,12 +142,14 @@ def _continued(stories: list[str]) -> list[str]:
     return last
 
 
-def _as_example(row: Any, needs_story: bool = True) -> Example:
+def _as_example(row: Any, needs: Fields = _FIELDS) -> Example:
     if isinstance(row, Mapping):
-        row = ({} if needs_story else {"story": ""}) | with_our_keys(row)
-    elif not needs_story and isinstance(row, list | tuple) and len(row) == 2:
+        row = with_our_keys(row)
+        fields_of(row, needs)
+        row = dict.fromkeys(_FIELDS, "") | row
+    elif "story" not in needs and isinstance(row, list | tuple) and len(row) == 2:
         row = "", *row
-    values = fields_of(row, Example._fields[:3])
+    values = fields_of(row, _FIELDS)
     if isinstance(values[0], list | tuple):
         values[0] = "\n".join(as_text("story", sentence) for sentence in values[0])
     story, question = as_text("story", values[0]), as_text("question", values[1])
@@ -171,12 +171,12 @@ def _table_rows(path: FilePath, encoding: str, layout: Layout) -> Iterator[tuple
         yield f"line {number}", (story, question, answer)
 
 
-def _checked(path: FilePath, rows: Iterable[tuple[str, Any]], needs_story: bool) -> list[Example]:
+def _checked(path: FilePath, rows: Iterable[tuple[str, Any]], needs: Fields) -> list[Example]:
     """Each of `rows` comes with its place in the file."""
     examples = []
     for place, row in rows:
         try:
-            examples.append(_as_example(row, needs_story))
+            examples.append(_as_example(row, needs))
         except ValueError as error:
             raise InputError(f"{path}, {place}: {error}") from None
     return examples

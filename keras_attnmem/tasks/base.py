@@ -184,12 +184,16 @@ class Task:
         if arguments.start_from is not None:
             arguments.start_from = self._trained_task(arguments.start_from)
             self.settings = arguments.start_from.settings.for_more_training(self._given)
-            if self.Settings.reads_data and arguments.validation_data is None:
+            if (
+                self.Settings.holds_out
+                and arguments.data is not None
+                and arguments.validation_data is None
+            ):
                 logging.getLogger(__name__).warning(
                     "If the task to fine-tune was trained on some of this data, the validation "
                     "metrics will be too optimistic. Give validation data that it has never seen."
                 )
-        elif self._model is not None and not earlier:
+        elif self._is_trained() and not earlier:
             logging.getLogger(__name__).warning(
                 f"This {type(self).__name__} is trained, and `fit` starts again from scratch. To "
                 "fine-tune it instead, call `task.fit(..., start_from=task)`."
@@ -198,6 +202,10 @@ class Task:
             self.settings = runs.resume(earlier, arguments, self.settings, self._given)
         self._training = {"data": summary.data_of(arguments)}
         return self._train(arguments, replicas, signals)
+
+    def _is_trained(self) -> bool:
+        """Whether `fit` would undo an earlier one."""
+        return self._model is not None
 
     def _trained_task(self, start_from: Any) -> "Task":
         if not isinstance(start_from, Task | str | os.PathLike):

@@ -100,6 +100,7 @@ class DecliningTask(Task):
     settings: Any
     _sample: ClassVar[Arrays]
     """The inputs on which an export is checked."""
+    _advice = verdicts.ADVICE
 
     @property
     def threshold(self) -> float:
@@ -196,4 +197,5 @@ class DecliningTask(Task):
             f"it answers {right:.1%} of {found['num_examples']:,} examples rightly and {wrong:.1%} "
             f"wrongly, and declines the rest, at a threshold of {self.threshold}",
             is_poor=right < found["answerable"] / 3 or wrong > right,
+            advice=self._advice,
         )

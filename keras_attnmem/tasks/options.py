@@ -88,12 +88,14 @@ class TaskSettings(Options):
     """Base class of a task's `Settings`, which also tell the command what else the task takes."""
 
     reads_data: ClassVar[bool] = True
+    holds_out: ClassVar[bool] = True
+    """Whether validation data are by default a part of the training data."""
     file_options: ClassVar[dict[str, str]] = {}
     """Further data that `fit` and `train` take, with a line of help for each."""
     EvaluationOptions: ClassVar[type[Options]] = Options
 
-    def needs_data(self) -> bool:
-        """Whether `train` must be given something to learn from."""
+    def needs_data(self, has_start: bool) -> bool:
+        """Whether `train` must be given something to learn from. With `--from`, it `has_start`."""
         return self.reads_data and "source" not in self.file_options
 
     def shown(self) -> dict[str, Any]:

@@ -5,12 +5,13 @@ UNMEASURED = (
     "Measure it with `evaluate`, on examples that it has not seen."
 )
 POOR_ACCURACY = 0.5
+ADVICE = "it needs more data, or more training"
 
 
-def verdict(finding: str, is_poor: bool) -> str:
+def verdict(finding: str, is_poor: bool, advice: str = ADVICE) -> str:
     """`finding`, which goes on from the words "On held-out data"."""
-    advice = " That is too poor to use: it needs more data, or more training." if is_poor else ""
-    return f"On held-out data, {finding}.{advice}"
+    warning = f" That is too poor to use: {advice}." if is_poor else ""
+    return f"On held-out data, {finding}.{warning}"
 
 
 def of_accuracy(accuracy: float | None, what: str = "examples") -> str:

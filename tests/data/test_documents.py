@@ -1,5 +1,6 @@
 import io
 import os
+import shutil
 from pathlib import Path
 
 import docx
@@ -216,7 +217,7 @@ def test_skipped_files_are_listed_in_one_warning(caplog, monkeypatch):
         write("deep.html", "<div>" * 3000 + "Text"): "nested too deeply",
         "packed.docx": "Unpacked, it is over",
     }
-    passages, skipped = read_documents(".")
+    passages, skipped, _ = read_documents(".")
     assert passages == [Passage("good.txt", "", "Some text.")]
     assert skipped.keys() == expected.keys()
     (record,) = caplog.records
@@ -262,25 +263,56 @@ def test_sources(tmp_path, monkeypatch):
     file = tmp_path / "manuals/printer/setup.md"
     assert sources("./manuals/printer/") == ["manuals/printer/setup.md"]
     assert sources(file.parent) == ["printer/setup.md"]
-    assert sources(file) == sources(file, known=["old/printer/setup.md"]) == ["setup.md"]
+    assert sources(file) == ["setup.md"]
     both = sources([file, tmp_path / "old/printer/setup.md"])
     assert both == ["manuals/printer/setup.md", "old/printer/setup.md"]
     monkeypatch.chdir("manuals")
     assert sources(".") == sources("../old/printer") == ["printer/setup.md"]
-    assert sources(".", known=["printer/setup.md", *both]) == both[:1]
 
 
-def test_sources_named(tmp_path):
-    known = ["manuals/printer/setup.md", "manuals/fax.md", "manuals2/a.md", "notes.txt"]
-    assert sources_named("notes.txt", known) == {"notes.txt"}
-    assert sources_named([tmp_path / known[0], tmp_path / "notes.txt"], known) == set(known[::3])
-    assert sources_named("manuals/", known) == set(known[:2])
-    assert sources_named(tmp_path / "manuals/printer", known) == {known[0]}
-    write("notes.txt")
-    assert sources_named(".", known) == {"notes.txt"}
-    for name in ["manuals/fx.md", "old/manuals"]:
-        with pytest.raises(InputError, match="nearest sources are: .*manuals/fax.md"):
-            sources_named(name, known)
+@pytest.mark.parametrize("start", ["manuals", "."])
+def test_a_stored_file_is_known_again_under_any_name_and_no_other_is(start, tmp_path, monkeypatch):
+    names = ["faq.md", "printer/setup.md"]
+    for name in names:
+        write(f"manuals/{name}")
+        write(f"archive/manuals/{name}")
+    monkeypatch.chdir("manuals" if start == "." else ".")
+    known = read_documents(start).origins
+    faq, setup = known
+    monkeypatch.chdir(tmp_path)
+    for name in ("manuals", tmp_path / "manuals", ["manuals/faq.md", "archive/../manuals/printer"]):
+        assert read_documents(name, known=known).origins == known
+        assert sources_named(name, known) == {faq, setup}
+    assert not read_documents("archive", known=known).origins.keys() & known.keys()
+    both = read_documents([tmp_path / "archive/manuals", "manuals"], known=known).origins
+    assert len(both) == 4 and both.items() >= known.items()
+    for other in (
+        "archive",
+        "archive/manuals",
+        tmp_path / "archive/manuals/faq.md",
+        "manuals/fq.md",
+    ):
+        with pytest.raises(InputError, match="nearest sources are: .*faq.md"):
+            sources_named(other, known)
+    shutil.rmtree("manuals")
+    assert sources_named(tmp_path / "manuals/printer", known) == {setup}
+    assert sources_named([faq, "manuals/faq.md"], known) == {faq}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        (
+            "a.md",
+            "Set <title> at <host>, <b>now</b>.\n\nNext.",
+            "Set <title> at <host>, now.\nNext.",
+        ),
+        ("a.html", "<button>Why?</button><div hidden>So.</div>", "Why?\nSo."),
+        ("a.html", '<div class="navigation"><p>Steer by the stars.</div>', "Steer by the stars."),
+    ],
+)
+def test_text_that_a_reader_can_see_is_kept(name, text, expected):
+    assert read({name: text}) == [("", expected)]
 
 
 def test_short_paragraphs_are_joined():

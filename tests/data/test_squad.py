@@ -66,6 +66,7 @@ def test_scores_are_the_best_over_the_accepted_answers():
     replies, answers = ["denver, broncos!", "a Denver team won", "", "x"], [example.answer] * 2
     found = squad_scores(replies, [*answers, "", ""])
     assert found == pytest.approx({"exact_match": 50, "f1": 100 * (1 + 0.4 + 1 + 0) / 4})
+    assert squad_scores(["", "a"], ["A", "A"]) == {"exact_match": 50, "f1": 50}
 
 
 def test_an_answer_is_looked_for_as_whole_words_first():

@@ -29,7 +29,7 @@ class EvaluationOptions(Options):
 class Settings(TaskSettings):
     """The keyword arguments of `AlgorithmLearner`."""
 
-    reads_data = False
+    reads_data = holds_out = False
     EvaluationOptions = EvaluationOptions
 
     task: str = option(str, "the algorithm to learn", "copy", RECIPES, fixed=True)

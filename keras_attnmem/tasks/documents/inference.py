@@ -12,7 +12,7 @@ from keras_attnmem.tasks.documents.memory import Found, PassageMemory, PassageRe
 from keras_attnmem.tasks.questions import checked_question
 from keras_attnmem.text.casing import lower
 
-EVIDENCE = {"margin": 0.34, "closeness": 2.91, "coverage": 5.46, "bias": -5.28}
+EVIDENCE = {"margin": 0.33, "closeness": 2.6, "missing": -0.81, "bias": 0.93}
 """What each counts in the log-odds that a passage's span is right, rather than none. They were
 fitted by `benchmarks/documents.py calibrate`."""
 NUMBER_PENALTY = 2.0
@@ -25,8 +25,8 @@ def evidence_of(found: Found, spans: Spans) -> Arrays:
     return {
         "margin": tf.clip_by_value(spans.margin, -10, 10),
         "closeness": found.closeness,
-        "coverage": found.coverage,
-        "bias": tf.ones_like(found.coverage),
+        "missing": found.missing,
+        "bias": tf.ones_like(found.missing),
     }
 
 

@@ -1,5 +1,6 @@
 """The passages as a key-value memory, which a question addresses by meaning and by words."""
 
+import math
 import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
@@ -19,6 +20,8 @@ WORDS_WEIGHT = 0.75
 """Of BM25, as a share of the question's own weight, beside the cosine of the meanings."""
 STEM_LETTERS = 6
 MAX_TITLE_CHARACTERS = 300
+LARGE_SIZE = 2000
+"""From so many passages on, a missing word counts no more."""
 _HASHES = 2**40
 _FUNCTION_WORDS = (
     "what|which|who|whom|whose|when|where|why|how|much|many|do|does|did|is|are|was|were|be|been|"
@@ -62,11 +65,15 @@ class PassageReader(TextReader):
 
 
 def title_of(passage: Passage) -> str:
-    """The file's name and the headings, which are read before the passage."""
-    name = re.sub(r"[\W_]+", " ", PurePosixPath(passage.source).stem).strip()
-    is_repeated = name.casefold() in re.sub(r"[\W_]+", " ", passage.heading).casefold()
-    parts = [passage.heading] if is_repeated else [name, passage.heading]
+    """The folders, the file's name and the headings, which are read before the passage."""
+    path, heading = PurePosixPath(passage.source), _spaced(passage.heading).casefold()
+    names = map(_spaced, [*path.parent.parts, path.stem])
+    parts = [*(name for name in names if name.casefold() not in heading), passage.heading]
     return ": ".join(filter(None, parts))[-MAX_TITLE_CHARACTERS:] + ". "
+
+
+def _spaced(name: str) -> str:
+    return re.sub(r"[\W_]+", " ", name).strip()
 
 
 def with_title(passage: Passage) -> str:
@@ -82,8 +89,9 @@ class Found(NamedTuple):
     """The cosine of the meanings."""
     bm25: tf.Tensor
     """As a share of the weight of the question's words."""
-    coverage: tf.Tensor
-    """The share of that weight which the passage's words have."""
+    missing: tf.Tensor
+    """The share of that weight which the passage lacks, times the logarithm of the memory's size.
+    A few passages lack most words, so there that is little sign of another topic."""
     lacks_number: tf.Tensor
     """Whether the question has a number that the passage has not."""
 
@@ -138,5 +146,6 @@ class PassageMemory(tf.Module):
         lacks_number = numbers < tf.math.unsorted_segment_sum(is_number, questions, batch)[:, None]
         closeness = tf.matmul(asked.meanings, self.keys, transpose_b=True)
         rows = tf.math.top_k(closeness + WORDS_WEIGHT * bm25, min(count, self.size)).indices
-        columns = closeness, bm25, coverage, lacks_number
+        missing = (1 - coverage) * math.log1p(min(self.size, LARGE_SIZE))
+        columns = closeness, bm25, missing, lacks_number
         return Found(rows, *(tf.gather(x, rows, batch_dims=1) for x in columns))

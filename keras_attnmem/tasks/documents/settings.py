@@ -10,7 +10,12 @@ from keras_attnmem.tasks.options import TaskSettings, model_option, option, thre
 class Settings(TaskSettings):
     """The keyword arguments of `DocumentAnswerer`."""
 
+    holds_out = False
+
     reader: str = model_option("a reader of prose", RECOMMENDED_READER)
     encoder: str = model_option("a sentence encoder", RECOMMENDED_ENCODER)
     num_passages: int = option(int, "number of passages to read for a question", 4, high=32)
     threshold: float | None = threshold_option()
+
+    def needs_data(self, has_start: bool) -> bool:
+        return not has_start

@@ -13,6 +13,8 @@ from keras_attnmem.data.corpus import as_lines
 from keras_attnmem.data.documents import (
     MAX_PASSAGES,
     DocumentData,
+    Documents,
+    Origins,
     read_documents,
     sources_named,
 )
@@ -23,7 +25,6 @@ from keras_attnmem.data.stories import as_examples
 from keras_attnmem.errors import InputError
 from keras_attnmem.pretrained.encoder import TextEncoder
 from keras_attnmem.pretrained.reader import SpanReader
-from keras_attnmem.printable import printable
 from keras_attnmem.serving.signature import Arrays
 from keras_attnmem.tasks.base import Metadata
 from keras_attnmem.tasks.documents.inference import DocumentGraph
@@ -72,6 +73,7 @@ class DocumentAnswerer(EditableTask):
     contents = "documents"
     settings: Settings
     Settings = Settings
+    _advice = "see its mistakes, and whether the documents hold the answers"
     _sample = {"question": ["When does it open?", ""]}
     _memory: PassageMemory | None
 
@@ -134,13 +136,13 @@ class DocumentAnswerer(EditableTask):
         Returns:
             A dict with the numbers of passages `added`, `removed` and now `stored`.
         """
-        stored, sources = self.passages, set(self.sources)
-        new, skipped = read_documents(data, encoding=encoding, known=sources)
-        given, kept = {passage.source for passage in new}, set(new)
+        stored, known = self.passages, self._metadata["origins"]
+        new, skipped, given = read_documents(data, encoding=encoding, known=known)
+        kept = set(new)
         changed = {x.source for x in stored if x.source in given and x not in kept}
         _warn_of("These replace stored documents of the same name", changed)
-        _warn_of("These were skipped, so their earlier text stays", sources & skipped.keys())
-        return self._edit([x for x in stored if x.source not in given] + new)
+        _warn_of("These were skipped, so their earlier text stays", known.keys() & skipped.keys())
+        return self._edit([x for x in stored if x.source not in given] + new, {**known, **given})
 
     def remove(self, data: DocumentData) -> dict[str, int]:
         """Removes documents from the memory. If any of them is not stored, nothing is changed.
@@ -151,10 +153,14 @@ class DocumentAnswerer(EditableTask):
         Returns:
             A dict with the numbers of passages `added`, `removed` and now `stored`.
         """
-        gone = sources_named(data, self.sources)
-        return self._edit([passage for passage in self.passages if passage.source not in gone])
+        stored, known = self.passages, self._metadata["origins"]
+        gone = sources_named(data, known)
+        origins = {source: origin for source, origin in known.items() if source not in gone}
+        counts = self._edit([passage for passage in stored if passage.source in origins], origins)
+        _log.info(_listed("Removed", gone))
+        return counts
 
-    def _edit(self, passages: list[Passage]) -> dict[str, int]:
+    def _edit(self, passages: list[Passage], origins: Origins) -> dict[str, int]:
         if not passages:
             raise InputError("That would remove every document. Add the new ones first.")
         if len(passages) > MAX_PASSAGES:
@@ -164,7 +170,11 @@ class DocumentAnswerer(EditableTask):
             )
         before, after = set(self.passages), set(passages)
         self._encoded.of(list(map(with_title, passages)), shows_progress=True)
-        self._metadata = {**self._metadata, "passages": passages, "is_edited": True}
+        self._metadata = self._metadata | {
+            "passages": passages,
+            "origins": origins,
+            "is_edited": True,
+        }
         self._training = {**self._training, "data": self._described(self._training["data"])}
         self._functions, self._memory = {}, None
         counts = len(after - before), len(before - after), len(passages)
@@ -175,7 +185,7 @@ class DocumentAnswerer(EditableTask):
         return data | {"train": f"{len(self.sources):,} documents"}
 
     def _examples(self, data: Any, encoding: str, options: Any) -> list[Any]:
-        return [x[1:3] for x in as_examples(data, encoding, needs_story=False)]
+        return [x[1:3] for x in as_examples(data, encoding, needs=("question", "answer"))]
 
     def _examples_to_explain(self, data: Any, encoding: str, options: Any) -> list[Any]:
         """Questions without answers may be a list of strings, or the lines of a `.txt` file."""
@@ -184,7 +194,9 @@ class DocumentAnswerer(EditableTask):
             return [(question, None) for question in as_lines(rows)]
         if all(isinstance(row, str | os.PathLike) and format_of(row) == ".txt" for row in rows):
             return [(question, None) for question in as_lines(rows, encoding)]
-        return self._examples(rows, encoding, options)
+        examples = as_examples(rows, encoding, needs=("question",))
+        has_answers = any(example.answer for example in examples)
+        return [(x.question, x.answer if has_answers else None) for x in examples]
 
     def _are_same(self, predicted: Sequence[str], expected: Sequence[str]) -> np.ndarray:
         return np.array(are_near(predicted, expected))
@@ -214,8 +226,12 @@ class DocumentAnswerer(EditableTask):
         valid = []
         if arguments.validation_data is not None:
             valid = self._examples(arguments.validation_data, arguments.encoding, None)
-        passages, skipped = read_documents(arguments.data, encoding=arguments.encoding)
-        if source := arguments.start_from:
+        source = arguments.start_from
+        if source and arguments.data is None:
+            passages, skipped, origins = Documents(source.passages, {}, source._metadata["origins"])
+        else:
+            passages, skipped, origins = read_documents(arguments.data, encoding=arguments.encoding)
+        if source:
             encoder, reader = source._encoder, source._reader
         else:
             from keras_attnmem.pretrained import loading  # Only this needs the hub.
@@ -230,7 +246,8 @@ class DocumentAnswerer(EditableTask):
         run = {"epochs": 0, "data": fingerprint_of(passages, valid)}
         with self._open_run(run, arguments, replicas) as folder:
             models = {"encoder": encoder.description, "reader": reader.description}
-            self._build({**models, "passages": passages}, encoder, reader)
+            self._build({**models, "passages": passages, "origins": origins}, encoder, reader)
+            self._encoded = source._encoded if source else self._encoded
             self._training["data"] = self._described(self._training["data"])
             self._encoded.of(list(map(with_title, passages)), shows_progress=arguments.verbose)
             self._calibrate(valid)
@@ -271,5 +288,9 @@ class DocumentAnswerer(EditableTask):
 
 def _warn_of(what: str, sources: set[str]) -> None:
     if sources:
-        more = f" and {len(sources) - 10:,} more" if len(sources) > 10 else ""
-        _log.warning(printable(f"{what}: {', '.join(sorted(sources)[:10])}{more}."))
+        _log.warning(_listed(what, sources))
+
+
+def _listed(what: str, sources: set[str]) -> str:
+    more = f" and {len(sources) - 10:,} more" if len(sources) > 10 else ""
+    return f"{what}: {', '.join(sorted(sources)[:10])}{more}."

@@ -135,8 +135,12 @@ class Settings(TaskSettings):
             if model not in owners and getattr(self, name):
                 raise InputError(f"`{name}` belongs to the model {owners[0]!r}. Omit it.")
 
-    def needs_data(self) -> bool:
+    def needs_data(self, has_start: bool) -> bool:
         return self.pretrained is None
+
+    def shown(self) -> dict[str, Any]:
+        shown = super().shown()
+        return {k: x for k, x in shown.items() if k in _WITH_PRETRAINED or not self.pretrained}
 
     def network_name(self) -> str:
         """`model`, or its default."""

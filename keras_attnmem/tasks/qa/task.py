@@ -160,6 +160,9 @@ class QuestionAnswerer(DecliningTask):
             self._load_pretrained(self.settings.pretrained)
         return super()._stored()
 
+    def _is_trained(self) -> bool:
+        return bool(self._training) if self.settings.pretrained else super()._is_trained()
+
     def _load_pretrained(self, name: str) -> None:
         from keras_attnmem.pretrained.loading import read_reader  # Only this needs the hub.
 

@@ -56,7 +56,7 @@ def task(original):
 
 
 def test_an_answer_is_a_span_of_the_passage_that_it_names(task):
-    questions = ["What does the X-300 weigh?", "How do I descale kettles?", "Zanzibar?"]
+    questions = ["The X-300?", "kettles", "Zanzibar?"]
     rows = task.explain(questions)
     assert [row["sources"][0] for row in rows] == [
         f"manuals/{name}" for name in ("pump/X300.txt", "kettle.md", "zebra.html")
@@ -69,6 +69,13 @@ def test_an_answer_is_a_span_of_the_passage_that_it_names(task):
     declined = task.explain("?")
     assert declined["status"].startswith("declined") and declined["span"] is None
     assert declined["source"] == declined["passage"] == "" and declined["confidence"] == 0
+
+
+def test_a_folder_names_what_its_files_are_about(task):
+    copy = pickle.loads(pickle.dumps(task))
+    copy.add({f"{name}\udc80/specs.txt": "It cuts grass." for name in ("aurora", "borealis")})
+    for name in ("aurora", "borealis"):
+        assert copy.explain(f"What does the {name} cut?")["sources"][0].startswith(name)
 
 
 def test_passages_are_scored_by_bm25(task):
@@ -86,7 +93,8 @@ def test_passages_are_scored_by_bm25(task):
             counts = np.array([bag[word] for word in words])
             saturated = counts * 2.2 / (counts + 1.2 * (0.25 + 0.75 * bag.total() / 3))
             assert_close(found.bm25[row, place], np.sum(idf * saturated / idf.sum()))
-            assert_close(found.coverage[row, place], np.sum(idf * (counts > 0) / idf.sum()))
+            coverage = np.sum(idf * (counts > 0) / idf.sum())
+            assert_close(found.missing[row, place], (1 - coverage) * math.log(5))
             assert found.lacks_number[row, place] == ("5" in words and "5" not in bag)
 
 
@@ -102,8 +110,8 @@ def test_edits_encode_only_what_changed_and_leave_nothing(original, command, tmp
     kettle.write_text(MANUALS["kettle.md"].replace("vinegar", "lemon"))
     assert command("add", run, kettle)[1].split() == "added: 1 removed: 1 stored: 5".split()
     (folder / "manuals/zebra.html").unlink()
-    assert command("remove", run, folder / "manuals/zebra.html")[0] == 0
-    assert seen == [b"Kettle > Care. Descale it with lemon."]
+    assert command("remove", run, "manuals/zebra.html")[0] == 0
+    assert seen == [b"manuals: Kettle > Care. Descale it with lemon."]
 
     with zipfile.ZipFile(run / "task.keras") as archive:
         contents = [archive.read(name) for name in archive.namelist()]
@@ -133,7 +141,7 @@ def test_questions_calibrate_it_and_measure_it(task, tmp_path):
     rows = [f"What does pump {n} weigh?,{'3 kg' if n % 4 else ''}" for n in range(200, 240)]
     (tmp_path / "asked.csv").write_text("\n".join(["Question,Answer", *rows]))
     calibrated = ka.DocumentAnswerer()
-    calibrated.fit(MANUALS, tmp_path / "asked.csv", start_from=task, verbose=False)
+    calibrated.fit(None, tmp_path / "asked.csv", start_from=task, verbose=False)
     calibrated.threshold = None
     found = calibrated.evaluate(tmp_path / "asked.csv")
     assert found["passage_found"] == 1 >= found["passage_chosen"] and found["wrong"] < 0.2
@@ -142,7 +150,9 @@ def test_questions_calibrate_it_and_measure_it(task, tmp_path):
 
 def test_its_page_shows_the_passages_as_text(task, tmp_path):
     (tmp_path / "asked.txt").write_text("Is the pump quiet?\n")
-    for data in (tmp_path / "asked.txt", ["Is the pump quiet?"], [("Is the pump quiet?", "yes")]):
+    (tmp_path / "asked.csv").write_text("question\nIs the pump quiet?\n")
+    given = ["Is the pump quiet?"], [("Is the pump quiet?", "yes")], [{"question": "Pump quiet?"}]
+    for data in (*tmp_path.glob("asked.*"), *given):
         (view,) = (report := ka.plots.explain(task, data)).views
         place, start, end = view.panels[0].highlight
         assert view.panels[0].items[place][start:end] == f"⟦{task.explain(view.title)['answer']}⟧"

@@ -112,7 +112,7 @@ def test_a_long_story_trains_on_the_windows_of_its_answer_and_one_other(reader):
 
 
 @pytest.mark.integration
-def test_fine_tuning_learns_and_resumes(folder, tmp_path):
+def test_fine_tuning_learns_and_resumes(folder, reader, tmp_path):
     def fit(run, **options):
         task = ka.QuestionAnswerer(pretrained=folder, learning_rate=0.02)
         task.fit(
@@ -125,7 +125,8 @@ def test_fine_tuning_learns_and_resumes(folder, tmp_path):
             raise KeyboardInterrupt
 
     whole = fit("whole")
-    assert whole.evaluate(list(prices(50, 1)))["f1_without_threshold"] > 90
+    before, after = (x.evaluate(list(prices(50, 1))) for x in (reader, whole))
+    assert before["f1_without_threshold"] + 50 < after["f1_without_threshold"]
     with pytest.raises(KeyboardInterrupt):
         fit("parts", callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=stop)])
     assert_close(fit("parts").model.get_weights(), whole.model.get_weights(), 1e-4)
