@@ -21,7 +21,7 @@ def obstacle(cell: Any, inputs: Tensors, is_trusted: bool) -> str | None:
         return f"the cell is a {type(cell).__name__}"
     parts = keras_compat.all_layers(cell)
     if any(part.activity_regularizer or part.quantization_mode for part in parts):
-        return "the cell is quantized, or has an activity regularizer"
+        return "the cell or its controller is quantized, or has an activity regularizer"
     if any(ops.dtype(weight.value) != "float32" for weight in cell.weights):
         return "the weights are not plain float32"
     handles = [getattr(weight.value, "handle", weight.value) for weight in cell.weights]
