@@ -12,7 +12,7 @@ from keras_attnmem.tasks.documents.memory import Found, PassageMemory, PassageRe
 from keras_attnmem.tasks.questions import checked_question
 from keras_attnmem.text.casing import lower
 
-EVIDENCE = {"margin": 0.33, "closeness": 2.6, "missing": -0.81, "bias": 0.93}
+EVIDENCE = {"margin": 0.33, "closeness": 2.53, "missing": -0.81, "bias": 1.0}
 """What each counts in the log-odds that a passage's span is right, rather than none. They were
 fitted by `benchmarks/documents.py calibrate`."""
 NUMBER_PENALTY = 2.0
