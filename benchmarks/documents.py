@@ -3,6 +3,7 @@
     python benchmarks/documents.py f1 DATA --sets squad1-dev covidqa squadshifts-amazon
     python benchmarks/documents.py declining DATA    with a quarter of the articles left out
     python benchmarks/documents.py scale DATA        2,000 and 20,000 passages, served
+    python benchmarks/documents.py manuals DATA      natural questions about four short manuals
     python benchmarks/documents.py retrieval DATA --encoders A B    on the development questions
     python benchmarks/documents.py calibrate DATA --count 700      fits `EVIDENCE`, on those
 
@@ -110,6 +111,12 @@ def declining(args):
     print(f"and {is_ok[~is_in].mean():.1%} of the {(~is_in).sum()} others.")
 
 
+def manuals(args):
+    task = DocumentAnswerer()
+    task.fit(MANUALS.resolve(), verbose=False)
+    print(task.evaluate(MANUALS.with_name("manuals-dev.csv")))
+
+
 def retrieval(args):
     """How often the question's own paragraph is among the first few."""
     rows, asked = read_rows(args.data, "squad1-dev"), squad_splits(args.data)[0]
@@ -144,14 +151,14 @@ def evidence(task, asked):
 def calibrate(args):
     """A fifth of the questions lack their article, and a quarter of the others their paragraph. The
     few questions about model-written manuals count three times, as they are most like real use."""
-    manuals = DocumentAnswerer()
-    manuals.fit(MANUALS.resolve(), verbose=False)
+    task = DocumentAnswerer()
+    task.fit(MANUALS.resolve(), verbose=False)
     with MANUALS.with_name("manuals-dev.csv").open(encoding="utf-8") as file:
         natural = [row | {"answers": row["answer"]} for row in csv.DictReader(file)]
     rows, asked = read_rows(args.data, "squad1-dev"), sample(squad_splits(args.data)[0], args.count)
     contexts = sorted({row["context"] for row in asked})
     titles, gone = {row["title"] for row in asked}, set(sample(contexts, len(contexts) // 4))
-    parts = 3 * [evidence(manuals, natural)] + [
+    parts = 3 * [evidence(task, natural)] + [
         evidence(stored([x for x in rows if x["title"] not in titles]), asked[: len(asked) // 5]),
         evidence(stored([x for x in rows if x["context"] not in gone]), asked[len(asked) // 5 :]),
     ]
@@ -211,7 +218,7 @@ def _seconds(run, question):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (f1, declining, scale, retrieval, calibrate)}
+    parts = {part.__name__: part for part in (f1, declining, scale, manuals, retrieval, calibrate)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path)

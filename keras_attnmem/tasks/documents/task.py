@@ -55,7 +55,7 @@ class DocumentAnswerer(EditableTask):
             `"sentence-transformers/all-MiniLM-L6-v2"`.
         num_passages: the number of passages to read for a question. Defaults to 4.
         threshold: the confidence below which it declines; 0 disables it. By default it is tuned on
-            the validation data, or else 0.5. It can be changed after `fit`.
+            the validation data, or else 0.7. It can be changed after `fit`.
 
     Example:
 
@@ -277,6 +277,10 @@ class DocumentAnswerer(EditableTask):
             self._memory = PassageMemory(passages, self._encoded.of([*map(with_title, passages)]))
         parts = self._encode, self._memory, self._reader
         return DocumentGraph(*parts, self.settings.num_passages, threshold, self._calibration)
+
+    def _default_threshold(self) -> float:
+        """Above the other tasks', since its confidence was fitted on other documents."""
+        return 0.7
 
     def _answerer(self, threshold: float) -> Callable[..., Arrays]:
         return self._graph(threshold).answer
