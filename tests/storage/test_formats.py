@@ -74,7 +74,9 @@ def test_tasks_of_format_2(name, inputs):
     assert reply == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize("name", ["qa", "translate", "respond", "dialog", "lm-blocks"])
+@pytest.mark.parametrize(
+    "name", ["qa", "qa-pretrained", "documents", "translate", "respond", "dialog", "lm-blocks"]
+)
 def test_tasks_of_format_3(name):
     stored = json.loads((FIXTURES / "format-3" / "expected.json").read_text("utf-8"))[name]
     task = ka.load(FIXTURES / "format-3" / f"{name}.keras")

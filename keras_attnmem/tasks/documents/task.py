@@ -75,6 +75,7 @@ class DocumentAnswerer(EditableTask):
     Settings = Settings
     _advice = "see its mistakes, and whether the documents hold the answers"
     _sample = {"question": ["When does it open?", ""]}
+    _encoded: EncodedTexts
     _memory: PassageMemory | None
 
     def predict(self, question: Texts) -> Any:
