@@ -225,10 +225,10 @@ def edit(args: Namespace) -> None:
         if args.verb == "reword":
             counts = task.reword(args.old, args.new)
         elif has_documents and args.verb == "remove":
-            counts = task.remove(args.paths)
+            counts = task.remove(args.table)
         else:
             options = _given(args, TableOptions)
-            counts = getattr(task, args.verb)(args.paths, encoding=args.encoding, **options)
+            counts = getattr(task, args.verb)(args.table, encoding=args.encoding, **options)
         task.save(file)
     print_metrics(counts)
 

@@ -115,7 +115,7 @@ def make_parser() -> argparse.ArgumentParser:
     for name in ("add", "remove"):
         sub = add(name, f"{name} a responder's pairs, or documents, without retraining", "edit")
         help = "a table of pairs, or files and folders of documents"
-        sub.add_argument("paths", metavar="PATH", nargs="+", help=help)
+        sub.add_argument("table", metavar="PATH", nargs="+", help=help)
         _add_encoding(sub)
         _add_options(sub.add_argument_group("for the task respond"), TableOptions)
 
