@@ -26,6 +26,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+import tensorflow_text  # noqa: F401  It registers the ops of the exports.
 from reading_data import read_rows, sample, squad_splits
 from scipy.optimize import minimize
 from scipy.special import logsumexp
