@@ -5,6 +5,7 @@ Each says which versions need it, of 3.13 to 3.16.
 
 import contextlib
 import functools
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -25,6 +26,9 @@ if ON_TENSORFLOW:
 _KERAS_STEPS = ("one_step_on_data", "one_step_on_data_distributed", "multi_step_on_data")
 _Path = list[tuple[keras.Operation, keras.KerasTensor]]
 """Operations between a mask and a layer, each with its output."""
+_CHANGING = threading.RLock()
+"""Held while an export has changed what threads share. If two overlapped, the later one would take
+the change for the original, and leave it in place."""
 
 
 # What no version makes public.
@@ -55,20 +59,23 @@ def with_attributes(layer: keras.Layer, **attributes: Any) -> keras.Layer:
 
 @contextlib.contextmanager
 def recorded_calls() -> Iterator[list[tuple[keras.Layer, Any]]]:
-    """Yields a list that gains each layer that is called, with its first argument. Meanwhile a
-    `tf.function` runs its Python code, even if it has been traced."""
-    calls, original, was_eager = [], keras.Layer.__call__, tf.config.functions_run_eagerly()
+    """Yields a list that gains each layer that this thread calls, with its first argument.
+    Meanwhile a `tf.function` runs its Python code, even if it has been traced."""
+    calls, thread = [], threading.current_thread()
 
     def record(layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
-        calls.append((layer, args[0] if args else None))
+        if threading.current_thread() is thread:
+            calls.append((layer, args[0] if args else None))
         return original(layer, *args, **kwargs)
 
-    tf.config.run_functions_eagerly(True)
-    try:
-        with mock.patch.object(keras.Layer, "__call__", record):
-            yield calls
-    finally:
-        tf.config.run_functions_eagerly(was_eager)
+    with _CHANGING:
+        original, was_eager = keras.Layer.__call__, tf.config.functions_run_eagerly()
+        tf.config.run_functions_eagerly(True)
+        try:
+            with mock.patch.object(keras.Layer, "__call__", record):
+                yield calls
+        finally:
+            tf.config.run_functions_eagerly(was_eager)
 
 
 def mask_of(tensor: Any) -> Tensor | None:
@@ -127,14 +134,16 @@ def freeze_parts(layer: keras.Layer) -> None:
 @contextlib.contextmanager
 def without_cudnn(layers: Iterable[keras.Layer]) -> Iterator[None]:
     """Where Keras sees a GPU, it puts cuDNN's ops into the graph of an LSTM or a GRU."""
-    chosen = {x: x.use_cudnn for y in layers for x in all_layers(y) if isinstance(x, LSTM | GRU)}
-    for layer in chosen:
-        layer.use_cudnn = False
-    try:
-        yield
-    finally:
-        for layer, choice in chosen.items():
-            layer.use_cudnn = choice
+    recurrent = [x for layer in layers for x in all_layers(layer) if isinstance(x, LSTM | GRU)]
+    with _CHANGING:
+        chosen = {layer: layer.use_cudnn for layer in recurrent}
+        for layer in chosen:
+            layer.use_cudnn = False
+        try:
+            yield
+        finally:
+            for layer, choice in chosen.items():
+                layer.use_cudnn = choice
 
 
 def reversed_mask(compute_mask: Callable[..., Any], inputs: Tensor, mask: Any) -> Any:

@@ -10,6 +10,7 @@ from packaging.version import Version
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 import keras_attnmem as ka
+from keras_attnmem.backend.keras_compat import recorded_calls, without_cudnn
 from keras_attnmem.serving import versions
 from keras_attnmem.serving.session import run_in_session
 from tests.helpers import assert_close, normal, randomize, serve
@@ -156,19 +157,42 @@ def test_an_export_has_warm_up_requests_and_its_weights_once(tmp_path):
 
 
 def test_exports_at_the_same_moment_get_different_numbers(tmp_path, monkeypatch):
-    newest, both_have_looked, looks = versions.numbered, threading.Barrier(2, timeout=120), []
-
-    def look(directory):
-        looks.append(newest(directory))
-        if len(looks) <= 2:
-            both_have_looked.wait()
-            return {}
-        return looks[-1]
-
-    monkeypatch.setattr(versions, "numbered", look)
+    # Both see an empty folder at first, as two processes might.
+    looks = iter([{}, {}, {1: tmp_path / "1"}])
+    monkeypatch.setattr(versions, "numbered", lambda _: next(looks))
     with ThreadPoolExecutor(2) as pool:
         made = list(pool.map(ka.export, [dense(), dense()], [tmp_path] * 2))
     assert sorted(made) == sorted(tmp_path.iterdir()) == [tmp_path / "1", tmp_path / "2"]
+
+
+@pytest.mark.parametrize(
+    "change", [lambda _: recorded_calls(), without_cudnn], ids=["recorded_calls", "without_cudnn"]
+)
+def test_what_an_export_changes_is_put_back_when_threads_overlap(change):
+    lstm, call, second_has_started = layers.LSTM(2), keras.Layer.__call__, threading.Event()
+    first_has_ended = threading.Event()
+
+    def second():
+        with change([lstm]):
+            second_has_started.set()
+            first_has_ended.wait()
+
+    with ThreadPoolExecutor(1) as pool:
+        with change([lstm]):
+            running = pool.submit(second)
+            second_has_started.wait(0.3)
+        first_has_ended.set()
+        running.result()
+    assert keras.Layer.__call__ is call and not tf.config.functions_run_eagerly()
+    assert lstm.use_cudnn == "auto"
+
+
+def test_an_export_leaves_out_the_layers_that_other_threads_call():
+    own, other = layers.Dense(2), layers.Dense(2)
+    with ThreadPoolExecutor(1) as pool, recorded_calls() as calls:
+        pool.submit(other, normal(1, 3)).result()
+        own(normal(1, 3))
+    assert [layer for layer, _ in calls] == [own]
 
 
 def test_a_model_without_step_is_told_why(tmp_path, caplog):
