@@ -9,7 +9,6 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -71,6 +70,8 @@ def assert_gradients(gradients, function, values, tolerance=2e-3):
 def check(layer, inputs, reference, **kwargs):
     """Checks a layer's outputs and gradients. `reference(*inputs of one example, *weights)` gives
     the outputs for that example."""
+    import tensorflow as tf
+
     tensors = [tf.constant(x) for x in inputs]
     layer(*tensors, **kwargs)
     randomize(layer)
@@ -95,7 +96,8 @@ def check(layer, inputs, reference, **kwargs):
 
 def python(*args, check=True, env=None, **kwargs):
     """Runs a fresh Python."""
-    env = {**os.environ, "PYTHONPATH": str(ROOT), **(env or {})}
+    paths = filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(paths), **(env or {})}
     command = [sys.executable, *map(str, args)]
     result = subprocess.run(command, capture_output=True, text=True, env=env, **kwargs)
     assert not check or result.returncode == 0, result.stderr[-4000:]

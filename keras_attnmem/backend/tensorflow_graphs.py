@@ -42,6 +42,14 @@ def has_gpu() -> bool:
     return bool(tf.config.get_visible_devices("GPU"))
 
 
+def uses_tensor_float_32() -> bool:
+    """Whether a GPU rounds the factors of float32 products, as NVIDIA's do from Ampere on."""
+    settings = tf.config.experimental
+    gpus = map(settings.get_device_details, tf.config.get_visible_devices("GPU"))
+    is_able = any(gpu.get("compute_capability", (0, 0)) >= (8, 0) for gpu in gpus)
+    return is_able and settings.tensor_float_32_execution_enabled()
+
+
 def with_bounded_gradient(tensors: Tensors) -> Tensors:
     """The same `tensors`, with their gradients held to ±`MAX_STATE_GRADIENT`."""
 

@@ -16,6 +16,7 @@ Example:
 """
 
 from keras_attnmem.backend.loop import product
+from keras_attnmem.backend.precision import without_tensor_float_32
 from keras_attnmem.ops.addressing import (
     content_weights,
     interpolate,
@@ -31,6 +32,9 @@ from keras_attnmem.ops.delta import delta_rule, delta_step
 from keras_attnmem.ops.links import follow_links, update_links, update_precedence
 from keras_attnmem.tensors import Tensor as Tensor
 from keras_attnmem.tensors import Tensors as Tensors
+
+# With β near 2 and repeated keys, TensorFloat-32 would be off by a tenth within 512 steps.
+delta_rule = without_tensor_float_32(delta_rule)
 
 __all__ = [
     "allocation_weights",

@@ -1,11 +1,13 @@
-"""The checklist that every public layer must pass."""
+"""The checklist that every public layer must pass.
+
+It also runs on a machine that has only JAX or PyTorch, with `-m "not slow and not tensorflow"`.
+"""
 
 import json
 
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 
 import keras_attnmem as ka
 from tests.helpers import ROOT, arrays, assert_close, integration, python, serve, slow
@@ -15,6 +17,7 @@ from tests.search import any_back_end
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 
 
+@pytest.mark.tensorflow
 def test_no_public_layer_is_missing():
     public = [getattr(ka, name) for name in ka.__all__]
     layers = {x for x in public if isinstance(x, type) and issubclass(x, keras.Layer)}
@@ -70,6 +73,8 @@ for file in pathlib.Path().glob("*.keras"):
 @each_case
 @pytest.mark.tensorflow
 def test_eager_graph_and_xla_agree(case):
+    import tensorflow as tf
+
     model, data = case.model(), case.data()
     for jit_compile in (False, True):
         run = tf.function(lambda x: model(x), jit_compile=jit_compile, autograph=False)
@@ -112,6 +117,8 @@ def test_saved_models_agree_at_any_batch_size_and_length(tmp_path):
 @each_case
 @pytest.mark.tensorflow
 def test_a_batch_of_no_steps_gets_a_finite_reply(case):
+    import tensorflow as tf
+
     model, axes = case.model(), case.axes()
     if case.is_cell:
         pytest.skip("Keras's RNN has the loop")
@@ -246,6 +253,8 @@ def test_fully_masked_row_reads_nothing(case):
 )
 @pytest.mark.tensorflow
 def test_outputs_and_gradients_are_finite(case, policy):
+    import tensorflow as tf
+
     data = case.data()
     data[case.mask][0] = False
     exact = case.model()(data)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_attnmem import ops
-from tests.helpers import assert_close, assert_gradients, normal
+from keras_attnmem import DeltaNet, ops
+from tests.helpers import assert_close, assert_gradients, normal, python
 
 
 def reference(memory, query, key, value, log_decay, strength, erases=True):
@@ -60,6 +60,38 @@ def test_gradients_equal_finite_differences(erases):
         found = loss(ops.delta_rule(*tensors, erases), tf.reduce_sum)
     gradients = tape.gradient(found, tensors)
     assert_gradients(gradients, lambda x: loss(reference(*x, erases), np.sum), values)
+
+
+@pytest.mark.parametrize(("capability", "dtype"), [((7, 5), "float32"), ((9, 0), "float64")])
+def test_tensorflow_takes_float64_where_a_gpu_would_round(capability, dtype, monkeypatch):
+    values, layer = inputs(40), DeltaNet(3, use_kernel=False)
+    expected = layer(normal(2, 40, 4))
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda _: ["GPU:0"])
+    details = {"compute_capability": capability}
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda _: details)
+    for run, result in [
+        (lambda: ops.delta_rule(*values[:5], strength=values[5]), reference(*values)),
+        (lambda: layer(normal(2, 40, 4)), expected),
+    ]:
+        traced = tf.function(run, autograph=False).get_concrete_function()
+        products = [op for op in traced.graph.get_operations() if op.type == "BatchMatMulV2"]
+        assert {op.get_attr("T").name for op in products} == {dtype}
+        assert all(y.dtype == "float32" for y in tf.nest.flatten(traced()))
+        assert_close(traced(), result)
+
+
+@pytest.mark.integration
+def test_jax_takes_the_highest_precision_forwards_and_backwards():
+    script = """
+import jax, keras_attnmem
+vectors, gates = jax.numpy.ones((1, 40, 1, 2)), jax.numpy.ones((1, 40, 1))
+def total(x):
+    return keras_attnmem.ops.delta_rule(x[:, :2].swapaxes(1, 2), x, x, x, -gates, gates)[0].sum()
+print(jax.jit(jax.grad(total)).lower(vectors).as_text())
+"""
+    lines = python("-c", script, env={"KERAS_BACKEND": "jax"}).stdout.splitlines()
+    products = [line for line in lines if "dot_general" in line]
+    assert len(products) > 20 and all("[HIGHEST, HIGHEST]" in line for line in products)
 
 
 @pytest.mark.slow

@@ -12,9 +12,8 @@ from keras_attnmem.backend.loop import product, scan
 from keras_attnmem.constants import DELTA_EPSILON
 from keras_attnmem.layers.memory.flat_cell import FlatCell
 from keras_attnmem.layers.registry import register
-from keras_attnmem.ops import Tensor, Tensors
+from keras_attnmem.ops import Tensor, Tensors, delta_rule, delta_step
 from keras_attnmem.ops.attention import drop_masked
-from keras_attnmem.ops.delta import delta_rule, delta_step
 from keras_attnmem.ops.windows import pack, take_steps, unpack
 
 RULES = ("gated_delta", "delta", "gated", "linear")
