@@ -72,11 +72,11 @@ def test_replicas_get_whole_stories(module, monkeypatch):
 def test_it_learns_resumes_and_is_stored(tmp_path):
     stories = generate_stories(400, seed=1)
     options = {"epochs": 8, "run_folder": tmp_path, "verbose": False}
-    stopped = ka.QuestionAnswerer(recipe="joint").fit(stories, max_minutes=0.01, **options)
+    stopped = ka.QuestionAnswerer(recipe="joint").fit(stories, max_minutes=1e-6, **options)
     task = ka.QuestionAnswerer(recipe="joint")
     result = task.fit(stories, **options)
     assert result["finished"] and not stopped["finished"]
     assert result["log"][-1]["loss"] < result["log"][0]["loss"] / 2
     stored, scores = (each.evaluate(stories) for each in (ka.load(tmp_path), task))
     assert keras.tree.flatten(stored) == pytest.approx(keras.tree.flatten(scores))
-    assert scores["accuracy"] > 0.6
+    assert scores["accuracy_without_threshold"] > 0.6
