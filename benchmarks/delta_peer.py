@@ -1,4 +1,5 @@
-"""The side of transformers in delta_speed.py: a request a line in, its median seconds out."""
+"""The side of transformers in delta_speed.py and gpu_speed.py:
+a request a line in, its median seconds out."""
 
 import functools
 import statistics
@@ -8,6 +9,8 @@ import time
 import torch
 from transformers import DynamicCache, Qwen3NextConfig
 from transformers.models.qwen3_next.modeling_qwen3_next import Qwen3NextGatedDeltaNet
+
+torch.set_default_device(sys.argv[1].replace("gpu", "cuda"))
 
 
 @functools.cache
@@ -34,10 +37,11 @@ for line in sys.stdin:
     for _ in range(count):
         started = time.perf_counter()
         with torch.set_grad_enabled(mode == "train"):
-            y = block(x, cache=cache)
+            y = block(x, cache)
         if mode == "train":
             optimizer.zero_grad()
             torch.nn.functional.mse_loss(y, x).backward()
             optimizer.step()
+        y[0, 0, 0].item()  # Waits for the device.
         seconds.append(time.perf_counter() - started)
     print(statistics.median(seconds), flush=True)

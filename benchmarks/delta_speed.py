@@ -129,7 +129,7 @@ def main():
     if not args.peer:
         scaling()
         return limits()
-    command = [args.peer, Path(__file__).with_name("delta_peer.py")]
+    command = [args.peer, Path(__file__).with_name("delta_peer.py"), "cpu"]
     print("| Batch, steps, width, heads | Job | ms | Peer | Ratio |\n|---|---|---|---|---|")
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True

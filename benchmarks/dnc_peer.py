@@ -1,4 +1,5 @@
-"""The `dnc` package's side of dnc_speed.py: a request a line in, its median seconds out."""
+"""The `dnc` package's side of dnc_speed.py and gpu_speed.py:
+a request a line in, its median seconds out."""
 
 import functools
 import statistics
@@ -9,7 +10,6 @@ import torch
 from dnc import DNC
 
 DEVICE = torch.device(sys.argv[1].replace("gpu", "cuda"))
-torch.set_default_device(DEVICE)
 
 
 @functools.cache
@@ -23,14 +23,15 @@ def build(features, slots, word, reads, units):
         read_heads=reads,
         batch_first=True,
         gpu_id=DEVICE.index if DEVICE.type == "cuda" else -1,
-    )
+    ).to(DEVICE)
     return model, torch.optim.Adam(model.parameters())
 
 
 for line in sys.stdin:
     mode, *numbers = line.split()
     features, batch, steps, *sizes = map(int, numbers)
-    (model, optimizer), x = build(features, *sizes), torch.randn(batch, steps, features)
+    model, optimizer = build(features, *sizes)
+    x = torch.randn(batch, steps, features, device=DEVICE)
     seconds = []
     for _ in range(3):
         started = time.perf_counter()
