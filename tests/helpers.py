@@ -1,5 +1,6 @@
 """What tests of several parts share."""
 
+import contextlib
 import os
 import pickle
 import subprocess
@@ -10,6 +11,8 @@ import keras
 import numpy as np
 import pytest
 
+from keras_attnmem import InputError
+
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 DATA = Path(os.environ.get("KERAS_ATTNMEM_DATA", ROOT.parent / "shared" / "data"))
@@ -19,6 +22,17 @@ INPUTS = FIXTURES / "inputs"
 needs_babi = pytest.mark.skipif(
     not BABI.exists(), reason="needs bAbI v1.2 in $KERAS_ATTNMEM_DATA/babi"
 )
+
+
+@contextlib.contextmanager
+def skip_without_hub():
+    """Skips the test if a pretrained model cannot be downloaded. Any other error fails it."""
+    try:
+        yield
+    except InputError as error:
+        if "cannot be had" not in str(error):
+            raise
+        pytest.skip(str(error))
 
 
 def integration(*values):

@@ -3,15 +3,14 @@
 An `InputError` here is the reason why one file is skipped. Each library loads on first use.
 """
 
-import codecs
 import html
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
 from keras_attnmem.data.document_text import text_blocks
+from keras_attnmem.data.lines import marked_encoding, wrong_encoding
 from keras_attnmem.data.passages import Block
 from keras_attnmem.errors import InputError, reason
 
@@ -73,15 +72,10 @@ def string_blocks(name: str, text: str) -> Iterator[Block]:
 
 
 def _decoded(content: bytes, encoding: str) -> str:
-    is_default = codecs.lookup(encoding).name == "utf-8"
     try:
-        # Of three bytes, only a byte order mark names another encoding.
-        text = content.decode(json.detect_encoding(content[:3]) if is_default else encoding)
+        text = content.decode(marked_encoding(content, encoding))
     except UnicodeError as error:
-        raise InputError(
-            f"It is not {encoding} text. Save it as UTF-8, or name its encoding with the "
-            "`encoding` option, as in --encoding cp1252."
-        ) from error
+        raise wrong_encoding("It", encoding) from error
     if "\0" in text:
         raise InputError(f"It has a NUL character, so it is not {encoding} text. Save it as UTF-8.")
     return text

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from keras_attnmem import checks
 from keras_attnmem.data.document_formats import file_blocks, string_blocks
-from keras_attnmem.data.lines import FilePath
+from keras_attnmem.data.lines import FilePath, check_encoding
 from keras_attnmem.data.passages import Block, Passage, cut_passages
 from keras_attnmem.errors import InputError
 from keras_attnmem.printable import printable
@@ -49,10 +49,7 @@ def read_documents(
     Raises:
         InputError: If a path does not exist, or there is no passage, or more than `MAX_PASSAGES`.
     """
-    try:
-        "".encode(encoding)
-    except (LookupError, TypeError) as error:
-        raise checks.refuse("encoding", "a text encoding such as 'cp1252'", encoding) from error
+    check_encoding(encoding)
     passages: list[Passage] = []
     skipped: dict[str, str] = {}
     origins: dict[str, str] = {}

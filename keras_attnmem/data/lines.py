@@ -103,16 +103,12 @@ def read_text(path: FilePath, encoding: str) -> str:
 
 @contextlib.contextmanager
 def _opened_as_text(path: FilePath, encoding: str, newline: str | None) -> Iterator[TextIO]:
+    check_encoding(encoding)
     try:
         with _open(path) as binary, _decoded(path, binary, encoding, newline) as file:
             yield file
     except UnicodeError as error:
-        raise InputError(
-            f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding with the "
-            "`encoding` option, as in --encoding cp1252."
-        ) from error
-    except LookupError as error:
-        raise checks.refuse("encoding", "a text encoding such as 'cp1252'", encoding) from error
+        raise wrong_encoding(path, encoding) from error
     except _UNREADABLE as error:
         raise InputError(f"Cannot read {path}: {reason(error)}.") from error
 
@@ -148,11 +144,28 @@ def _decoded(path: FilePath, binary: Any, encoding: str, newline: str | None) ->
         if binary.read(1):
             raise _too_large(path)
         binary.seek(0)
-    if (
-        codecs.lookup(encoding).name == "utf-8"
-    ):  # Of three bytes, only a byte order mark names another.
-        encoding = json.detect_encoding(binary.peek(3)[:3])
-    return io.TextIOWrapper(binary, encoding, newline=newline)
+    return io.TextIOWrapper(binary, marked_encoding(binary.peek(3), encoding), newline=newline)
+
+
+def marked_encoding(start: bytes, encoding: str) -> str:
+    """`encoding`, unless that is the default and a byte order mark names another."""
+    return json.detect_encoding(start[:3]) if codecs.lookup(encoding).name == "utf-8" else encoding
+
+
+def wrong_encoding(subject: object, encoding: str) -> InputError:
+    """The error for a file that cannot be decoded."""
+    return InputError(
+        f"{subject} is not {encoding} text. Save it as UTF-8, or name its encoding with the "
+        "`encoding` option, as in --encoding cp1252."
+    )
+
+
+def check_encoding(encoding: str) -> None:
+    """Raises an error unless `encoding` names one of text."""
+    try:
+        "".encode(encoding)
+    except (LookupError, TypeError) as error:
+        raise checks.refuse("encoding", "a text encoding such as 'cp1252'", encoding) from error
 
 
 def _too_large(path: FilePath) -> InputError:

@@ -22,6 +22,11 @@ MIN_UNANSWERABLE = 5
 UNCALIBRATED = (0.0, 1.0)
 
 
+def zero_where_declined(confidence: tf.Tensor, reasons: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    """For `reasons` that leave nothing to be confident of, such as an empty question."""
+    return tf.where(tf.reduce_any(list(reasons.values()), axis=0), 0.0, confidence)
+
+
 def reply(
     name: str,
     answer: tf.Tensor,

@@ -43,6 +43,12 @@ class EditableTask(DecliningTask):
             yield folder
 
 
+def edit_counts(before: Sequence[Any], after: Sequence[Any]) -> dict[str, int]:
+    """What `add` and `remove` return."""
+    old, new = set(before), set(after)
+    return {"added": len(new - old), "removed": len(old - new), "stored": len(after)}
+
+
 class TextReader:
     """Encodes `[batch]` strings, in TensorFlow ops."""
 

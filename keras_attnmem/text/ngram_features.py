@@ -14,7 +14,7 @@ MAX_FEATURES = 50_000
 SPARE_IDS = 1024
 """The n-grams outside the vocabulary share these ids, by their hash."""
 _CHARACTER_WIDTHS = [2, 3, 4, 5]
-_HASHES = 2**40
+NUM_HASHES = 2**40
 _CONTRACTION = r"(?i)\b(do|does|did|is|are|was|were|has|have|had|would|could|should)n['’]?t\b"
 
 
@@ -56,16 +56,21 @@ def counted_ngrams(words: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
     spaced = tf.strings.unicode_split(" " + words.values + " ", "UTF-8")
     pieces = words.with_values(tf.strings.ngrams(spaced, _CHARACTER_WIDTHS, "")).merge_dims(1, 2)
     word_grams = tf.strings.ngrams(words, [1, 2])
-    hashes = tf.concat([_hashed(pieces, is_word=False), _hashed(word_grams, is_word=True)], axis=1)
-    found, _, counts = tf.unique_with_counts(hashes.value_rowids() * _HASHES + hashes.values)
+    return counted(tf.concat([hashed(pieces, is_odd=False), hashed(word_grams, is_odd=True)], 1))
+
+
+def hashed(texts: tf.Tensor, is_odd: bool | tf.Tensor) -> tf.Tensor:
+    """Hashes under `NUM_HASHES`, whose last bit tells two kinds of text apart."""
+    return 2 * tf.strings.to_hash_bucket_fast(texts, NUM_HASHES // 2) + tf.cast(is_odd, tf.int64)
+
+
+def counted(hashes: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+    """The distinct hashes of each row, and the count of each."""
+    found, _, counts = tf.unique_with_counts(hashes.value_rowids() * NUM_HASHES + hashes.values)
     distinct = tf.RaggedTensor.from_value_rowids(
-        found % _HASHES, found // _HASHES, hashes.nrows(), validate=False
+        found % NUM_HASHES, found // NUM_HASHES, hashes.nrows(), validate=False
     )
     return distinct, counts
-
-
-def _hashed(ngrams: tf.Tensor, is_word: bool) -> tf.Tensor:
-    return 2 * tf.strings.to_hash_bucket_fast(ngrams, _HASHES // 2) + int(is_word)
 
 
 class NgramFeatures:
@@ -104,12 +109,12 @@ class NgramFeatures:
 
     def known_words(self, words: Sequence[str]) -> list[str]:
         """Those of `words` that the vocabulary holds."""
-        ids = self.table.lookup(_hashed(plain(tf.constant(words, tf.string)), is_word=True))
+        ids = self.table.lookup(hashed(plain(tf.constant(words, tf.string)), is_odd=True))
         return [word for word, found in zip(words, ids.numpy(), strict=True) if found >= 0]
 
     def rarities(self, words: tf.Tensor) -> tf.Tensor:
         """The inverse document frequencies of `plain` words."""
-        ids = self.table.lookup(_hashed(words, is_word=True))
+        ids = self.table.lookup(hashed(words, is_odd=True))
         return tf.gather(self._rarities, ids % self.size)  # An unknown word gets a spare id.
 
     def __call__(self, words: tf.RaggedTensor) -> Bags:

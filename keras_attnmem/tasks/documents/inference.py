@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_attnmem.pretrained.reader import SpanReader, Spans
 from keras_attnmem.serving.signature import Arrays
-from keras_attnmem.tasks.declining import calibrated, reply
+from keras_attnmem.tasks.declining import calibrated, reply, zero_where_declined
 from keras_attnmem.tasks.documents.memory import Found, PassageMemory, PassageReader
 from keras_attnmem.tasks.questions import checked_question
 from keras_attnmem.text.casing import lower
@@ -69,11 +69,9 @@ class DocumentGraph(NamedTuple):
         chances = tf.nn.softmax(tf.pad(scores, [[0, 0], [1, 0]]))[:, 1:]
         chance = tf.reduce_sum(tf.where(texts == chosen(texts)[:, None], chances, 0.0), axis=1)
         reasons["the passages have no words"] = chosen(spans.text) == ""
-        has_reason = tf.reduce_any(list(reasons.values()), axis=0)
-        confidence = tf.where(has_reason, 0.0, calibrated(chance, self.calibration))
-        lacks_number = notes["the passage lacks a number of the question"] = chosen(
-            found.lacks_number
-        )
+        confidence = zero_where_declined(calibrated(chance, self.calibration), reasons)
+        lacks_number = chosen(found.lacks_number)
+        notes["the passage lacks a number of the question"] = lacks_number
         confidence = tf.where(lacks_number, confidence / 2, confidence)
         outputs = reply("answer", chosen(spans.text), confidence, self.threshold, reasons, notes)
 

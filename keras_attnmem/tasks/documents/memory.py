@@ -12,7 +12,7 @@ import tensorflow as tf
 from keras_attnmem.data.passages import Passage
 from keras_attnmem.pretrained.encoder import TextEncoder
 from keras_attnmem.tasks.editable import TextReader
-from keras_attnmem.text.ngram_features import plain, words_of
+from keras_attnmem.text.ngram_features import NUM_HASHES, counted, hashed, plain, words_of
 
 SATURATION, LENGTH_WEIGHT = 1.2, 0.75
 """k₁ and b of BM25 (Robertson & Zaragoza 2009)."""
@@ -22,7 +22,6 @@ STEM_LETTERS = 6
 MAX_TITLE_CHARACTERS = 300
 LARGE_SIZE = 2000
 """From so many passages on, a missing word counts no more."""
-_HASHES = 2**40
 _FUNCTION_WORDS = (
     "what|which|who|whom|whose|when|where|why|how|much|many|do|does|did|is|are|was|were|be|been|"
     "has|have|had|can|could|should|would|will|i|my|me|we|our|you|your|it|its|a|an|the|of|to|s"
@@ -53,14 +52,8 @@ class PassageReader(TextReader):
         is_number = tf.strings.regex_full_match(words.values, r"\pN+")
         singular = tf.strings.regex_replace(words.values, r"^(\pL\pL[^s])s$", r"\1")
         stems = tf.strings.substr(singular, 0, STEM_LETTERS, unit="UTF8_CHAR")
-        hashes = tf.strings.to_hash_bucket_fast(
-            tf.where(is_number, words.values, stems), _HASHES // 2
-        )
-        hashes = 2 * hashes + tf.cast(is_number, tf.int64)
-        found, _, counts = tf.unique_with_counts(words.value_rowids() * _HASHES + hashes)
-        terms = tf.RaggedTensor.from_value_rowids(
-            found % _HASHES, found // _HASHES, words.nrows(), validate=False
-        )
+        hashes = hashed(tf.where(is_number, words.values, stems), is_odd=is_number)
+        terms, counts = counted(words.with_values(hashes))
         return Encodings(terms, terms.with_values(counts), self._encoder.meanings(text)[0])
 
 
@@ -76,9 +69,9 @@ def _spaced(name: str) -> str:
     return re.sub(r"[\W_]+", " ", name).strip()
 
 
-def with_title(passage: Passage) -> str:
+def with_titles(passages: Sequence[Passage]) -> list[str]:
     """What is encoded and read."""
-    return title_of(passage) + passage.text
+    return [title_of(passage) + passage.text for passage in passages]
 
 
 class Found(NamedTuple):
@@ -118,7 +111,7 @@ class PassageMemory(tf.Module):
         damping = SATURATION * (1 - LENGTH_WEIGHT + LENGTH_WEIGHT * lengths / (lengths.mean() or 1))
         weights = counts * (SATURATION + 1) / (counts + damping[rows])
         # A last term, which no passage has, stands for every unknown one.
-        self.terms = stored(np.append(terms, _HASHES))
+        self.terms = stored(np.append(terms, NUM_HASHES))
         self.splits = stored(np.append(starts, [len(order)] * 2))
         self.rows, self.weights = stored(rows[order]), stored(weights[order].astype("float32"))
 

@@ -28,9 +28,9 @@ from keras_attnmem.pretrained.reader import SpanReader
 from keras_attnmem.serving.signature import Arrays
 from keras_attnmem.tasks.base import Metadata
 from keras_attnmem.tasks.documents.inference import DocumentGraph
-from keras_attnmem.tasks.documents.memory import PassageMemory, PassageReader, with_title
+from keras_attnmem.tasks.documents.memory import PassageMemory, PassageReader, with_titles
 from keras_attnmem.tasks.documents.settings import Settings
-from keras_attnmem.tasks.editable import EditableTask, EncodedTexts, StoredDocuments
+from keras_attnmem.tasks.editable import EditableTask, EncodedTexts, StoredDocuments, edit_counts
 from keras_attnmem.tasks.questions import answer_metrics
 from keras_attnmem.tasks.signatures import text_signature
 from keras_attnmem.training.arguments import FitArguments
@@ -169,8 +169,8 @@ class DocumentAnswerer(EditableTask):
                 f"That would make {len(passages):,} passages, and the limit is {MAX_PASSAGES:,}. "
                 "Remove some documents first."
             )
-        before, after = set(self.passages), set(passages)
-        self._encoded.of(list(map(with_title, passages)), shows_progress=True)
+        counts = edit_counts(self.passages, passages)
+        self._encoded.of(with_titles(passages), shows_progress=True)
         self._metadata = self._metadata | {
             "passages": passages,
             "origins": origins,
@@ -178,8 +178,7 @@ class DocumentAnswerer(EditableTask):
         }
         self._training = {**self._training, "data": self._described(self._training["data"])}
         self._functions, self._memory = {}, None
-        counts = len(after - before), len(before - after), len(passages)
-        return dict(zip(("added", "removed", "stored"), counts, strict=True))
+        return counts
 
     def _described(self, data: dict[str, str]) -> dict[str, str]:
         """It names no document, so that nothing stays of one that is removed."""
@@ -250,7 +249,7 @@ class DocumentAnswerer(EditableTask):
             self._build({**models, "passages": passages, "origins": origins}, encoder, reader)
             self._encoded = source._encoded if source else self._encoded
             self._training["data"] = self._described(self._training["data"])
-            self._encoded.of(list(map(with_title, passages)), shows_progress=arguments.verbose)
+            self._encoded.of(with_titles(passages), shows_progress=arguments.verbose)
             self._calibrate(valid)
             counts = {"documents": len(self.sources), "passages": len(passages)}
             result = self._finish_without_steps(folder, arguments, {})
@@ -270,12 +269,12 @@ class DocumentAnswerer(EditableTask):
         self._model = StoredDocuments([self._encoder.network, self._reader.network], self._texts)
 
     def _texts(self) -> dict[str, tuple[EncodedTexts, list[str]]]:
-        return {"passages": (self._encoded, list(map(with_title, self.passages)))}
+        return {"passages": (self._encoded, with_titles(self.passages))}
 
     def _graph(self, threshold: float) -> DocumentGraph:
-        passages = self.passages
         if self._memory is None:
-            self._memory = PassageMemory(passages, self._encoded.of([*map(with_title, passages)]))
+            passages = self.passages
+            self._memory = PassageMemory(passages, self._encoded.of(with_titles(passages)))
         parts = self._encode, self._memory, self._reader
         return DocumentGraph(*parts, self.settings.num_passages, threshold, self._calibration)
 

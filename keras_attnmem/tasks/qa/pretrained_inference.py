@@ -8,7 +8,7 @@ import tensorflow as tf
 from keras_attnmem.pretrained.reader import MAX_STORY_TOKENS, Reading, SpanReader
 from keras_attnmem.pretrained.tokenizers import tiles
 from keras_attnmem.serving.signature import Arrays
-from keras_attnmem.tasks.declining import calibrated, reply
+from keras_attnmem.tasks.declining import calibrated, reply, zero_where_declined
 from keras_attnmem.tasks.questions import checked_question
 from keras_attnmem.text.story_tokens import MAX_CHARACTERS
 from keras_attnmem.text.words import CLOSERS, within_limit
@@ -38,8 +38,7 @@ class PretrainedGraph(NamedTuple):
         notes["invalid UTF-8 replaced"] |= is_broken
         notes[self.reader.cut_note] = reading.is_question_cut
         chance = calibrated(reading.spans.chance, SOFTENING[self.reader.can_decline])
-        confidence = calibrated(chance, self.calibration)
-        confidence = tf.where(tf.reduce_any(list(reasons.values()), axis=0), 0.0, confidence)
+        confidence = zero_where_declined(calibrated(chance, self.calibration), reasons)
         outputs = reply("answer", reading.spans.text, confidence, self.threshold, reasons, notes)
         if explain:
             outputs |= _by_sentence(story, reading)

@@ -1,7 +1,6 @@
 """Fine-tuning a pretrained reader."""
 
 import logging
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_attnmem.data.answers import accepted, places_in
+from keras_attnmem.data.length_batches import LengthBatches
 from keras_attnmem.data.pipelines import in_batches, take
 from keras_attnmem.data.stories import Example
 from keras_attnmem.errors import InputError
@@ -22,7 +22,6 @@ MAX_HELD_OUT = 300
 MISMATCH_EVERY = 8
 """Where all questions have answers, one in so many is also asked of another story. Without that,
 the reader would forget how to decline."""
-_BATCHES_PER_POOL = 8
 
 
 class Labelled(NamedTuple):
@@ -52,10 +51,12 @@ class FineTuningModule(AveragedModule):
         measure: Callable[[Sequence[Example]], Logs],
         seed: int,
     ) -> None:
-        self._valid, self._measure, self._batch_size = valid, measure, recipe.batch_size
+        self._valid, self._measure = valid, measure
         rng = np.random.default_rng(seed)
         self._train = _labelled(reader, _with_mismatches(_quoted(train), rng), rng)
-        num_batches = math.ceil(self._train.ids.nrows() / recipe.batch_size)
+        lengths = self._train.ids.row_lengths().numpy()
+        self._batches = LengthBatches(lengths[None], recipe.batch_size)
+        num_batches = len(self._batches)
         super().__init__(reader.network, num_batches, recipe.epochs, seed, False, 1)
         options = {"weight_decay": recipe.weight_decay, "global_clipnorm": recipe.clipnorm}
         self.use_adam(recipe.learning_rate, num_batches * recipe.epochs // 10, **options)
@@ -67,11 +68,7 @@ class FineTuningModule(AveragedModule):
         return self.network
 
     def sample(self, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        """Windows of like length, from a random pool of a few batches."""
-        lengths, batches = self._train.ids.row_lengths().numpy(), []
-        for pool in in_batches(rng.permutation(len(lengths)), _BATCHES_PER_POOL * self._batch_size):
-            batches += in_batches(pool[np.argsort(lengths[pool])], self._batch_size)
-        return (batches[index] for index in rng.permutation(len(batches)))
+        return iter(self._batches.sample(rng))
 
     def collate(self, rows: tf.Tensor) -> Any:
         ids, story_starts, is_start, is_end = take(self._train, rows)

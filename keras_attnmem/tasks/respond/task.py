@@ -16,7 +16,7 @@ from keras_attnmem.pretrained.encoder import TextEncoder
 from keras_attnmem.serving.signature import Arrays, Signature
 from keras_attnmem.tasks.base import Metadata
 from keras_attnmem.tasks.declining import MIN_HELD_OUT
-from keras_attnmem.tasks.editable import EditableTask, EncodedTexts, StoredResponder
+from keras_attnmem.tasks.editable import EditableTask, EncodedTexts, StoredResponder, edit_counts
 from keras_attnmem.tasks.respond import confidence, preparation
 from keras_attnmem.tasks.respond.encodings import Reader
 from keras_attnmem.tasks.respond.inference import ResponseGraph, Writer
@@ -186,13 +186,13 @@ class Responder(EditableTask):
 
     def _edit(self, pairs: list[Exchange]) -> dict[str, int]:
         pairs = checked(pairs)
-        before, after = set(self.pairs), set(pairs)
+        counts = edit_counts(self.pairs, pairs)
         self._metadata = {**self._metadata, "pairs": pairs, "is_edited": True}
         if written := self._metadata.get("written"):
             responses = {pair.response for pair in pairs}
             self._metadata["written"] = [text for text in written if text in responses]
         self._forget()
-        return {"added": len(after - before), "removed": len(before - after), "stored": len(after)}
+        return counts
 
     def _examples(self, data: Any, encoding: str, options: TableOptions) -> list[Any]:
         return read_pairs(data, encoding, self.settings, options)

@@ -15,7 +15,7 @@ import keras_attnmem as ka
 from keras_attnmem.serving.signature import as_rows
 from keras_attnmem.tasks.documents import task as task_module
 from keras_attnmem.tasks.documents.memory import PassageReader
-from tests.helpers import assert_close, serve
+from tests.helpers import assert_close, serve, skip_without_hub
 from tests.pretrained import tiny_models
 
 MANUALS = {
@@ -176,10 +176,8 @@ def test_the_export_answers_as_python_does_and_names_no_path(task, original, tmp
 @pytest.mark.slow
 def test_the_default_models_answer_and_decline():
     task = ka.DocumentAnswerer()
-    try:
+    with skip_without_hub():
         task.fit(MANUALS, verbose=False)
-    except ka.InputError as error:
-        pytest.skip(str(error))
     questions = ["How heavy is the X300 pump?", "What should I descale the kettle with?"]
     others = [
         "How much does the X400 pump weigh?",

@@ -12,7 +12,7 @@ import keras_attnmem as ka
 from keras_attnmem.pretrained.names import RECOMMENDED_READER
 from keras_attnmem.serving.signature import as_rows
 from keras_attnmem.tasks.qa import pretrained_training
-from tests.helpers import DATA, assert_close, serve
+from tests.helpers import DATA, assert_close, serve, skip_without_hub
 from tests.pretrained import tiny_models
 
 STORY = "Dr. Zoe\u0308  left\0 at nine.\nThe café is open! 你好。" * 3
@@ -155,8 +155,6 @@ def test_the_export_answers_as_python_does(reader, tmp_path):
 @pytest.mark.skipif(not (DATA / "reading").exists(), reason="needs $KERAS_ATTNMEM_DATA/reading")
 def test_a_real_reader_answers_squad_and_declines():
     examples = ka.data.read_stories(DATA / "reading/squad2-dev.jsonl.gz")[::80]
-    try:
+    with skip_without_hub():
         found = ka.QuestionAnswerer(pretrained=RECOMMENDED_READER).evaluate(examples)
-    except ka.InputError as error:
-        pytest.skip(str(error))
     assert found["f1"] > 72 and found["unanswerable_declined"] > 0.7

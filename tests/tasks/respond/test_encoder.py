@@ -15,7 +15,7 @@ from keras_attnmem.serving.session import run_in_session
 from keras_attnmem.serving.signature import as_rows
 from keras_attnmem.tasks.respond import look_up
 from keras_attnmem.tasks.respond.encodings import Reader
-from tests.helpers import FIXTURES, INPUTS, ROOT, assert_close, python, serve
+from tests.helpers import FIXTURES, INPUTS, ROOT, assert_close, python, serve, skip_without_hub
 from tests.pretrained import tiny_models
 from tests.reference import bert
 
@@ -49,12 +49,8 @@ def test_vectors_follow_the_paper_whatever_the_padding(pooling, tmp_path):
 @pytest.mark.integration
 @pytest.mark.parametrize("name", REFERENCE["vectors"])
 def test_real_encoders_give_the_vectors_of_sentence_transformers(name):
-    try:
+    with skip_without_hub():
         encoder = read_encoder(name)
-    except ka.InputError as error:
-        if "cannot be had" not in str(error):
-            raise
-        pytest.skip(f"{name} cannot be downloaded.")
     vectors = encoder(encoder.tokenize(tf.constant(REFERENCE["texts"]))[0]).numpy()
     assert np.abs(vectors[:, :8] - REFERENCE["vectors"][name]).max() < 1e-4
 
@@ -198,10 +194,8 @@ def test_text_that_the_encoder_cannot_read_is_not_all_alike(run, caplog):
 @pytest.mark.slow
 def test_minilm_understands_other_wordings_and_doubts_unrelated_ones():
     responder = ka.Responder(encoder="sentence-transformers/all-MiniLM-L6-v2")
-    try:
+    with skip_without_hub():
         responder.fit(ROOT / "benchmarks/data/gym-train.csv")
-    except ka.InputError as error:
-        pytest.skip(str(error))
     found = responder.evaluate(ROOT / "benchmarks/data/gym-dev.csv", empty_responses="decline")
     assert found["accuracy_without_threshold"] > 0.55 and found["auroc"] > 0.8
     responder.add([("How do I delete my account?", "Under Privacy.")])
