@@ -3,7 +3,7 @@
     python benchmarks/documents.py f1 DATA --sets squad1-dev covidqa squadshifts-amazon
     python benchmarks/documents.py declining DATA    with a quarter of the articles left out
     python benchmarks/documents.py scale DATA        2,000 and 20,000 passages, served
-    python benchmarks/documents.py manuals DATA      natural questions about four short manuals
+    python benchmarks/documents.py manuals DATA --reader NAME      natural questions, never tuned on
     python benchmarks/documents.py retrieval DATA --encoders A B    on the development questions
     python benchmarks/documents.py calibrate DATA --count 700      fits `EVIDENCE`, on those
 
@@ -113,9 +113,9 @@ def declining(args):
 
 
 def manuals(args):
-    task = DocumentAnswerer()
-    task.fit(MANUALS.resolve(), verbose=False)
-    print(task.evaluate(MANUALS.with_name("manuals-dev.csv")))
+    task, folder = DocumentAnswerer(reader=args.reader), MANUALS.resolve().with_name("manuals-test")
+    task.fit(folder, verbose=False)
+    print(task.evaluate(folder.with_suffix(".csv")))
 
 
 def retrieval(args):
@@ -226,6 +226,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--sets", nargs="+", default=["squad1-dev", "covidqa", "squadshifts-amazon"]
     )
+    parser.add_argument("--reader", default=RECOMMENDED_READER)
     parser.add_argument("--encoders", nargs="+")
     parser.add_argument("--count", type=int, default=1000, help="questions of each set")
     args = parser.parse_args()
