@@ -11,7 +11,7 @@ test: $(VENV)/.ready
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 test-integration: $(VENV)/.ready
-	$(BIN)/pytest -q -n 2 -m integration
+	$(BIN)/pytest -q -n 2 -m "integration and not slow"
 
 test-slow: $(VENV)/.ready
 	$(BIN)/python -m pip install --quiet --editable '.[torch]'

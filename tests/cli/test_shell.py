@@ -18,6 +18,8 @@ from keras_attnmem.serving.session import run_in_session
 from keras_attnmem.serving.signature import as_rows
 from tests.helpers import FIXTURES, ROOT
 
+pytestmark = pytest.mark.integration
+
 STORED, EXPORTED = FIXTURES / "format-1", ROOT / "exported"
 NGRAMS, RESPONDER = STORED / "lm-ngram.keras", STORED / "respond.keras"
 
@@ -90,7 +92,6 @@ def test_mistakes_open_with_their_text_as_text(command, tmp_path, suffix):
     assert [row[:3:2] for row in rows[1:]] == [[f"{guard}=1+1", "007"], [pairs[1][0], f"{guard}@x"]]
 
 
-@pytest.mark.integration
 def test_a_run_and_its_export_say_the_same_and_give_a_request_that_works(command, tmp_path):
     (tmp_path / "text.txt").write_text("it's hot tea\nhot milk\n")
     train = (

@@ -15,8 +15,10 @@ import keras_attnmem as ka
 from keras_attnmem.backend.keras_compat import all_layers
 from keras_attnmem.serving.session import run_in_session
 from keras_attnmem.storage.checkpoint import Checkpoint
-from tests.helpers import FIXTURES, assert_close, integration
+from tests.helpers import FIXTURES, assert_close
 from tests.storage.unfinished_runs import RUNS, fit
+
+pytestmark = pytest.mark.integration
 
 FORMAT_1 = FIXTURES / "format-1"
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text(encoding="utf-8"))
@@ -177,7 +179,7 @@ def test_an_export():
     assert_close(replies["serving_default"]["outputs"], 2 * INPUTS)
 
 
-@pytest.mark.parametrize("name", [n if n == "lm" else integration(n) for n in RUNS])
+@pytest.mark.parametrize("name", RUNS)
 def test_an_older_unfinished_run_goes_on_and_then_stays_finished(name, tmp_path):
     run = shutil.copytree(FIXTURES / "unfinished-runs" / name, tmp_path / name)
     task, result = fit(name, run_folder=run)

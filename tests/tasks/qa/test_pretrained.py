@@ -15,6 +15,8 @@ from keras_attnmem.tasks.qa import pretrained_training
 from tests.helpers import DATA, assert_close, serve, skip_without_hub
 from tests.pretrained import tiny_models
 
+pytestmark = pytest.mark.integration
+
 STORY = "Dr. Zoe\u0308  left\0 at nine.\nThe café is open! 你好。" * 3
 
 
@@ -111,7 +113,6 @@ def test_a_long_story_trains_on_the_windows_of_its_answer_and_one_other(reader):
     assert targets.count(["<s>", "<s>"]) == 1 and ["7", "78"] in targets and len(targets) <= 3
 
 
-@pytest.mark.integration
 def test_fine_tuning_learns_and_resumes(folder, reader, tmp_path):
     def fit(run, **options):
         task = ka.QuestionAnswerer(pretrained=folder, learning_rate=0.02)
@@ -141,7 +142,6 @@ def test_the_pretrained_weights_stay_if_validation_is_no_better(folder, reader):
     assert_close(task.model.get_weights(), reader.model.get_weights(), 0)
 
 
-@pytest.mark.integration
 def test_the_export_answers_as_python_does(reader, tmp_path):
     stories = [STORY * 5, "", "Ada left."]
     request = {"story": [x.encode() for x in stories], "question": [b"Who left?"] * 3}

@@ -17,6 +17,8 @@ from keras_attnmem.training.arguments import FitArguments
 from keras_attnmem.training.calibration import platt_scaling
 from tests.helpers import FIXTURES, assert_close, assert_gradients, normal, randomize
 
+pytestmark = pytest.mark.integration
+
 NOTES = (
     "“Ada took 3 rugs to Ely by van.” Quetzal delivered 1,200 lamps to Saint ÉTIENNE.\nJo slept."
 )

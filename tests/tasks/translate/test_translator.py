@@ -13,6 +13,8 @@ from keras_attnmem.text.subwords import END_ID
 from keras_attnmem.training.arguments import FitArguments
 from tests.helpers import FIXTURES, INPUTS, python, serve
 
+pytestmark = pytest.mark.integration
+
 SMALL = {"units": 32, "embedding_size": 32, "dropout": 0, "learning_rate": 0.01, "batch_size": 32}
 SOURCES, TARGETS = map(list, zip(*generate_pairs(40, seed=1), strict=True))
 LONG = "cat " * 257
@@ -135,7 +137,6 @@ def test_alignments_are_over_words_and_equal_those_of_search(translator):
     np.testing.assert_allclose(np.sum(forced["weights"], axis=1), 1, atol=1e-4)
 
 
-@pytest.mark.integration
 def test_the_same_translation_alone_in_a_batch_and_from_the_export(translator, run, tmp_path):
     texts = [*SOURCES[:5], "cat " * 40, "", " \n", LONG, "x" * 30_000]
     alone = [translator.predict(text) for text in texts]
