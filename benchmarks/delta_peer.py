@@ -10,7 +10,8 @@ import torch
 from transformers import DynamicCache, Qwen3NextConfig
 from transformers.models.qwen3_next.modeling_qwen3_next import Qwen3NextGatedDeltaNet
 
-torch.set_default_device(sys.argv[1].replace("gpu", "cuda"))
+# `torch.set_default_device` would slow every op.
+DEVICE = torch.device(sys.argv[1].replace("gpu", "cuda"))
 
 
 @functools.cache
@@ -24,7 +25,7 @@ def build(width, heads, size):
         linear_key_head_dim=size,
         linear_value_head_dim=size,
     )
-    block = Qwen3NextGatedDeltaNet(config, 0)
+    block = Qwen3NextGatedDeltaNet(config, 0).to(DEVICE)
     return config, block, torch.optim.Adam(block.parameters())
 
 
@@ -32,7 +33,7 @@ for line in sys.stdin:
     mode, *numbers = line.split()
     count, batch, steps, width, heads, size = map(int, numbers)
     config, block, optimizer = build(width, heads, size)
-    x = torch.randn(1, 1, width) if mode == "step" else torch.randn(batch, steps, width)
+    x = torch.randn((1, 1, width) if mode == "step" else (batch, steps, width), device=DEVICE)
     cache, seconds = DynamicCache(config=config) if mode == "step" else None, []
     for _ in range(count):
         started = time.perf_counter()
@@ -42,6 +43,7 @@ for line in sys.stdin:
             optimizer.zero_grad()
             torch.nn.functional.mse_loss(y, x).backward()
             optimizer.step()
-        y[0, 0, 0].item()  # Waits for the device.
+        if DEVICE.type == "cuda":
+            torch.cuda.synchronize()
         seconds.append(time.perf_counter() - started)
     print(statistics.median(seconds), flush=True)

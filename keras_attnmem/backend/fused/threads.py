@@ -1,6 +1,10 @@
 """The arrays that Python gives a kernel, and the threads that share them."""
 
+import functools
+import itertools
 import math
+import os
+import queue
 import threading
 from collections.abc import Callable
 
@@ -23,23 +27,36 @@ def share(run: Callable[[int, int], None], batch: int, threads: int, max_rows: i
     threads = threads or numba.config.NUMBA_DEFAULT_NUM_THREADS
     groups = min(batch, threads * math.ceil(batch / threads / max(max_rows, 1)))
     bounds = np.linspace(0, batch, groups + 1).round().astype(int).tolist()
-    errors: list[Exception] = []
+    outcomes: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
 
-    def work(index: int) -> None:
+    def work(first: int, last: int) -> None:
         try:
-            for group in range(index, groups, threads):
-                run(bounds[group], bounds[group + 1])
+            run(first, last)
         except Exception as error:
-            errors.append(error)
+            outcomes.put(error)
+        else:
+            outcomes.put(None)
 
-    # An executor would refuse work from a thread that outlives the main one.
-    workers = [threading.Thread(target=work, args=[i]) for i in range(min(threads, groups))]
-    for worker in workers:
-        worker.start()
-    for worker in workers:
-        worker.join()
-    if errors:
+    for first, last in itertools.pairwise(bounds):
+        _jobs(threads, os.getpid()).put(functools.partial(work, first, last))
+    if errors := [error for _ in range(groups) if (error := outcomes.get())]:
         raise errors[0]
+
+
+@functools.cache
+def _jobs(threads: int, process: int) -> queue.SimpleQueue[Callable[[], None]]:
+    """The queue of so many workers. They are kept, since new threads can take a millisecond to get
+    a core. A forked `process` needs its own. An executor would refuse work from a thread that
+    outlives the main one."""
+    jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            jobs.get()()
+
+    for _ in range(threads):
+        threading.Thread(target=serve, name="keras_attnmem kernel", daemon=True).start()
+    return jobs
 
 
 def empty(*shape: int) -> Array:
