@@ -19,13 +19,14 @@ _BLOCKS = set(
     "address article aside blockquote body caption center dd details div dt fieldset figcaption "
     "figure footer form header hr legend li main option p section summary table td th tr".split()
 ).union(_LISTS)
-_UNSEEN_TAGS = set("del iframe nav noscript script style svg template title".split())
+_UNSEEN_TAGS = set("del iframe nav noscript s script strike style svg template title".split())
 _UNSEEN_ROLES = {"navigation", "search", "contentinfo", "doc-backlink"}
 _UNSEEN_CLASSES = set(
     "breadcrumb breadcrumbs footnote-backref headerlink nav nav-panel navbar navfooter navheader "
     "navigation skip-link".split()
 )
 _UNSEEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
+_RAISED = str.maketrans("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 _LINE_BREAK = "\u2028"
 """Stands for `<br>`, while the line breaks of the source are still in the text."""
 
@@ -46,6 +47,8 @@ def html_blocks(html: str) -> Iterator[Block]:
         if _is_unseen(element):
             element.clear(keep_tail=True)
             element.tag = "span"
+    for form in root.xpath("//tr/form"):  # It would stand between a row and its cells.
+        form.drop_tag()
     yield from _blocks(root)
 
 
@@ -101,6 +104,10 @@ def _contents(element: HtmlElement) -> Iterator[str | HtmlElement]:
             yield child
         elif child.tag == "br":
             yield _LINE_BREAK
+        elif child.tag == "sup":  # 10⁶ is not 106, nor is $500¹ $5001.
+            yield child.text_content().translate(_RAISED)
+        elif child.tag == "img" and element.tag in ("td", "th"):  # Such as a tick.
+            yield f" {child.get('alt', '')} "
         else:
             yield from _contents(child)
         yield child.tail or ""
@@ -168,7 +175,7 @@ def _table(table: HtmlElement) -> str:
     grid: list[dict[int, str]] = [{} for _ in elements]
     for index, element in enumerate(elements):
         column = 0
-        for cell in element:
+        for cell in element.xpath("td|th"):
             while column in grid[index]:
                 column += 1
             text, width = _one_line(cell), min(_span(cell, "colspan"), MAX_TABLE_COLUMNS)
@@ -180,7 +187,7 @@ def _table(table: HtmlElement) -> str:
         cells = [row.get(column, "") for column in range(max(row, default=-1) + 1)]
         if not any(cells):
             continue
-        if len(element) == 1 and len(set(cells)) == 1:  # A title across the table.
+        if len(element.xpath("td|th")) == 1 and len(set(cells)) == 1:  # A title across the table.
             if rows:
                 rows.append(cells[:1])
             else:
@@ -201,5 +208,7 @@ def _is_header(row: HtmlElement, is_first: bool) -> bool:
     """Whether a row is marked as a header, or is the first and all in bold."""
     if row.getparent().tag == "thead":
         return True
+    if not is_first and row.xpath("count(th) = 1 and th/following-sibling::td"):
+        return False  # A row's own heading, with nothing beside it.
     plain = "td//text()[normalize-space()]"
     return not row.xpath(plain + "[not(ancestor::b or ancestor::strong)]" if is_first else plain)

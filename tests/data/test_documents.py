@@ -120,11 +120,29 @@ def test_html_without_what_is_not_shown():
             "C\nA: 1; B: 2|C\nA: 3; B: 4",
         ),
         ("<tr><th colspan=2>Size<tr><th>W<th>H<tr><td>1<td>2", "Size\nW: 1; H: 2"),
+        ("<tr><th>A<th>B<tr><input type=hidden><script></script><td>1<td>2", "A: 1; B: 2"),
+        ("<tr><th>A<th>B<tr><form><td>1<td>2</form>", "A: 1; B: 2"),
+        ("<tr><th>A<th>B<tr><th>x<td><img alt=yes><tr><th>y<td>2", "A: x; B: yes|A: y; B: 2"),
+        ("<tr><th>A<th>B<tr><th>x<td><tr><th>y<td>2", "A: x\nA: y; B: 2"),
         ("<tr><td><p>A note.<p>More.", "A note.\nMore."),
     ],
 )
 def test_table_rows_are_readable_alone(rows, expected):
     assert read({"a.html": f"<table>{rows}</table>"}) == [("", x) for x in expected.split("|")]
+
+
+def test_raised_digits_join_no_number_and_struck_out_text_is_gone():
+    document = docx.Document()
+    paragraph = document.add_paragraph("It lasts 10")
+    paragraph.add_run("6").font.superscript = True
+    paragraph.add_run(" cycles, for ")
+    paragraph.add_run("$20 ").font.strike = True
+    paragraph.add_run("$15.")
+    document.save("a.docx")
+    write("a.md", b"It lasts 10<sup>6</sup> cycles, for ~~$20~~ $15.")
+    write("a.html", b"It lasts 10<sup>6 </sup>cycles, for <strike>$20</strike> $15.")
+    for name in ("a.docx", "a.md", "a.html"):
+        assert read(name) == [("", "It lasts 10⁶ cycles, for $15.")]
 
 
 def test_plain_text():
