@@ -78,6 +78,20 @@ def recorded_calls() -> Iterator[list[tuple[keras.Layer, Any]]]:
             tf.config.run_functions_eagerly(was_eager)
 
 
+@contextlib.contextmanager
+def exact_products() -> Iterator[None]:
+    """Turns off TensorFloat-32, with which a GPU's results depend on a batch's shape by more than
+    an export's checks allow."""
+    settings = tf.config.experimental
+    with _CHANGING:
+        was_enabled = settings.tensor_float_32_execution_enabled()
+        settings.enable_tensor_float_32_execution(False)
+        try:
+            yield
+        finally:
+            settings.enable_tensor_float_32_execution(was_enabled)
+
+
 def mask_of(tensor: Any) -> Tensor | None:
     """The implicit mask. That of a JAX tracer is in a table that only a layer's call reads."""
     if BACKEND == "jax" and ops.is_tensor(tensor):

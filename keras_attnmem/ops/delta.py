@@ -70,7 +70,8 @@ def delta_rule(
     """Applies `delta_step` to a whole sequence, with matrix products over chunks of 32 steps.
 
     Only the memory at the start of each chunk takes a loop. A step with g = 0 and β = 0 leaves
-    the memory as it is, which is how to mask it. On a GPU, its products do not use TensorFloat-32.
+    the memory as it is, which is how to mask it. On a GPU, it keeps float32's full precision,
+    unless you have lowered that in PyTorch.
 
     Args:
         memory: Tensor of shape `[batch, heads, key_size, value_size]`, before the first step.

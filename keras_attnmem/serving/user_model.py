@@ -12,7 +12,12 @@ from keras.layers import TimeDistributed
 
 from keras_attnmem import checks
 from keras_attnmem.backend.current import ON_TENSORFLOW
-from keras_attnmem.backend.keras_compat import all_layers, recorded_calls, without_cudnn
+from keras_attnmem.backend.keras_compat import (
+    all_layers,
+    exact_products,
+    recorded_calls,
+    without_cudnn,
+)
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError
 from keras_attnmem.models.causality import has_state
@@ -75,6 +80,13 @@ def export(
             )
     else:
         targets, samples = {"serving_default": model}, {"serving_default": sample}
+    return _export(targets, samples, directory, check_padding)
+
+
+@exact_products()
+def _export(
+    targets: Mapping[str, Any], samples: Mapping[str, Any], directory: FilePath, check_padding: bool
+) -> Path:
     signatures: dict[str, Signature] = {}
     owners: list[Any] = []
     layers: Layers = []

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from keras_attnmem.backend.export_ops import replace_small_ops
-from keras_attnmem.backend.keras_compat import without_cudnn
+from keras_attnmem.backend.keras_compat import exact_products, without_cudnn
 from keras_attnmem.data.lines import FilePath
 from keras_attnmem.errors import InputError, reason
 from keras_attnmem.serving.compatibility import numbered
@@ -27,6 +27,7 @@ WARM_UP_FILE = Path("assets.extra", "tf_serving_warmup_requests")
 WARM_UP_ROWS = 2
 
 
+@exact_products()
 def publish(
     signatures: dict[str, Signature],
     owners: Collection[Any],

@@ -10,7 +10,7 @@ from packaging.version import Version
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 import keras_attnmem as ka
-from keras_attnmem.backend.keras_compat import recorded_calls, without_cudnn
+from keras_attnmem.backend.keras_compat import exact_products, recorded_calls, without_cudnn
 from keras_attnmem.serving import versions
 from keras_attnmem.serving.session import run_in_session
 from tests.helpers import assert_close, normal, randomize, serve
@@ -166,7 +166,9 @@ def test_exports_at_the_same_moment_get_different_numbers(tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize(
-    "change", [lambda _: recorded_calls(), without_cudnn], ids=["recorded_calls", "without_cudnn"]
+    "change",
+    [lambda _: recorded_calls(), lambda _: exact_products(), without_cudnn],
+    ids=["recorded_calls", "exact_products", "without_cudnn"],
 )
 def test_what_an_export_changes_is_put_back_when_threads_overlap(change):
     lstm, call, second_has_started = layers.LSTM(2), keras.Layer.__call__, threading.Event()
@@ -184,7 +186,20 @@ def test_what_an_export_changes_is_put_back_when_threads_overlap(change):
         first_has_ended.set()
         running.result()
     assert keras.Layer.__call__ is call and not tf.config.functions_run_eagerly()
-    assert lstm.use_cudnn == "auto"
+    assert lstm.use_cudnn == "auto" and tf.config.experimental.tensor_float_32_execution_enabled()
+
+
+def test_an_export_is_traced_and_checked_without_tensor_float_32(tmp_path):
+    seen = set()
+
+    def note(x):
+        seen.add(tf.config.experimental.tensor_float_32_execution_enabled())
+        return x
+
+    model = sequence(layers.Masking(), layers.Lambda(note, mask=lambda _, m: m), layers.GRU(2))
+    seen.clear()
+    ka.export(model, tmp_path)
+    assert seen == {False}
 
 
 def test_an_export_leaves_out_the_layers_that_other_threads_call():
