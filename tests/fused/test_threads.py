@@ -3,6 +3,7 @@
 import os
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -27,8 +28,16 @@ def test_each_row_is_run_once_and_not_on_the_callers_thread(batch, threads, max_
 def test_an_error_is_raised_and_the_workers_go_on():
     with pytest.raises(ZeroDivisionError):
         share(lambda first, _: 1 / first, 4, 2, 1)
-    both = threading.Barrier(2, timeout=60)
+    both, count = threading.Barrier(2, timeout=60), threading.active_count()
     share(lambda *_: both.wait(), 2, 2, 1)
+    assert threading.active_count() <= count
+
+
+def test_calls_at_the_same_moment_do_not_wait_for_each_other():
+    both = threading.Barrier(2, timeout=60)
+    with ThreadPoolExecutor(2) as pool:
+        calls = [pool.submit(share, lambda *_: both.wait(), 1, 1, 1) for _ in range(2)]
+    assert [call.exception() for call in calls] == [None, None]
 
 
 def test_an_idle_worker_holds_no_array():

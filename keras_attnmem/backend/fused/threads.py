@@ -1,5 +1,6 @@
 """The arrays that Python gives a kernel, and the threads that share them."""
 
+import collections
 import functools
 import itertools
 import math
@@ -13,6 +14,12 @@ import numpy as np
 
 from keras_attnmem import checks
 from keras_attnmem.backend.fused.matrices import Array, aligned, zeros
+
+Jobs = queue.SimpleQueue[Callable[[], None]]
+"""The queue of a team of workers."""
+_idle: dict[tuple[int, int], list[Jobs]] = collections.defaultdict(list)
+"""Teams that no call is using, by process, since a fork has no threads, and by size. They are kept
+because a new thread can take a millisecond to get a core."""
 
 
 def check_shape(name: str, array: Array, shape: tuple[int, ...]) -> None:
@@ -37,18 +44,22 @@ def share(run: Callable[[int, int], None], batch: int, threads: int, max_rows: i
         else:
             outcomes.put(None)
 
+    idle = _idle[os.getpid(), threads]
+    try:
+        jobs = idle.pop()
+    except IndexError:
+        jobs = _start_workers(threads)
     for first, last in itertools.pairwise(bounds):
-        _jobs(threads, os.getpid()).put(functools.partial(work, first, last))
-    if errors := [error for _ in range(groups) if (error := outcomes.get())]:
+        jobs.put(functools.partial(work, first, last))
+    errors = [error for _ in range(groups) if (error := outcomes.get())]
+    idle.append(jobs)
+    if errors:
         raise errors[0]
 
 
-@functools.cache
-def _jobs(threads: int, process: int) -> queue.SimpleQueue[Callable[[], None]]:
-    """The queue of so many workers. They are kept, since new threads can take a millisecond to get
-    a core. A forked `process` needs its own. An executor would refuse work from a thread that
-    outlives the main one."""
-    jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+def _start_workers(threads: int) -> Jobs:
+    """An executor would refuse work from a thread that outlives the main one."""
+    jobs: Jobs = queue.SimpleQueue()
 
     def serve() -> None:
         while True:
