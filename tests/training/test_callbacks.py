@@ -11,12 +11,11 @@ from keras.callbacks import (
 )
 
 import keras_attnmem as ka
-from tests.helpers import integration, python
+from tests.helpers import integration, python, slow
 from tests.storage.unfinished_runs import RUNS, fit
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["algorithm", integration("qa")])
+@pytest.mark.parametrize("name", [slow("algorithm"), integration("qa")])
 def test_a_rate_that_is_reduced_on_a_plateau_stays_reduced(name):
     plateau = ReduceLROnPlateau(factor=0.1, patience=1, min_delta=1e9)
     plain, reduced = (fit(name, epochs=4, callbacks=c)[1]["log"] for c in ([], [plateau]))

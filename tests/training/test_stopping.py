@@ -37,8 +37,7 @@ class SecondsBySteps(keras.callbacks.Callback):
         self.rates.append(float(self.model.optimizer.learning_rate))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", [integration("lm"), "algorithm", slow("qa")])
+@pytest.mark.parametrize("name", [integration("lm"), slow("algorithm"), slow("qa")])
 def test_a_budget_holds_the_whole_schedule(name, monkeypatch):
     steps = SecondsBySteps(monkeypatch)
     _, result = fit(name, epochs=1000, budget_minutes=1, callbacks=[steps])
