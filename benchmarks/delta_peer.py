@@ -1,5 +1,5 @@
 """The side of transformers in delta_speed.py and gpu_speed.py:
-a request a line in, its median seconds out."""
+a request a line in, its seconds out."""
 
 import functools
 import statistics
@@ -35,7 +35,7 @@ for line in sys.stdin:
     config, block, optimizer = build(width, heads, size)
     x = torch.randn((1, 1, width) if mode == "step" else (batch, steps, width), device=DEVICE)
     cache, seconds = DynamicCache(config=config) if mode == "step" else None, []
-    for _ in range(count):
+    for step in range(count):
         started = time.perf_counter()
         with torch.set_grad_enabled(mode == "train"):
             y = block(x, cache)
@@ -43,7 +43,9 @@ for line in sys.stdin:
             optimizer.zero_grad()
             torch.nn.functional.mse_loss(y, x).backward()
             optimizer.step()
-        if DEVICE.type == "cuda":
+        if DEVICE.type == "cuda" and step == count - 1:
             torch.cuda.synchronize()
         seconds.append(time.perf_counter() - started)
-    print(statistics.median(seconds), flush=True)
+    # A GPU's steps overlap, as ours do, so only their mean tells.
+    average = statistics.mean if DEVICE.type == "cuda" else statistics.median
+    print(average(seconds), flush=True)

@@ -62,7 +62,7 @@ def call_seconds(function, count):
     return statistics.median(seconds)
 
 
-def compare(row, peer, rounds):
+def compare(row, peer, rounds, calls):
     """Prints a line for each way to run the layer, and returns the ratio of the default `fit`."""
 
     def theirs(mode, count):
@@ -78,8 +78,8 @@ def compare(row, peer, rounds):
             their_time = theirs("train", 3)
             pairs["training"].append((train_seconds(model, x, 5), their_time))
             pairs["training in stock ops"].append((train_seconds(plain, x, 3), their_time))
-            ours = call_seconds(lambda: model.predict_on_batch(x), 3)
-            pairs["inference"].append((ours, theirs("predict", 3)))
+            ours = call_seconds(lambda: model.predict_on_batch(x), calls)
+            pairs["inference"].append((ours, theirs("predict", calls)))
             ours = call_seconds(lambda: run("step", request), 100)
             pairs["one step of the export"].append((ours, theirs("step", 100)))
     ratios = {}
@@ -125,6 +125,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", help="a Python that has torch and transformers")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--calls", type=int, default=3, help="of inference, in each side's turn")
     args = parser.parse_args()
     if not args.peer:
         scaling()
@@ -134,7 +135,7 @@ def main():
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as peer:
-        ratios = [compare(row, peer, args.rounds) for row in ROWS]
+        ratios = [compare(row, peer, args.rounds, args.calls) for row in ROWS]
     print(f"\nGeometric mean of the ratios in training: {statistics.geometric_mean(ratios):.1f}")
 
 

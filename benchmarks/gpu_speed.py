@@ -36,7 +36,7 @@ ROWS = {
 def delta(batch, steps, width, heads, size):
     """The layer, its inputs' shape, and the request for the peer."""
     layer = DeltaNet(width, heads, size, size, return_sequences=True)
-    return layer, (batch, steps, width), ["train", 9, batch, steps, width, heads, size]
+    return layer, (batch, steps, width), ["train", 15, batch, steps, width, heads, size]
 
 
 def dnc(batch, steps, slots, word, reads, units):

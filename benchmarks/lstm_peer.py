@@ -13,7 +13,7 @@ from torch import nn
 @functools.cache
 def build(**given):
     r = SimpleNamespace(**given)
-    torch.set_default_device(r.device.replace("gpu", "cuda"))
+    device = r.device.replace("gpu", "cuda")
     embed, drop = nn.Embedding(r.words, r.embedding_size), nn.Dropout(r.dropout)
     lstm = nn.LSTM(r.embedding_size, r.units, r.num_layers)
     head = nn.Sequential(nn.Linear(r.embedding_size, r.words))
@@ -22,12 +22,12 @@ def build(**given):
         head[0].weight = embed.weight
     if r.units != r.embedding_size:
         head.insert(0, nn.Linear(r.units, r.embedding_size, bias=False))
-    weights = list(nn.ModuleList([embed, lstm, head]).parameters())
+    weights = list(nn.ModuleList([embed, lstm, head]).to(device).parameters())
     kind = torch.optim.SGD if r.sgd_halves_after else torch.optim.AdamW
     optimizer = kind(weights, r.learning_rate, fused=True)
 
     def train(state):
-        ids = torch.randint(r.words, (r.unroll + 1, r.batch_size))
+        ids = torch.randint(r.words, (r.unroll + 1, r.batch_size), device=device)
         outputs, state = lstm(drop(embed(ids[:-1])), state)
         loss = nn.functional.cross_entropy(head(drop(outputs)).flatten(0, 1), ids[1:].flatten())
         optimizer.zero_grad()
