@@ -11,6 +11,9 @@ from keras_attnmem.text.story_words import StoryWords, bare, key_of, shape_of
 
 NUM_CANDIDATES = 24
 """So many of the best spans, and of the best listed answers, add up their chances by text."""
+_LENGTH_PENALTY = 1e-4
+"""Where words repeat, spans of all lengths tie. The shorter are then the candidates, so that
+rounding does not decide."""
 IS_SHARED = 3
 """The flag of a word that is in both the story and the question."""
 _LOWEST = -1e30
@@ -154,8 +157,9 @@ def choose(chances: Chances, passages: Passages, answers: Sequence[str]) -> Choi
     max_span = chances.spans.shape[-1]
     by_word = chances.spans.to_tensor(_LOWEST)
     flat = tf.reshape(by_word, [tf.shape(by_word)[0], tf.shape(by_word)[1] * max_span])
-    spans = tf.math.top_k(flat, tf.minimum(NUM_CANDIDATES, tf.shape(flat)[1]))
-    firsts, counts = spans.indices // max_span, spans.indices % max_span + 1
+    ranks = tf.reshape(by_word - _LENGTH_PENALTY * tf.range(float(max_span)), tf.shape(flat))
+    spans = tf.math.top_k(ranks, tf.minimum(NUM_CANDIDATES, tf.shape(flat)[1])).indices
+    firsts, counts = spans // max_span, spans % max_span + 1
     steps = tf.range(max_span)
     places = (
         tf.cast(passages.typed.row_starts(), tf.int32)[:, None, None] + firsts[..., None] + steps
@@ -171,7 +175,7 @@ def choose(chances: Chances, passages: Passages, answers: Sequence[str]) -> Choi
 
     listed = tf.math.top_k(chances.listed, min(NUM_CANDIDATES, len(answers)))
     texts = tf.concat([quoted, tf.gather(answers, listed.indices)], axis=1)
-    shares = tf.exp(tf.concat([spans.values, listed.values], axis=1))
+    shares = tf.exp(tf.concat([tf.gather(flat, spans, batch_dims=1), listed.values], axis=1))
     keys = tf.reshape(tf.unique(tf.reshape(normalize(texts), [-1])).idx, tf.shape(texts))
     totals = tf.reduce_sum(
         tf.where(keys[:, :, None] == keys[:, None], shares[:, None], 0.0), axis=2

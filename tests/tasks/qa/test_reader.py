@@ -2,6 +2,7 @@
 
 import copy
 import json
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -13,6 +14,7 @@ from keras_attnmem.data import Example, generate_notes, generate_stories, read_s
 from keras_attnmem.models.gated_pass import NUM_HEADS, GatedPass, Route
 from keras_attnmem.tasks.qa import reader_data, spans
 from keras_attnmem.tasks.qa.inference import is_same_answer
+from keras_attnmem.text.story_words import split_story
 from keras_attnmem.training.arguments import FitArguments
 from keras_attnmem.training.calibration import platt_scaling
 from tests.helpers import FIXTURES, assert_close, assert_gradients, normal, randomize
@@ -166,3 +168,13 @@ def test_a_span_that_is_cut_off_is_not_learned_as_an_answer(caplog):
     task._prepare(FitArguments([lost, Example("Bo went to Rye.", "Where is Bo?", "Rye")]), None)
     assert "cut to their last 2 sentences, and 1 are skipped" in caplog.text
     assert "Ely" not in task._metadata["answers"]
+
+
+def test_rounding_does_not_choose_among_spans_that_tie():
+    words, _ = split_story(tf.constant(["x " * 40]), tf.constant(["Where?"]), 50)
+    passages = spans.as_passages(words)
+    for seed in range(5):
+        rounded = -6 + 1e-6 * normal(40, 4, seed=seed)
+        chances = SimpleNamespace(spans=tf.RaggedTensor.from_tensor(rounded[None]), listed=[[-9.0]])
+        choice = spans.choose(chances, passages, [""])
+        assert_close(choice.chance, np.exp([-6.0]) * spans.NUM_CANDIDATES)
